@@ -56,7 +56,7 @@ def runnable(command: str) -> str:
         is_remote = names & CLIENTS and not re.search(r"(127\.0\.0\.1|localhost):|-p 6380", stage)
         return names <= PROGRAMS and not is_remote and not OUTSIDE_PATH.search(stage)
 
-    command = re.sub(r"^cargo run (--release |-q )*-- ", "nivis ", localise(command))
+    command = re.sub(r"^cargo run (-[\w-]+ )*-- ", "nivis ", localise(command))
     return " | ".join(takewhile(is_local, command.split(" | ")))
 
 

@@ -80,7 +80,8 @@ def main() -> int:
         sys.exit("Run scripts/checks/docs, which keeps the examples from reaching any other server")
     nivis = Path(os.environ["NIVIS_BIN"]).resolve(strict=True)
     paths = [Path(name).resolve() for name in sys.argv[1:]]
-    pages = [Page.read(p) for p in paths or sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])]
+    manual = sorted(p for folder in (".", "docs", "examples") for p in (ROOT / folder).glob("*.md"))
+    pages = [Page.read(p) for p in paths or manual]
     tally = Tally()
     for page in pages:
         check_prose(nivis, page, tally)
