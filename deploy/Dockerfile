@@ -6,9 +6,9 @@ RUN cargo build --release --locked -p nivis-cli
 
 FROM gcr.io/distroless/cc-debian12:nonroot
 COPY --from=build /src/target/release/nivis /usr/local/bin/nivis
-# A number, so that Kubernetes can verify runAsNonRoot.
+# The user is given as a number, because Kubernetes cannot verify runAsNonRoot from a name.
 USER 65532:65532
-# On this address the server does not start until NIVIS_STORE names a store.
+# This address is not loopback, so the server refuses to start unless NIVIS_STORE names a store.
 ENV NIVIS_HTTP=0.0.0.0:8080 NIVIS_LOG_FORMAT=json
 EXPOSE 8080
 ENTRYPOINT ["/usr/local/bin/nivis"]

@@ -19,7 +19,7 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      # More than the drain delay, the drain timeout (10 s) and the release together.
+      # Long enough for the drain delay (5 s), the drain timeout (10 s) and giving back the worker ids.
       terminationGracePeriodSeconds: 40
       securityContext:
         runAsNonRoot: true
@@ -39,11 +39,11 @@ spec:
           envFrom:
             - secretRef: { name: nivis }
           env:
-            # The pod holds a worker id before it is ready, and so can outlast a store outage.
+            # Claim a worker id before the pod is ready, so that it can issue through a store outage.
             - { name: NIVIS_PRELOAD, value: snowflake }
-            # Keep serving until the Service has stopped sending requests.
+            # After SIGTERM, keep serving until the Service has stopped sending requests.
             - { name: NIVIS_DRAIN_DELAY, value: 5s }
-          # A start may wait a whole window (60 s) for a worker id.
+          # If no worker id is free, a starting pod may wait a whole window (60 s) for one.
           startupProbe:
             httpGet: { path: /healthz, port: http }
             periodSeconds: 1
