@@ -3,7 +3,7 @@
 use std::hint::black_box;
 use std::process::Command;
 
-use nivis::store::{self, Space};
+use nivis::store::{self, CounterKind};
 use nivis::{NewCounter, Nivis, Segment, Settings};
 
 use crate::measure::{
@@ -43,8 +43,8 @@ pub fn strict() {
     let writes = scaled(400);
     let (ids, folder) = start(Settings::new().set("ordering", "strict"));
     let store = store::open(&format!("sqlite:{}/ids.db", folder.path().display())).unwrap();
-    store.create_counter(Space::Segment, "bare", 1, 1).unwrap();
-    let write = || store.advance(Space::Segment, "bare", 1).unwrap();
+    store.create_counter(CounterKind::Segment, "bare", 1, 1).unwrap();
+    let write = || store.advance(CounterKind::Segment, "bare", 1).unwrap();
     let next = || ids.next_id().unwrap();
     compare(
         "Strict segment IDs on SQLite, per ID",

@@ -1,6 +1,7 @@
 //! The one error type.
 
 use std::fmt;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 /// A result whose error is [`Error`].
@@ -65,33 +66,64 @@ impl ErrorKind {
 }
 
 /// A failure, with a [kind](ErrorKind) and a message that gives the value, the limit and the remedy.
-#[derive(Clone, PartialEq, Eq)]
-pub struct Error(Arc<(ErrorKind, String)>);
+///
+/// The message is complete by itself. If the failure began in a driver or in the operating system,
+/// [`source`](std::error::Error::source) gives that error too. Two errors are equal if their kinds
+/// and messages are.
+#[derive(Clone)]
+pub struct Error(Arc<Details>);
+
+#[derive(Clone)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    cause: Option<Arc<Cause>>,
+}
+
+/// A cause is only ever read, so a panic cannot leave it half changed.
+type Cause = AssertUnwindSafe<Box<dyn std::error::Error + Send + Sync>>;
 
 impl Error {
     /// Makes an error.
     #[cold]
     #[doc(hidden)]
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
-        Self(Arc::new((kind, message.into())))
+        Self(Arc::new(Details { kind, message: message.into(), cause: None }))
     }
 
     /// What went wrong.
     pub fn kind(&self) -> ErrorKind {
-        self.0.0
+        self.0.kind
+    }
+
+    /// The same error, with the one from outside nivis that led to it.
+    #[must_use]
+    #[doc(hidden)]
+    pub fn caused_by(mut self, cause: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
+        Arc::make_mut(&mut self.0).cause = Some(Arc::new(AssertUnwindSafe(cause.into())));
+        self
     }
 
     /// The same error, its message led by where it happened.
     #[must_use]
     #[doc(hidden)]
     pub fn context(&self, place: impl fmt::Display) -> Self {
-        Self::new(self.kind(), format!("{place}: {self}"))
+        let (message, cause) = (format!("{place}: {self}"), self.0.cause.clone());
+        Self(Arc::new(Details { kind: self.kind(), message, cause }))
     }
 }
 
+impl PartialEq for Error {
+    fn eq(&self, other: &Self) -> bool {
+        self.kind() == other.kind() && self.0.message == other.0.message
+    }
+}
+
+impl Eq for Error {}
+
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0.1)
+        f.write_str(&self.0.message)
     }
 }
 
@@ -101,7 +133,11 @@ impl fmt::Debug for Error {
     }
 }
 
-impl std::error::Error for Error {}
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(&*self.0.cause.as_ref()?.0)
+    }
+}
 
 /// Makes an [`Error`] from a kind and a format string: `error!(Config, "step {step} is …")`.
 #[doc(hidden)]

@@ -27,8 +27,9 @@ pub fn encode<T: Serialize>(body: &T) -> String {
 
 /// Reads a record, refusing one that is damaged or of a newer format.
 pub fn decode<T: DeserializeOwned>(text: &str) -> Result<T> {
-    let damaged = |cause| {
+    let damaged = |cause: serde_json::Error| {
         error!(Store, "a record in the store is damaged ({cause}); restore it from a backup")
+            .caused_by(cause)
     };
     let Header { format } = serde_json::from_str(text).map_err(damaged)?;
     if format > FORMAT {

@@ -7,7 +7,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use nivis::store::Space;
+use nivis::store::CounterKind;
 use nivis::{Generator, Nivis, State, Status};
 use nivis_core::{ErrorKind, Result, error};
 use serde::Serialize;
@@ -96,7 +96,8 @@ impl StoreProbe {
             }
             let nivis = nivis.clone();
             crate::server::on_thread(move || {
-                let read = nivis.store().and_then(|store| store.counter(Space::Segment, "segment"));
+                let read =
+                    nivis.store().and_then(|store| store.counter(CounterKind::Segment, "segment"));
                 last.insert((Instant::now(), read.map(drop))).1.clone()
             })
             .await?

@@ -13,7 +13,7 @@ use tokio_util::task::TaskTracker;
 use crate::Settings;
 use crate::http::Http;
 use crate::listener::{MAX_TURNED_AWAY, Port};
-use crate::metrics::{MeteredStore, Metrics};
+use crate::metrics::Metrics;
 use crate::resp::Resp;
 use crate::service::Service;
 
@@ -34,8 +34,9 @@ pub async fn serve(
 ) -> Result<()> {
     let metrics = Arc::new(Metrics::default());
     let meter = Arc::clone(&metrics);
-    let nivis =
-        builder.wrap_stores(move |store| MeteredStore::wrap(store, &meter)).open_lazily()?;
+    let nivis = builder
+        .observe_stores(move |call, took, failed| meter.store_call(call, took, failed))
+        .open_lazily()?;
     if let Some(warning) = settings.check_exposure(nivis.store_is_named())? {
         tracing::warn!("{warning}");
     }
@@ -82,8 +83,9 @@ async fn run(
 /// Opens the store and starts, all at once, the generators that must be ready.
 async fn start(nivis: Nivis, settings: Settings, metrics: Arc<Metrics>) -> Result<Arc<Service>> {
     let opener = nivis.clone();
-    let store = on_thread(move || opener.store()).await??.describe();
-    if store.starts_with("sqlite:") {
+    let store = on_thread(move || opener.store()).await??;
+    let (is_embedded, store) = (store.is_embedded(), store.describe());
+    if is_embedded {
         tracing::info!(
             "the store is {store}, the embedded one, which is for one host only; servers on \
              several hosts need a shared one (--store mysql://…)"

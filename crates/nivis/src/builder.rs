@@ -9,13 +9,13 @@ use nivis_core::Result;
 
 use crate::clock::{Clock, SystemClock};
 use crate::config::Section;
-use crate::context::{Context, LazyStore, Wrapper};
+use crate::context::{Context, LazyStore};
 use crate::counter::{Counters, TAG_PREFIX};
 use crate::fork::Process;
 use crate::kinds::{Defined, KINDS};
 use crate::leaf::Leaf;
 use crate::registry::{Registry, check_name};
-use crate::store::Store;
+use crate::store::{Backend, Call, Observer, Store};
 use crate::{Config, Nivis, Settings};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -39,8 +39,8 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
 pub struct Builder {
     config: Config,
     clock: Option<Arc<dyn Clock>>,
-    given_store: Option<Arc<dyn Store>>,
-    wrapper: Option<Wrapper>,
+    given_store: Option<Store>,
+    observer: Option<Observer>,
 }
 
 impl From<Config> for Builder {
@@ -79,17 +79,17 @@ impl Builder {
 
     /// Uses a store that is already open.
     #[doc(hidden)]
-    pub fn with_store(self, store: Arc<dyn Store>) -> Self {
-        Self { given_store: Some(store), ..self }
+    pub fn with_store(self, backend: Arc<dyn Backend>) -> Self {
+        Self { given_store: Some(Store::new(backend)), ..self }
     }
 
-    /// Passes each store through `wrap` once it is open.
+    /// Tells `observer` of each call to a store, how long it took, and whether it failed.
     #[doc(hidden)]
-    pub fn wrap_stores(
+    pub fn observe_stores(
         self,
-        wrap: impl Fn(Arc<dyn Store>) -> Arc<dyn Store> + Send + Sync + 'static,
+        observer: impl Fn(Call, Duration, bool) + Send + Sync + 'static,
     ) -> Self {
-        Self { wrapper: Some(Arc::new(wrap)), ..self }
+        Self { observer: Some(Arc::new(observer)), ..self }
     }
 
     /// Checks the configuration and connects to the store.
@@ -107,10 +107,10 @@ impl Builder {
             main: LazyStore::new(
                 store_url(&mut root, "store")?,
                 self.given_store,
-                self.wrapper.clone(),
+                self.observer.clone(),
             ),
             windows: store_url(&mut root, "window_store")?
-                .map(|u| LazyStore::new(Some(u), None, self.wrapper)),
+                .map(|u| LazyStore::new(Some(u), None, self.observer)),
             allow_lossy_store: root.boolean("allow_lossy_store")?.unwrap_or(false),
             timeout: root.duration("timeout")?.unwrap_or(DEFAULT_TIMEOUT),
             clock_is_injected: self.clock.is_some(),

@@ -9,11 +9,8 @@ use crate::clock::Clock;
 use crate::counter::Counters;
 use crate::fork::Process;
 use crate::leaf::Leaf;
-use crate::store::{self, Severity, Store};
+use crate::store::{self, Observer, Severity, Store};
 use crate::wait::lock;
-
-/// Puts something, such as a meter, around a store.
-pub(crate) type Wrapper = Arc<dyn Fn(Arc<dyn Store>) -> Arc<dyn Store> + Send + Sync>;
 
 pub(crate) struct Context {
     pub main: LazyStore,
@@ -32,22 +29,18 @@ pub(crate) struct Context {
 pub(crate) struct LazyStore {
     /// `None` is the embedded store in the user's data folder.
     pub url: Option<String>,
-    pub given: Option<Arc<dyn Store>>,
-    wrapper: Option<Wrapper>,
-    checked: Mutex<Option<Arc<dyn Store>>>,
+    pub given: Option<Store>,
+    observer: Option<Observer>,
+    checked: Mutex<Option<Store>>,
 }
 
 impl LazyStore {
-    pub fn new(
-        url: Option<String>,
-        given: Option<Arc<dyn Store>>,
-        wrapper: Option<Wrapper>,
-    ) -> Self {
-        Self { url, given, wrapper, checked: Mutex::default() }
+    pub fn new(url: Option<String>, given: Option<Store>, observer: Option<Observer>) -> Self {
+        Self { url, given, observer, checked: Mutex::default() }
     }
 
     /// Connects without judging the store.
-    pub fn connect(&self) -> Result<Arc<dyn Store>> {
+    pub fn connect(&self) -> Result<Store> {
         match (&self.given, &self.url) {
             (Some(store), _) => Ok(store.clone()),
             (None, Some(url)) => store::open(url),
@@ -55,7 +48,7 @@ impl LazyStore {
         }
     }
 
-    fn get(&self, allow_lossy: bool) -> Result<Arc<dyn Store>> {
+    fn get(&self, allow_lossy: bool) -> Result<Store> {
         let mut checked = lock(&self.checked);
         if let Some(store) = &*checked {
             return Ok(store.clone());
@@ -74,20 +67,20 @@ impl LazyStore {
                 _ => tracing::warn!("{name}: {message}"),
             }
         }
-        let store = self.wrapper.iter().fold(store, |store, wrap| wrap(store));
+        let store = store.observed_by(self.observer.clone());
         Ok(checked.insert(store).clone())
     }
 }
 
 impl Context {
     /// The store of counters and definitions.
-    pub fn store(&self) -> Result<Arc<dyn Store>> {
+    pub fn store(&self) -> Result<Store> {
         self.process.check()?;
         self.main.get(self.allow_lossy_store)
     }
 
     /// The store of windows, which is the main one unless `window_store` is set.
-    pub fn window_store(&self) -> Result<Arc<dyn Store>> {
+    pub fn window_store(&self) -> Result<Store> {
         self.process.check()?;
         self.windows.as_ref().unwrap_or(&self.main).get(self.allow_lossy_store)
     }
@@ -95,5 +88,7 @@ impl Context {
 
 /// 64 bits from the operating system.
 pub(crate) fn random() -> Result<u64> {
-    getrandom::u64().map_err(|cause| error!(Unavailable, "the system gave no random bits: {cause}"))
+    getrandom::u64().map_err(|cause| {
+        error!(Unavailable, "the system gave no random bits: {cause}").caused_by(cause)
+    })
 }

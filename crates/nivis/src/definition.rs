@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use nivis_core::{Result, bail, error, record};
+use nivis_core::{Result, bail, record};
 use serde::{Deserialize, Serialize};
 
 use crate::store::Store;
@@ -23,13 +23,13 @@ impl Definition {
     }
 
     /// What the store has pinned for `name`.
-    pub fn read(store: &dyn Store, name: &str) -> Result<Option<Self>> {
+    pub fn read(store: &Store, name: &str) -> Result<Option<Self>> {
         store.read(GROUP, name)?.map(|text| record::decode(&text)).transpose()
     }
 
     /// Records this definition unless the store has one, which it must then equal.
-    pub fn pin(&self, store: &dyn Store, name: &str) -> Result<()> {
-        let pinned = write_once(store, GROUP, name, &record::encode(self))?;
+    pub fn pin(&self, store: &Store, name: &str) -> Result<()> {
+        let pinned = store.write_once(GROUP, name, &record::encode(self))?;
         self.agree_with(&record::decode(&pinned)?)
     }
 
@@ -54,17 +54,4 @@ impl Definition {
         }
         Ok(())
     }
-}
-
-/// The record's text, which is `text` unless somebody wrote it first.
-pub(crate) fn write_once(store: &dyn Store, group: &str, key: &str, text: &str) -> Result<String> {
-    if let Some(existing) = store.read(group, key)? {
-        return Ok(existing);
-    }
-    if store.swap(group, key, None, text)? {
-        return Ok(text.to_owned());
-    }
-    store.read(group, key)?.ok_or_else(|| {
-        error!(Unavailable, "{} lost the record {group}/{key}; try again", store.describe())
-    })
 }

@@ -76,5 +76,6 @@ fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
     let started = std::thread::Builder::new().name(name.to_owned()).spawn(work);
     started.map(drop).map_err(|cause| {
         nivis_core::error!(Overloaded, "cannot start a thread: {cause}; raise the process's limits")
+            .caused_by(cause)
     })
 }

@@ -97,9 +97,9 @@ impl Nivis {
         defined.recipe.check(context.clock.wall())?;
         for store in defined.pinned_in(context)? {
             if let Some(counted) = defined.recipe.counted() {
-                counted.check_ordering(&*store, name)?;
+                counted.check_ordering(&store, name)?;
             }
-            if let Some(pinned) = Definition::read(&*store, name)? {
+            if let Some(pinned) = Definition::read(&store, name)? {
                 defined.definition()?.agree_with(&pinned)?;
             }
         }
@@ -122,7 +122,7 @@ impl Nivis {
 
     /// The store of counters and definitions, opened if need be.
     #[doc(hidden)]
-    pub fn store(&self) -> Result<Arc<dyn Store>> {
+    pub fn store(&self) -> Result<Store> {
         self.registry.context.store()
     }
 
@@ -147,7 +147,7 @@ impl Nivis {
 
     /// New connections to the store and, if there is one, the window store, whatever their settings.
     #[doc(hidden)]
-    pub fn connect_stores(&self) -> Vec<Result<Arc<dyn Store>>> {
+    pub fn connect_stores(&self) -> Vec<Result<Store>> {
         let context = &self.registry.context;
         std::iter::once(&context.main).chain(&context.windows).map(|lazy| lazy.connect()).collect()
     }

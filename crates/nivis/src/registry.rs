@@ -47,7 +47,7 @@ impl Registry {
         }
         let tag = tag_of(name)?;
         let (plan, context) = (self.tag_plan(tag), &self.context);
-        if plan.is_none() && !context.counters.exists(&*context.store()?, tag)? {
+        if plan.is_none() && !context.counters.exists(&context.store()?, tag)? {
             return Err(self.unknown(name));
         }
         Ok(Defined::tag(name.strip_prefix(TAG_PREFIX), plan))

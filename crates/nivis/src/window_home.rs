@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::Nivis;
 use crate::context::{Context, random};
-use crate::definition::write_once;
 use crate::store::Store;
 
 const GROUP: &str = "meta";
@@ -25,9 +24,9 @@ struct Home {
 }
 
 impl Home {
-    fn of(windows: &dyn Store) -> Result<Self> {
+    fn of(windows: &Store) -> Result<Self> {
         let fresh = Self { token: format!("{:016x}", random()?), store: windows.describe() };
-        let kept = write_once(windows, GROUP, IDENTITY, &record::encode(&fresh))?;
+        let kept = windows.write_once(GROUP, IDENTITY, &record::encode(&fresh))?;
         Ok(Self { token: record::decode::<Self>(&kept)?.token, ..fresh })
     }
 }
@@ -43,9 +42,8 @@ pub(crate) fn pin(context: &Context) -> Result<()> {
         );
         return Ok(());
     }
-    let ours = Home::of(&*context.window_store()?)?;
-    let pinned: Home =
-        record::decode(&write_once(&*main, GROUP, WINDOWS, &record::encode(&ours))?)?;
+    let ours = Home::of(&context.window_store()?)?;
+    let pinned: Home = record::decode(&main.write_once(GROUP, WINDOWS, &record::encode(&ours))?)?;
     if pinned.token != ours.token {
         bail!(
             Conflict,
@@ -65,7 +63,7 @@ impl Nivis {
     #[doc(hidden)]
     pub fn adopt_window_store(&self) -> Result<()> {
         let context = &self.registry.context;
-        let (main, ours) = (context.store()?, Home::of(&*context.window_store()?)?);
+        let (main, ours) = (context.store()?, Home::of(&context.window_store()?)?);
         let pinned = main.read(GROUP, WINDOWS)?;
         pinned.as_deref().map(record::decode::<Home>).transpose()?;
         if !main.swap(GROUP, WINDOWS, pinned.as_deref(), &record::encode(&ours))? {

@@ -83,14 +83,14 @@ impl Nivis {
             let kind = defined.kind;
             bail!(InvalidInput, "generator {name:?} (kind {kind}) has no worker ids; name another");
         }
-        let mut records = list(&*context.window_store()?, &group(name))?;
+        let mut records = list(&context.window_store()?, &group(name))?;
         records.sort_by_key(|(id, _)| *id);
         let now = context.clock.wall();
         Ok(records.into_iter().map(|(id, record)| Worker::new(id, record, now)).collect())
     }
 }
 
-pub(crate) fn list(store: &dyn Store, group: &str) -> Result<Vec<(u64, WorkerRecord)>> {
+pub(crate) fn list(store: &Store, group: &str) -> Result<Vec<(u64, WorkerRecord)>> {
     let read = |(key, text): (String, String)| {
         let foreign = |_| error!(Store, "the record {group}/{key:?} is no worker id; remove it");
         let id = key.parse().map_err(foreign)?;

@@ -63,7 +63,7 @@ pub fn run(args: Args, global: &Global) -> Outcome {
     }
     let mut connected = true;
     for store in nivis.connect_stores() {
-        if let Err(problem) = store.and_then(|s| check_store(&*s, allow_lossy, &mut findings)) {
+        if let Err(problem) = store.and_then(|s| check_store(&s, allow_lossy, &mut findings)) {
             if problem.kind() == ErrorKind::Config {
                 return Err(problem.into());
             }
@@ -83,7 +83,7 @@ fn now() -> UnixMs {
     UnixMs(jiff::Timestamp::now().as_millisecond())
 }
 
-fn check_store(store: &dyn Store, allow_lossy: bool, findings: &mut Findings) -> nivis::Result<()> {
+fn check_store(store: &Store, allow_lossy: bool, findings: &mut Findings) -> nivis::Result<()> {
     let inspection = store.inspect()?;
     findings.add(Verdict::Ok, "connection", format!("{} answers", store.describe()));
     for finding in inspection {

@@ -1,6 +1,6 @@
 //! A store that loses what it held while a node is running.
 
-use nivis::store::{self, Space};
+use nivis::store::{self, CounterKind};
 use nivis_testkit::{Node, Server, eventually, run};
 
 use crate::cluster::{EVENTS, Setup, event_id_at, take, worker_of};
@@ -68,7 +68,7 @@ fn a_lost_serial_is_never_started_again(settings: &str, named: &str, lose: impl 
     lose(&server);
 
     let store = store::open(server.url()).unwrap();
-    let rows = store.counters(Space::Serial).unwrap();
+    let rows = store.counters(CounterKind::Serial).unwrap();
     assert!(rows.iter().all(|row| row.next < 5000), "{rows:?}");
     for _ in 0..3 {
         let body = eventually("a refusal", || match take(&node, "invoices", 1) {

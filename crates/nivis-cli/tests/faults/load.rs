@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-use nivis::store::{self, Space, Store};
+use nivis::store::{self, CounterKind, Store};
 use nivis_testkit::{Client, Node, eventually};
 
 use crate::cluster::{EVENTS, Setup, WINDOW, event_id_at, worker_of};
@@ -45,7 +45,7 @@ pub struct Load {
     setup: Setup,
     urls: [String; 3],
     /// A way to the store that no fault of a node's link touches.
-    store: Arc<dyn Store>,
+    store: Store,
     nodes: [Option<Node>; 3],
     skews_ms: [i64; 3],
     starts: u32,
@@ -103,7 +103,7 @@ impl Load {
 
     fn await_beyond(&self, nodes: &[usize], offset_ms: impl Fn(usize) -> i64) {
         let next = |name| {
-            let row = eventually("a counter", || self.store.counter(Space::Segment, name));
+            let row = eventually("a counter", || self.store.counter(CounterKind::Segment, name));
             row.map_or(0, |row| row.next as u64)
         };
         let times = NODES.map(|node| event_id_at(offset_ms(node)));

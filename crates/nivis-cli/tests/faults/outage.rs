@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use nivis::store::{self, Space};
+use nivis::store::{self, CounterKind};
 use nivis_testkit::eventually;
 
 use crate::cluster::{EVENTS, Setup, WINDOW, event_id_at, take, worker_of};
@@ -47,7 +47,8 @@ fn callers_ride_out_four_windows(site: &Site) {
     });
     trend.extend(eventually("a new range", || take(&node, "trend", 1)));
     assert!(events.is_sorted_by(|a, b| a < b) && trend.is_sorted_by(|a, b| a < b));
-    let row = store::open(&site.url()).unwrap().counter(Space::Segment, "trend").unwrap().unwrap();
+    let row =
+        store::open(&site.url()).unwrap().counter(CounterKind::Segment, "trend").unwrap().unwrap();
     assert!(trend.last() < Some(&(row.next as u64)));
 }
 

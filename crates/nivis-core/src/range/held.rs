@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::ops::Range;
 
-use super::{Ask, Share};
+use super::{Ask, Values};
 
 /// Non-empty ranges in rising order. Values leave from the low end only, so they leave in order.
 #[derive(Debug, Default)]
@@ -37,14 +37,14 @@ impl Held {
     }
 
     /// Takes all of what is asked, or nothing. A block drops the ranges too short for it.
-    pub(super) fn take(&mut self, ask: Ask) -> Option<Share> {
+    pub(super) fn take(&mut self, ask: Ask) -> Option<Values> {
         if ask.consecutive {
             let short = self.ranges().position(|range| range.end - range.start >= ask.count)?;
             self.ranges.drain(..short);
         } else if self.len() < ask.count {
             return None;
         }
-        let (mut share, mut owed) = (Share::with_capacity(1), ask.count);
+        let (mut share, mut owed) = (Values::with_capacity(1), ask.count);
         while owed > 0 {
             let part = self.take_below(self.ranges[0].start.saturating_add(owed));
             owed -= part.end - part.start;

@@ -13,7 +13,7 @@ use std::ops::Range;
 
 use super::held::Held;
 use super::step::Step;
-use super::{Ask, Mark, Ordering, Refusal, Reply, Request, Row, Rules, Share};
+use super::{Ask, CounterRow, Mark, Ordering, Refusal, Reply, Request, Rules, Values};
 use crate::time::MonoMs;
 use crate::{Error, ErrorKind, Result};
 
@@ -47,7 +47,7 @@ struct Flight {
     step: i64,
 }
 
-type Answers<C> = Vec<(C, Result<Share, Refusal>)>;
+type Answers<C> = Vec<(C, Result<Values, Refusal>)>;
 
 /// Decides the store calls for one counter, and answers its callers. `C` identifies a caller.
 ///
@@ -104,7 +104,7 @@ impl<C> Machine<C> {
     }
 
     /// Answers from the ranges held. `None` means that the caller must wait for the store.
-    pub fn serve(&mut self, ask: Ask) -> Option<Result<Share, Refusal>> {
+    pub fn serve(&mut self, ask: Ask) -> Option<Result<Values, Refusal>> {
         self.held.take(ask).map(Ok).or_else(|| self.refuse_if_full(ask).map(Err))
     }
 
@@ -232,7 +232,7 @@ impl<C> Machine<C> {
     fn on_read(
         &mut self,
         mark: Option<Mark>,
-        row: Option<Row>,
+        row: Option<CounterRow>,
         flight: Flight,
         now: MonoMs,
     ) -> Option<Refusal> {
@@ -242,7 +242,8 @@ impl<C> Machine<C> {
                 self.fall();
             }
             Some(Mark::Raised { to }) => {
-                if self.fallen && to >= self.seen && row.is_some_and(|row| row.next >= to) {
+                if self.fallen && to >= self.seen && row.as_ref().is_some_and(|row| row.next >= to)
+                {
                     self.resume();
                 }
                 self.seen = self.seen.max(to);

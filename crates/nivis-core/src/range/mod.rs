@@ -19,6 +19,7 @@ pub use lookups::{Lookups, Verdict};
 pub use machine::{MAX_WAITERS, Machine, Ticket};
 pub use step::{DEFAULT_MAX_STEP, DEFAULT_STEP};
 
+use crate::time::UnixMs;
 use crate::{Error, Result, bail};
 
 /// How far the order of a counter's values can be relied on.
@@ -78,7 +79,7 @@ pub struct Ask {
 }
 
 /// The values that answer an [`Ask`], in rising order.
-pub type Share = Vec<Range<i64>>;
+pub type Values = Vec<Range<i64>>;
 
 /// A record kept beside a counter, so that a fall seen by one node stops the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -115,20 +116,24 @@ pub enum Request {
     },
 }
 
-/// A counter as [`Request::Read`] found it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Row {
-    /// The first value not yet granted.
+/// A counter as a store holds it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct CounterRow {
+    /// Its name.
+    pub name: String,
+    /// The first value not yet granted: Leaf's `max_id`.
     pub next: i64,
-    /// The step stored with it.
+    /// The smallest range that a node should ask for.
     pub step: i64,
+    /// When it last changed, if the store knows.
+    pub updated: Option<UnixMs>,
 }
 
 /// The store's answer to a [`Request`].
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reply {
     /// To [`Request::Read`].
-    Read(Option<Mark>, Option<Row>),
+    Read(Option<Mark>, Option<CounterRow>),
     /// To [`Request::Advance`]: the grant, or `None` if there is no such counter.
     Advanced(Option<Range<i64>>),
     /// To [`Request::Create`] and [`Request::Report`].

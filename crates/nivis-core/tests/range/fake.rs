@@ -1,27 +1,27 @@
 //! A stored counter and its mark, in memory.
 
-use nivis_core::range::{Mark, Reply, Request, Row};
+use nivis_core::range::{CounterRow, Mark, Reply, Request};
 use nivis_core::{Result, bail};
 
 pub struct FakeStore {
-    pub row: Option<Row>,
+    pub row: Option<CounterRow>,
     pub mark: Option<Mark>,
     /// The row that `Request::Create` makes.
-    pub first: Row,
+    pub first: CounterRow,
 }
 
 impl FakeStore {
     pub fn new(next: i64, step: i64) -> Self {
-        let first = Row { next, step };
-        Self { row: Some(first), mark: None, first }
+        let first = CounterRow { next, step, ..CounterRow::default() };
+        Self { row: Some(first.clone()), mark: None, first }
     }
 
     pub fn next(&self) -> i64 {
-        self.row.map_or(0, |row| row.next)
+        self.row.as_ref().map_or(0, |row| row.next)
     }
 
     pub fn set(&mut self, next: i64) {
-        self.row = Some(Row { next, ..self.first });
+        self.row = Some(CounterRow { next, ..self.first.clone() });
     }
 
     /// What `nivis counter raise` does.
@@ -32,9 +32,9 @@ impl FakeStore {
 
     pub fn apply(&mut self, request: Request) -> Result<Reply> {
         Ok(match request {
-            Request::Read => Reply::Read(self.mark, self.row),
+            Request::Read => Reply::Read(self.mark, self.row.clone()),
             Request::Create => {
-                self.row.get_or_insert(self.first);
+                self.row.get_or_insert_with(|| self.first.clone());
                 Reply::Written
             }
             Request::Advance(by) => {

@@ -2,7 +2,7 @@
 
 use nivis_core::error;
 use nivis_core::range::{
-    Ask, MAX_WAITERS, Machine, Mark, Ordering, Refusal, Request, Rules, Share,
+    Ask, MAX_WAITERS, Machine, Mark, Ordering, Refusal, Request, Rules, Values,
 };
 use nivis_core::time::MonoMs;
 
@@ -13,7 +13,7 @@ const TREND: Rules =
 const STRICT: Rules = Rules { ordering: Ordering::Strict, ..TREND };
 const MINUTE: i64 = 60_000;
 
-type Answers = Vec<(u32, Result<Share, Refusal>)>;
+type Answers = Vec<(u32, Result<Values, Refusal>)>;
 
 fn any(count: i64) -> Ask {
     Ask { count, consecutive: false }

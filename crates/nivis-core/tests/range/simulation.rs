@@ -8,7 +8,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use fastrand::Rng;
 use nivis_core::range::{
-    Ask, Machine, Ordering, Refusal, Reply, Request, Row, Rules, Share, Ticket,
+    Ask, CounterRow, Machine, Ordering, Refusal, Reply, Request, Rules, Ticket, Values,
 };
 use nivis_core::time::MonoMs;
 use nivis_core::{Result, error};
@@ -149,7 +149,7 @@ impl<'a> World<'a> {
             fall: if start < 3 { rate(10) } else { 0 },
         };
         let mut store = FakeStore::new(start, step);
-        store.row = store.row.filter(|_| !rules.create);
+        store.row = store.row.take().filter(|_| !rules.create);
         if trace {
             println!("{rules:?}\n{faults:?}");
         }
@@ -225,11 +225,12 @@ impl<'a> World<'a> {
         }
         if self.store.row.is_some() && self.strikes(|faults| faults.fall) {
             let next = self.rng.i64(0..=self.store.next());
-            let row = Row { next, ..self.store.first };
+            let row = CounterRow { next, ..self.store.first.clone() };
             self.store.row = (self.rng.u8(..4) > 0).then_some(row);
             self.store.mark = self.store.mark.filter(|_| self.rng.bool());
             (self.fallen, self.forgotten_below) = (true, self.peak);
-            self.note(0, format_args!("the store falls to {:?}", self.store.row));
+            let next = self.store.row.as_ref().map(|row| row.next);
+            self.note(0, format_args!("the store falls to {next:?}"));
         } else if self.fallen && self.rng.u8(..100) == 0 {
             self.raise();
         }
@@ -348,7 +349,7 @@ impl<'a> World<'a> {
         }
     }
 
-    fn answer(&mut self, index: usize, caller: Caller, answer: Result<Share, Refusal>) {
+    fn answer(&mut self, index: usize, caller: Caller, answer: Result<Values, Refusal>) {
         self.note(index, format_args!("answers {caller:?} with {answer:?}"));
         let share = match answer {
             Ok(share) => share,

@@ -11,8 +11,7 @@ use std::time::{Duration, Instant};
 use nivis_core::ErrorKind;
 
 pub(crate) use self::page::{CONTENT_TYPE, render};
-pub(crate) use self::store::MeteredStore;
-use self::store::Operation;
+use self::store::OPERATIONS;
 use crate::refusal::Refusal;
 
 /// A refusal that is the server's fault is logged at most this often for its protocol and code.
@@ -39,8 +38,8 @@ pub(crate) struct Metrics {
     requests: [Histogram; Protocol::ALL.len()],
     refusals: Mutex<BTreeMap<(Protocol, &'static str), Refusals>>,
     tallies: RwLock<HashMap<String, Arc<Tally>>>,
-    store_calls: [Histogram; Operation::ALL.len()],
-    store_errors: [AtomicU64; Operation::ALL.len()],
+    store_calls: [Histogram; OPERATIONS.len()],
+    store_errors: [AtomicU64; OPERATIONS.len()],
 }
 
 #[derive(Clone, Copy, Default)]

@@ -4,7 +4,7 @@ use std::fmt::{Display, Write};
 use std::sync::PoisonError;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{BUCKETS_US, Histogram, Operation, Protocol};
+use super::{BUCKETS_US, Histogram, OPERATIONS, Protocol};
 use crate::readiness::NodeState;
 use crate::report::{GeneratorReport, GeneratorState, NodeReport};
 use crate::service::Service;
@@ -103,12 +103,12 @@ fn call_series(page: &mut Page, service: &Service) {
         page.sample("", &[("protocol", protocol.label()), ("code", code)], refusals.count);
     }
     page.family("store_call_duration_seconds", "histogram", "Time taken by calls to the store.");
-    for (operation, histogram) in Operation::ALL.iter().zip(&metrics.store_calls) {
-        page.histogram(("operation", operation.label()), histogram);
+    for (operation, histogram) in OPERATIONS.iter().zip(&metrics.store_calls) {
+        page.histogram(("operation", *operation), histogram);
     }
     page.family("store_errors_total", "counter", "Calls to the store that failed.");
-    for (operation, errors) in Operation::ALL.iter().zip(&metrics.store_errors) {
-        page.sample("", &[("operation", operation.label())], errors.load(Relaxed));
+    for (operation, errors) in OPERATIONS.iter().zip(&metrics.store_errors) {
+        page.sample("", &[("operation", *operation)], errors.load(Relaxed));
     }
 }
 

@@ -81,5 +81,6 @@ fn read_bytes(path: &Path) -> Result<Vec<u8>> {
             "cannot read {}: {cause}; check the path and its permissions",
             path.display()
         )
+        .caused_by(cause)
     })
 }

@@ -43,8 +43,8 @@ impl Counter {
         Self { kind, name, next, step, updated, ordering, fallen }
     }
 
-    fn read(store: &dyn Store, kind: CounterKind, name: &str) -> Result<Option<Self>> {
-        let Some(row) = store.counter(kind.space(), name)? else { return Ok(None) };
+    fn read(store: &Store, kind: CounterKind, name: &str) -> Result<Option<Self>> {
+        let Some(row) = store.counter(kind, name)? else { return Ok(None) };
         let ordering = records::ordering(store, kind, name)?;
         Ok(Some(Self::new(kind, row, ordering, records::mark(store, kind, name)?)))
     }
@@ -89,13 +89,10 @@ impl Nivis {
     /// Every tag and then every serial counter in the store, by name.
     pub fn counters(&self) -> Result<Vec<Counter>> {
         let store = self.registry.context.store()?;
-        let (orderings, marks) = (records::orderings(&*store)?, records::marks(&*store)?);
+        let (orderings, marks) = (records::orderings(&store)?, records::marks(&store)?);
         let mut counters = Vec::new();
-        for kind in [CounterKind::Segment, CounterKind::Serial] {
-            if kind == CounterKind::Serial && !store.keeps_records() {
-                continue;
-            }
-            counters.extend(store.counters(kind.space())?.into_iter().map(|row| {
+        for kind in CounterKind::ALL {
+            counters.extend(store.counters(kind)?.into_iter().map(|row| {
                 let key = records::key(kind, &row.name);
                 Counter::new(kind, row, orderings.get(&key).copied(), marks.get(&key).copied())
             }));
@@ -107,8 +104,8 @@ impl Nivis {
     /// The counter that [`raise_counter`](Self::raise_counter) would raise, if it exists.
     pub fn counter(&self, name: &str, key: Option<&str>) -> Result<Option<Counter>> {
         let store = self.registry.context.store()?;
-        let target = self.target(&*store, name, key)?;
-        let counter = Counter::read(&*store, target.kind, &target.name)?;
+        let target = self.target(&store, name, key)?;
+        let counter = Counter::read(&store, target.kind, &target.name)?;
         if counter.is_some() && target.kind == CounterKind::Segment {
             // Whoever is told that a tag exists must be able to use it, even if it was just missed.
             self.registry.context.counters.added(&target.name);
@@ -148,25 +145,25 @@ impl Nivis {
             );
         }
         let (tag, plan) = self.tag_target(name)?;
-        let first = plan.unwrap_or(Plan::SEGMENT).first;
-        let start = new.start.map_or(Ok(first.next), |start| signed("start", start))?;
-        let step = new.step.unwrap_or(first.step.unsigned_abs());
+        let plan = plan.unwrap_or(Plan::SEGMENT);
+        let start = new.start.map_or(Ok(plan.start), |start| signed("start", start))?;
+        let step = new.step.unwrap_or(plan.step.unsigned_abs());
         if !(1..=MAX_STEP.unsigned_abs()).contains(&step) {
             bail!(InvalidInput, "step {step} does not fit; use 1 to {MAX_STEP}");
         }
         let (context, kind) = (&self.registry.context, CounterKind::Segment);
         let store = context.store()?;
-        let mut made = store.counter(kind.space(), tag)?.is_none();
+        let mut made = store.counter(kind, tag)?.is_none();
         if made {
-            check_raise(tag, start, records::mark(&*store, kind, tag)?)?;
+            check_raise(tag, start, records::mark(&store, kind, tag)?)?;
             // Pinned first, so that no node can find the tag and take it for trend.
             if new.ordering.is_some() {
-                pin_ordering(&*store, kind, tag, new.ordering)?;
+                pin_ordering(&store, kind, tag, new.ordering)?;
             }
-            made = store.create_counter(kind.space(), tag, start, step.cast_signed())?;
+            made = store.create_counter(kind, tag, start, step.cast_signed())?;
         }
         context.counters.added(tag);
-        match Counter::read(&*store, kind, tag)? {
+        match Counter::read(&store, kind, tag)? {
             // Nodes that saw the tag vanish are waiting for a raise.
             Some(Counter { fallen: true, .. }) if made => {
                 self.raise_counter(&format!("{TAG_PREFIX}{tag}"), None, start.cast_unsigned())
@@ -199,7 +196,7 @@ impl Nivis {
     pub fn raise_counter(&self, name: &str, key: Option<&str>, to: u64) -> Result<Counter> {
         let (context, to) = (&self.registry.context, signed("the value", to)?);
         let store = context.store()?;
-        let Target { kind, name: counter, plan } = self.target(&*store, name, key)?;
+        let Target { kind, name: counter, plan } = self.target(&store, name, key)?;
         if let Some(last) = plan.map(|plan| plan.rules.end - 1).filter(|&last| to > last) {
             bail!(InvalidInput, "{to} does not fit counter {counter:?}; use at most {last}");
         }
@@ -208,10 +205,10 @@ impl Nivis {
             CounterKind::Serial => None,
         };
         let fallen_here = running.as_ref().and_then(|allocator| allocator.fallen());
-        let mark = records::mark(&*store, kind, &counter)?;
+        let mark = records::mark(&store, kind, &counter)?;
         check_raise(&counter, to, mark)?;
         check_raise(&counter, to, fallen_here.map(|seen| Mark::Fallen { seen }))?;
-        match store.counter(kind.space(), &counter)? {
+        match store.counter(kind, &counter)? {
             Some(row) if row.next > to => bail!(
                 Conflict,
                 "counter {counter:?} is already at {}, and nothing lowers a counter; {to} would \
@@ -220,20 +217,21 @@ impl Nivis {
             ),
             Some(_) => {}
             None if plan.is_some() || mark.is_some() || running.is_some() => {
-                let step = plan.unwrap_or(Plan::SEGMENT).first.step;
-                store.create_counter(kind.space(), &counter, to, step)?;
+                let step = plan.unwrap_or(Plan::SEGMENT).step;
+                store.create_counter(kind, &counter, to, step)?;
             }
             None => return Err(not_found(&counter)),
         }
-        if !store.raise_counter(kind.space(), &counter, to)? {
+        if !store.raise_counter(kind, &counter, to)? {
             return Err(not_found(&counter));
         }
-        records::update_mark(&*store, kind, &counter, |mark| match mark {
+        let name = counter.clone();
+        records::update_mark(&store, kind, &counter, move |mark| match mark {
             Some(Mark::Raised { to: higher }) if higher >= to => Ok(None),
-            _ => check_raise(&counter, to, mark).map(|()| Some(Mark::Raised { to })),
+            _ => check_raise(&name, to, mark).map(|()| Some(Mark::Raised { to })),
         })?;
         running.inspect(|allocator| allocator.raised(to));
-        Counter::read(&*store, kind, &counter)?.ok_or_else(|| not_found(&counter))
+        Counter::read(&store, kind, &counter)?.ok_or_else(|| not_found(&counter))
     }
 
     /// Changes the pinned ordering of a tag or a serial generator. That cannot repeat an ID.
@@ -243,16 +241,16 @@ impl Nivis {
     pub fn set_ordering(&self, name: &str, ordering: Ordering) -> Result<()> {
         let store = self.registry.context.store()?;
         if let Some(Counted::Serial(_)) = self.registry.counted(name) {
-            return records::set_ordering(&*store, CounterKind::Serial, name, ordering);
+            return records::set_ordering(&store, CounterKind::Serial, name, ordering);
         }
         let ((tag, plan), kind) = (self.tag_target(name)?, CounterKind::Segment);
         let known = plan.is_some()
-            || store.counter(kind.space(), tag)?.is_some()
-            || records::ordering(&*store, kind, tag)?.is_some();
+            || store.counter(kind, tag)?.is_some()
+            || records::ordering(&store, kind, tag)?.is_some();
         if !known {
             return Err(not_found(tag));
         }
-        records::set_ordering(&*store, kind, tag, ordering)
+        records::set_ordering(&store, kind, tag, ordering)
     }
 
     fn tag_target<'a>(&self, name: &'a str) -> Result<(&'a str, Option<Plan>)> {
@@ -260,7 +258,7 @@ impl Nivis {
         Ok((tag, self.registry.tag_plan(tag)))
     }
 
-    fn target(&self, store: &dyn Store, name: &str, key: Option<&str>) -> Result<Target> {
+    fn target(&self, store: &Store, name: &str, key: Option<&str>) -> Result<Target> {
         let kind = CounterKind::Serial;
         if let Some(Counted::Serial(serial)) = self.registry.counted(name) {
             let stem = serial.stem(self.registry.context.clock.wall(), key)?;
@@ -272,8 +270,7 @@ impl Nivis {
         let (tag, plan) = self.tag_target(name)?;
         let is_serial = tag == name
             && name.contains("{}")
-            && store.keeps_records()
-            && (store.counter(kind.space(), name)?.is_some()
+            && (store.counter(kind, name)?.is_some()
                 || records::mark(store, kind, name)?.is_some());
         let kind = if is_serial { kind } else { CounterKind::Segment };
         Ok(Target { kind, name: tag.to_owned(), plan })

@@ -9,7 +9,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use event_listener::Event;
-use nivis_core::range::{Ask, Machine, Ordering, Refusal, Reply, Share, Ticket};
+use nivis_core::range::{Ask, Machine, Ordering, Refusal, Reply, Ticket, Values};
 use nivis_core::time::MonoMs;
 use nivis_core::{Error, Result, error};
 
@@ -52,12 +52,12 @@ struct Inner {
 /// Where one waiting caller finds its answer, so that a reply wakes only those whom it settles.
 #[derive(Default)]
 struct Slot {
-    answer: OnceLock<Result<Share>>,
+    answer: OnceLock<Result<Values>>,
     filled: Event,
 }
 
 impl Slot {
-    fn fill(&self, answer: Result<Share>) {
+    fn fill(&self, answer: Result<Values>) {
         self.answer.get_or_init(|| answer);
         self.filled.notify(1);
     }
@@ -79,7 +79,7 @@ impl Drop for Queued<'_> {
 }
 
 enum Admission<'a> {
-    Served(Share),
+    Served(Values),
     Queued(Queued<'a>),
 }
 
@@ -129,7 +129,7 @@ impl Allocator {
     ) -> Result<()> {
         let drawn = self.draw_many(count as u64);
         let owed = (count as u64 - (drawn.end - drawn.start)).cast_signed();
-        let mut rest = Share::new();
+        let mut rest = Values::new();
         if owed > 0 {
             rest = self.ask(Ask { count: owed, consecutive: false }, wait).await?;
         }
@@ -148,7 +148,7 @@ impl Allocator {
         Ok(unsigned(self.ask(ask, wait).await?.remove(0)))
     }
 
-    async fn ask(&self, ask: Ask, mut wait: Wait) -> Result<Share> {
+    async fn ask(&self, ask: Ask, mut wait: Wait) -> Result<Values> {
         let queued = match self.admit(ask)? {
             Admission::Served(share) => return Ok(share),
             Admission::Queued(queued) => queued,
@@ -175,7 +175,7 @@ impl Allocator {
             && let Some(value) = self.draw()
         {
             let value = value.cast_signed();
-            return Ok(Admission::Served(Share::from_iter(Some(value..value + 1))));
+            return Ok(Admission::Served(Values::from_iter(Some(value..value + 1))));
         }
         let unused = inner.lent_end - self.dispenser.close().cast_signed()..inner.lent_end;
         inner.machine.give_back(unused);
@@ -217,7 +217,11 @@ impl Allocator {
     }
 
     /// Takes a reply, and logs each kind of trouble when it begins and when it ends.
-    fn finish(&self, inner: &mut Inner, outcome: Result<Reply>) -> Vec<(Arc<Slot>, Result<Share>)> {
+    fn finish(
+        &self,
+        inner: &mut Inner,
+        outcome: Result<Reply>,
+    ) -> Vec<(Arc<Slot>, Result<Values>)> {
         let name = &self.stored.name;
         match (&outcome, inner.machine.failure()) {
             (Err(cause), None) => tracing::warn!("counter {name:?}: {cause}"),

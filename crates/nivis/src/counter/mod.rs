@@ -8,12 +8,11 @@ mod records;
 mod stored;
 mod tags;
 
-use std::fmt;
 use std::ops::Range;
 use std::sync::LazyLock;
 use std::time::Instant;
 
-use nivis_core::range::{Ordering, Row, Rules};
+use nivis_core::range::{Ordering, Rules};
 use nivis_core::time::MonoMs;
 use nivis_core::{Result, bail};
 
@@ -24,35 +23,8 @@ pub(crate) use self::records::{check_ordering, pin_ordering};
 pub(crate) use self::stored::Stored;
 pub(crate) use self::tags::{Counters, TAG_PREFIX};
 use crate::config::Section;
-use crate::store::{MAX_STEP, Space};
-
-/// What a counter is for. The two kinds have separate names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
-pub enum CounterKind {
-    /// A segment tag.
-    Segment,
-    /// One period and key of a serial, named by its text with `{}` for the sequence.
-    Serial,
-}
-
-impl CounterKind {
-    fn space(self) -> Space {
-        match self {
-            Self::Segment => Space::Segment,
-            Self::Serial => Space::Serial,
-        }
-    }
-}
-
-impl fmt::Display for CounterKind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Segment => "segment",
-            Self::Serial => "serial",
-        })
-    }
-}
+pub use crate::store::CounterKind;
+use crate::store::MAX_STEP;
 
 /// What this process holds of one counter.
 #[derive(Clone, Debug)]
@@ -84,14 +56,15 @@ pub struct CounterStatus {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Plan {
     pub rules: Rules,
-    /// The row to make if there is none.
-    pub first: Row,
+    /// The first value and the stored step of the counter, if it has to be made.
+    pub start: i64,
+    pub step: i64,
 }
 
 impl Plan {
     /// Reads `ordering`, `start`, `step` and `max_step` over these defaults.
     pub fn read(self, section: &mut Section<'_>) -> Result<Self> {
-        let Self { rules, first } = self;
+        let rules = self.rules;
         let choices = [("trend", Ordering::Trend), ("strict", Ordering::Strict)];
         let ordering = section.choice("ordering", &choices)?.unwrap_or(rules.ordering);
         let mut integer = |key, low, high: i64| {
@@ -114,10 +87,8 @@ impl Plan {
                 max_step: max_step.or(default_max),
                 ..rules
             },
-            first: Row {
-                next: start.unwrap_or(first.next),
-                step: step.unwrap_or(first.step.min(max_step.unwrap_or(MAX_STEP))),
-            },
+            start: start.unwrap_or(self.start),
+            step: step.unwrap_or(self.step.min(max_step.unwrap_or(MAX_STEP))),
         })
     }
 }

@@ -1,4 +1,6 @@
 //! The two records that go with a counter: its pinned ordering, and its mark.
+//!
+//! In a store that keeps no records, both read as absent and are never written.
 
 use std::collections::HashMap;
 
@@ -8,15 +10,12 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::CounterKind;
-use crate::definition::write_once;
 use crate::store::Store;
 
 /// Keyed by the tag, or by the name of a serial's generator.
 const ORDERINGS: &str = "orderings";
 /// Keyed by the counter's name.
 const MARKS: &str = "marks";
-
-const MAX_SWAPS: usize = 16;
 
 #[derive(Serialize, Deserialize)]
 struct Pinned {
@@ -27,39 +26,31 @@ pub(super) fn key(kind: CounterKind, name: &str) -> String {
     format!("{kind}:{name}")
 }
 
-fn read<T: DeserializeOwned>(store: &dyn Store, group: &str, key: &str) -> Result<Option<T>> {
-    if !store.keeps_records() {
-        return Ok(None);
-    }
-    store.read(group, key)?.map(|text| record::decode(&text)).transpose()
+fn read<T: DeserializeOwned>(store: &Store, group: &str, key: &str) -> Result<Option<T>> {
+    let text = store.with_records().map_or(Ok(None), |store| store.read(group, key))?;
+    text.as_deref().map(record::decode).transpose()
 }
 
-fn list<T: DeserializeOwned>(store: &dyn Store, group: &str) -> Result<HashMap<String, T>> {
-    let records = if store.keeps_records() { store.list(group)? } else { Vec::new() };
+fn list<T: DeserializeOwned>(store: &Store, group: &str) -> Result<HashMap<String, T>> {
+    let records = store.with_records().map_or(Ok(Vec::new()), |store| store.list(group))?;
     records.into_iter().map(|(key, text)| Ok((key, record::decode(&text)?))).collect()
 }
 
 /// Replaces a record with what `change` makes of it, or leaves it if that is `None`.
 fn update<T: Serialize + DeserializeOwned>(
-    store: &dyn Store,
+    store: &Store,
     group: &str,
     key: &str,
-    change: impl Fn(Option<T>) -> Result<Option<T>>,
+    change: impl Fn(Option<T>) -> Result<Option<T>> + Send + Sync + 'static,
 ) -> Result<()> {
-    for _ in 0..MAX_SWAPS {
-        let old = store.read(group, key)?;
-        let Some(new) = change(old.as_deref().map(record::decode).transpose()?)? else {
-            return Ok(());
-        };
-        if store.swap(group, key, old.as_deref(), &record::encode(&new))? {
-            return Ok(());
-        }
-    }
-    bail!(Unavailable, "the record {group}/{key} keeps changing; try again")
+    let change = move |old: Option<&str>| {
+        Ok(change(old.map(record::decode).transpose()?)?.as_ref().map(record::encode))
+    };
+    store.with_records().map_or(Ok(None), |store| store.update(group, key, change)).map(drop)
 }
 
 /// Refuses an ordering that cannot be pinned, since another node might then break it unnoticed.
-fn check_pinnable(store: &dyn Store, ordering: Ordering) -> Result<()> {
+fn check_pinnable(store: &Store, ordering: Ordering) -> Result<()> {
     if ordering != Ordering::Trend && !store.keeps_records() {
         let store = store.describe();
         bail!(
@@ -82,16 +73,12 @@ fn agree(name: &str, wanted: Ordering, pinned: Ordering) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn ordering(
-    store: &dyn Store,
-    kind: CounterKind,
-    name: &str,
-) -> Result<Option<Ordering>> {
+pub(super) fn ordering(store: &Store, kind: CounterKind, name: &str) -> Result<Option<Ordering>> {
     Ok(read::<Pinned>(store, ORDERINGS, &key(kind, name))?.map(|pinned| pinned.ordering))
 }
 
 /// Every pinned ordering, by [`key`].
-pub(super) fn orderings(store: &dyn Store) -> Result<HashMap<String, Ordering>> {
+pub(super) fn orderings(store: &Store) -> Result<HashMap<String, Ordering>> {
     let pinned = list::<Pinned>(store, ORDERINGS)?;
     Ok(pinned.into_iter().map(|(key, pinned)| (key, pinned.ordering)).collect())
 }
@@ -99,25 +86,23 @@ pub(super) fn orderings(store: &dyn Store) -> Result<HashMap<String, Ordering>> 
 /// Records `wanted` unless the store has an ordering, which it must then equal. With no wish, it
 /// adopts the store's, or records trend.
 pub(crate) fn pin_ordering(
-    store: &dyn Store,
+    store: &Store,
     kind: CounterKind,
     name: &str,
     wanted: Option<Ordering>,
 ) -> Result<Ordering> {
     let ordering = wanted.unwrap_or(Ordering::Trend);
     check_pinnable(store, ordering)?;
-    if !store.keeps_records() {
-        return Ok(ordering);
-    }
+    let Some(store) = store.with_records() else { return Ok(ordering) };
     let text =
-        write_once(store, ORDERINGS, &key(kind, name), &record::encode(&Pinned { ordering }))?;
+        store.write_once(ORDERINGS, &key(kind, name), &record::encode(&Pinned { ordering }))?;
     let Pinned { ordering: pinned } = record::decode(&text)?;
     agree(name, wanted.unwrap_or(pinned), pinned).map(|()| pinned)
 }
 
 /// Refuses what [`pin_ordering`] would, without writing.
 pub(crate) fn check_ordering(
-    store: &dyn Store,
+    store: &Store,
     kind: CounterKind,
     name: &str,
     wanted: Ordering,
@@ -127,36 +112,30 @@ pub(crate) fn check_ordering(
 }
 
 pub(super) fn set_ordering(
-    store: &dyn Store,
+    store: &Store,
     kind: CounterKind,
     name: &str,
     ordering: Ordering,
 ) -> Result<()> {
     check_pinnable(store, ordering)?;
-    if !store.keeps_records() {
-        return Ok(());
-    }
-    update(store, ORDERINGS, &key(kind, name), |_| Ok(Some(Pinned { ordering })))
+    update(store, ORDERINGS, &key(kind, name), move |_| Ok(Some(Pinned { ordering })))
 }
 
-pub(super) fn mark(store: &dyn Store, kind: CounterKind, name: &str) -> Result<Option<Mark>> {
+pub(super) fn mark(store: &Store, kind: CounterKind, name: &str) -> Result<Option<Mark>> {
     read(store, MARKS, &key(kind, name))
 }
 
 /// Every mark, by [`key`].
-pub(super) fn marks(store: &dyn Store) -> Result<HashMap<String, Mark>> {
+pub(super) fn marks(store: &Store) -> Result<HashMap<String, Mark>> {
     list(store, MARKS)
 }
 
 /// Changes a counter's mark, in a store that can keep one.
 pub(super) fn update_mark(
-    store: &dyn Store,
+    store: &Store,
     kind: CounterKind,
     name: &str,
-    change: impl Fn(Option<Mark>) -> Result<Option<Mark>>,
+    change: impl Fn(Option<Mark>) -> Result<Option<Mark>> + Send + Sync + 'static,
 ) -> Result<()> {
-    if !store.keeps_records() {
-        return Ok(());
-    }
     update(store, MARKS, &key(kind, name), change)
 }

@@ -1,15 +1,13 @@
 //! One counter in one store: makes the calls that a machine asks for, and words its refusals.
 
-use std::sync::Arc;
-
-use nivis_core::range::{MAX_WAITERS, Mark, Refusal, Reply, Request, Row};
+use nivis_core::range::{MAX_WAITERS, Mark, Refusal, Reply, Request};
 use nivis_core::{Error, Result, error};
 
 use super::{CounterKind, Plan, records};
 use crate::store::Store;
 
 pub(crate) struct Stored {
-    pub store: Arc<dyn Store>,
+    pub store: Store,
     pub kind: CounterKind,
     pub name: String,
     pub plan: Plan,
@@ -17,20 +15,20 @@ pub(crate) struct Stored {
 
 impl Stored {
     pub(super) fn call(&self, request: Request) -> Result<Reply> {
-        let Self { store, kind, name, plan } = self;
+        let Self { store, name, plan, .. } = self;
+        let kind = self.kind;
         Ok(match request {
             Request::Read => {
-                let mark = records::mark(&**store, *kind, name)?;
-                let row = store.counter(kind.space(), name)?;
-                Reply::Read(mark, row.map(|row| Row { next: row.next, step: row.step }))
+                let mark = records::mark(store, kind, name)?;
+                Reply::Read(mark, store.counter(kind, name)?)
             }
             Request::Create => {
-                store.create_counter(kind.space(), name, plan.first.next, plan.first.step)?;
+                store.create_counter(kind, name, plan.start, plan.step)?;
                 Reply::Written
             }
-            Request::Advance(by) => Reply::Advanced(store.advance(kind.space(), name, by)?),
+            Request::Advance(by) => Reply::Advanced(store.advance(kind, name, by)?),
             Request::Report { seen, replacing } => {
-                records::update_mark(&**store, *kind, name, |mark| {
+                records::update_mark(store, kind, name, move |mark| {
                     Ok((mark == replacing).then_some(Mark::Fallen { seen }))
                 })?;
                 Reply::Written

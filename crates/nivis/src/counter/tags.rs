@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use nivis_core::range::{DEFAULT_STEP, Lookups, Ordering, Row, Rules, Verdict};
+use nivis_core::range::{DEFAULT_STEP, Lookups, Ordering, Rules, Verdict};
 use nivis_core::time::MonoMs;
 use nivis_core::{Error, Result};
 
 use super::pool::Pool;
 use super::{Allocator, CounterKind, Plan, Stored, now, pin_ordering};
-use crate::store::{Space, Store};
+use crate::store::Store;
 use crate::wait::lock;
 
 /// Makes a name mean a tag, even where a generator has that name.
@@ -48,7 +48,8 @@ impl Plan {
             end: i64::MAX,
             create: true,
         },
-        first: Row { next: 1, step: DEFAULT_STEP },
+        start: 1,
+        step: DEFAULT_STEP,
     };
 }
 
@@ -59,17 +60,12 @@ impl Counters {
     }
 
     /// The allocator of `tag`. Without a plan it follows the store, and never makes the counter.
-    pub fn open_tag(
-        &self,
-        store: Arc<dyn Store>,
-        tag: &str,
-        plan: Option<Plan>,
-    ) -> Result<Arc<Allocator>> {
+    pub fn open_tag(&self, store: Store, tag: &str, plan: Option<Plan>) -> Result<Arc<Allocator>> {
         if let Some(allocator) = self.tag(tag) {
             return Ok(allocator);
         }
         let (kind, wanted) = (CounterKind::Segment, plan.map(|plan| plan.rules.ordering));
-        let ordering = pin_ordering(&*store, kind, tag, wanted)?;
+        let ordering = pin_ordering(&store, kind, tag, wanted)?;
         let rules = Rules { ordering, create: false, ..Plan::SEGMENT.rules };
         let plan = plan.unwrap_or(Plan { rules, ..Plan::SEGMENT });
         let make = || self.allocator(Stored { store, kind, name: tag.to_owned(), plan });
@@ -90,7 +86,7 @@ impl Counters {
     }
 
     /// Whether the store has `tag`. May block, but costs the store little however often it is called.
-    pub fn exists(&self, store: &dyn Store, tag: &str) -> Result<bool> {
+    pub fn exists(&self, store: &Store, tag: &str) -> Result<bool> {
         if self.tag(tag).is_some() {
             return Ok(true);
         }
@@ -101,7 +97,7 @@ impl Counters {
                 Verdict::Unknown => return Ok(false),
                 Verdict::List => self.list(store, tag)?,
                 Verdict::LookUp => {
-                    let found = store.counter(Space::Segment, tag)?.is_some();
+                    let found = store.counter(CounterKind::Segment, tag)?.is_some();
                     lock(&self.lookups).looked_up(tag, found, now());
                     return Ok(found);
                 }
@@ -110,7 +106,7 @@ impl Counters {
     }
 
     /// Fetches the listing that `tag` needs, unless another caller just has.
-    fn list(&self, store: &dyn Store, tag: &str) -> Result<()> {
+    fn list(&self, store: &Store, tag: &str) -> Result<()> {
         let mut failed = lock(&self.listing);
         if lock(&self.lookups).peek(tag, now()) != Verdict::List {
             return Ok(());
@@ -118,7 +114,7 @@ impl Counters {
         if let Some((_, cause)) = failed.as_ref().filter(|(at, _)| now() - *at < LISTING_PAUSE_MS) {
             return Err(cause.clone());
         }
-        let rows = store.counters(Space::Segment);
+        let rows = store.counters(CounterKind::Segment);
         let rows = rows.inspect_err(|cause| *failed = Some((now(), cause.clone())))?;
         lock(&self.lookups).listed(rows.into_iter().map(|row| row.name), now());
         Ok(())

@@ -22,10 +22,10 @@ pub(crate) fn group(name: &str) -> String {
     format!("workers/{name}")
 }
 
-pub(super) fn spawn<const N: usize>(shared: &Arc<Shared<N>>, store: Arc<dyn Store>) -> Result<()> {
+pub(super) fn spawn<const N: usize>(shared: &Arc<Shared<N>>, store: Store) -> Result<()> {
     let driven = shared.clone();
     let spawned = crate::spawn("nivis-window", move || {
-        driven.drive(&*store);
+        driven.drive(&store);
         // Lets go first, so that whoever waits for the release is the one to close the store.
         drop(store);
         lock(&driven.state).release_is_over = true;
@@ -34,7 +34,7 @@ pub(super) fn spawn<const N: usize>(shared: &Arc<Shared<N>>, store: Arc<dyn Stor
     spawned.inspect_err(|_| lock(&shared.state).release_is_over = true)
 }
 
-fn ask(store: &dyn Store, group: &str, request: Request) -> Result<Reply> {
+fn ask(store: &Store, group: &str, request: Request) -> Result<Reply> {
     Ok(match request {
         Request::Time => Reply::Time(store.now()?),
         Request::List => Reply::List(crate::workers::list(store, group)?),
@@ -51,7 +51,7 @@ fn ask(store: &dyn Store, group: &str, request: Request) -> Result<Reply> {
 }
 
 impl<const N: usize> Shared<N> {
-    fn drive(&self, store: &dyn Store) {
+    fn drive(&self, store: &Store) {
         let group = group(&self.name);
         let (mut failed_releases, mut clock_faults) = (0, (0, 0));
         let mut state = lock(&self.state);

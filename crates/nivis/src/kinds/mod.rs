@@ -59,7 +59,7 @@ pub(crate) enum Counted<'a> {
 
 impl Counted<'_> {
     /// Refuses an ordering that differs from the one pinned for the generator `name`.
-    pub fn check_ordering(&self, store: &dyn Store, name: &str) -> Result<()> {
+    pub fn check_ordering(&self, store: &Store, name: &str) -> Result<()> {
         let (kind, plan) = match self {
             Self::Segment(plan) => (CounterKind::Segment, plan),
             Self::Serial(serial) => (CounterKind::Serial, &serial.plan),
@@ -124,7 +124,7 @@ impl Defined {
 
     /// The stores that keep its definition. Every kind that can uses the main one, so that a name
     /// cannot be one kind there and another in the window store.
-    pub fn pinned_in(&self, context: &Context) -> Result<Vec<Arc<dyn Store>>> {
+    pub fn pinned_in(&self, context: &Context) -> Result<Vec<Store>> {
         let needs = self.recipe.needs();
         if needs == Needs::Nothing {
             return Ok(Vec::new());
@@ -143,7 +143,7 @@ impl Defined {
             crate::window_home::pin(context)?;
         }
         for store in self.pinned_in(context)? {
-            self.definition()?.pin(&*store, name)?;
+            self.definition()?.pin(&store, name)?;
         }
         self.recipe.start(name, context)
     }

@@ -9,7 +9,7 @@ use std::sync::{Arc, Mutex};
 use nivis_core::Result;
 use nivis_core::decode::Decoded;
 use nivis_core::pattern::{CLASSIC_SERIAL, Pattern, Purpose, Stem};
-use nivis_core::range::{DEFAULT_MAX_STEP, Ordering, Row, Rules};
+use nivis_core::range::{DEFAULT_MAX_STEP, Ordering, Rules};
 use nivis_core::time::UnixMs;
 use nivis_core::zone::Zone;
 
@@ -141,7 +141,7 @@ pub(super) fn read(section: &mut Section<'_>) -> Result<Box<dyn Recipe>> {
         end,
         create: true,
     };
-    let plan = Plan { rules, first: Row { next: 1, step } }.read(section)?;
+    let plan = Plan { rules, start: 1, step }.read(section)?;
     Ok(Box::new(SerialRecipe { pattern, zone, default_key, plan }))
 }
 
@@ -164,7 +164,7 @@ impl Recipe for SerialRecipe {
 
     fn start(&self, name: &str, context: &Arc<Context>) -> Result<Arc<dyn Source>> {
         let store = context.store()?;
-        pin_ordering(&*store, CounterKind::Serial, name, Some(self.plan.rules.ordering))?;
+        pin_ordering(&store, CounterKind::Serial, name, Some(self.plan.rules.ordering))?;
         let recent = Mutex::new(Some(Recent::default()));
         Ok(Arc::new(SerialSource { recipe: self.clone(), context: context.clone(), store, recent }))
     }
@@ -181,7 +181,7 @@ impl Recipe for SerialRecipe {
 struct SerialSource {
     recipe: SerialRecipe,
     context: Arc<Context>,
-    store: Arc<dyn Store>,
+    store: Store,
     /// `None` once closed.
     recent: Mutex<Option<Recent<Stem, Allocator>>>,
 }

@@ -35,15 +35,14 @@ pub(super) fn handle() -> Result<&'static Handle> {
 }
 
 fn start() -> Result<Runtime> {
-    // With two providers linked in, rustls picks none. The application's own choice stands.
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds without cmake")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
     Builder::new_multi_thread()
         .worker_threads(2)
         .thread_name("nivis-store")
         .enable_all()
         .build()
-        .map_err(|cause| error!(Unavailable, "cannot start the store's threads: {cause}"))
+        .map_err(|cause| {
+            error!(Unavailable, "cannot start the store's threads: {cause}").caused_by(cause)
+        })
 }
 
 /// Runs `work` and blocks until it ends. After `timeout` it is dropped wherever it stands, so a

@@ -7,43 +7,14 @@ use std::fmt;
 use std::time::Duration;
 
 use nivis_core::time::parse_duration;
-use nivis_core::{Error, Result, bail, error};
+use nivis_core::{Result, bail};
 use percent_encoding::percent_decode_str;
 
+use super::kinds::split_scheme;
 use crate::config::Secret;
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
 const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
-const FORMS: &str = "write sqlite:PATH, or a URL that begins mysql://, postgres://, redis://, \
-                     rediss:// or zookeeper://";
-
-/// The scheme in lower case, and what follows its colon.
-pub(super) fn split_scheme(url: &str) -> Result<(String, &str)> {
-    let is_scheme = |s: &str| s.bytes().all(|b| b.is_ascii_alphanumeric() || b"+-".contains(&b));
-    match url.split_once(':') {
-        Some((scheme, rest)) if scheme.len() > 1 && is_scheme(scheme) => {
-            Ok((scheme.to_ascii_lowercase(), rest))
-        }
-        _ if url.contains(['@', '=']) => bail!(Config, "the store URL has no scheme; {FORMS}"),
-        _ => bail!(Config, "store {url:?} is not a URL; {FORMS}"),
-    }
-}
-
-/// The error for a scheme that this build cannot open.
-pub(super) fn unsupported(scheme: &str) -> Error {
-    let feature = match scheme {
-        "sqlite" | "mysql" | "postgres" | "zookeeper" => scheme,
-        "mariadb" => "mysql",
-        "postgresql" => "postgres",
-        "redis" | "rediss" => "redis",
-        "jdbc" => return error!(Config, "the store URL begins with \"jdbc:\"; leave that out"),
-        _ => return error!(Config, "{scheme:?} is not a kind of store; {FORMS}"),
-    };
-    error!(
-        Config,
-        "this build has no {scheme} store; enable the cargo feature {feature:?} of nivis"
-    )
-}
 
 /// One server's address.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -2,10 +2,10 @@
 
 use std::collections::HashSet;
 use std::ops::Range;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard};
+use std::sync::{Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
-use nivis::store::{CounterRow, Finding, Space, Store};
+use nivis::store::{Backend, CounterKind, CounterRow, Counters, Finding, Record, Records, Store};
 use nivis::{Error, ErrorKind, Result, UnixMs};
 
 #[derive(Default)]
@@ -27,7 +27,7 @@ pub struct Link {
 }
 
 pub struct Disturbed {
-    store: Arc<dyn Store>,
+    store: Store,
     link: Mutex<Link>,
     released: Condvar,
 }
@@ -37,7 +37,7 @@ fn no_answer() -> Error {
 }
 
 impl Disturbed {
-    pub fn new(store: Arc<dyn Store>) -> Self {
+    pub fn new(store: Store) -> Self {
         Self { store, link: Mutex::default(), released: Condvar::new() }
     }
 
@@ -50,25 +50,25 @@ impl Disturbed {
         self.released.notify_all();
     }
 
-    fn reach(&self) -> Result<&dyn Store> {
+    fn reach(&self) -> Result<&Store> {
         let mut link = self.link();
         link.calls += 1;
         link.threads.insert(std::thread::current().name().map(str::to_owned));
         let (delay, down) = (link.delay, link.down);
         drop(link);
         std::thread::sleep(delay);
-        if down { Err(no_answer()) } else { Ok(&*self.store) }
+        if down { Err(no_answer()) } else { Ok(&self.store) }
     }
 
-    fn records(&self) -> Result<&dyn Store> {
+    fn reach_records(&self) -> Result<&dyn Records> {
         if !self.keeps_records() {
             return Err(Error::new(ErrorKind::Store, "the test store keeps no records"));
         }
-        self.reach()
+        Ok(self.reach()?.backend().records())
     }
 }
 
-impl Store for Disturbed {
+impl Backend for Disturbed {
     fn describe(&self) -> String {
         "the test store".to_owned()
     }
@@ -85,20 +85,36 @@ impl Store for Disturbed {
         !self.link().without_records
     }
 
-    fn read(&self, group: &str, key: &str) -> Result<Option<String>> {
-        self.records()?.read(group, key)
+    fn records(&self) -> &dyn Records {
+        self
     }
 
-    fn list(&self, group: &str) -> Result<Vec<(String, String)>> {
-        self.records()?.list(group)
+    fn counters(&self) -> &dyn Counters {
+        self
+    }
+}
+
+impl Records for Disturbed {
+    fn read(&self, group: &str, key: &str) -> Result<Option<Record>> {
+        self.reach_records()?.read(group, key)
+    }
+
+    fn list(&self, group: &str) -> Result<Vec<Record>> {
+        self.reach_records()?.list(group)
     }
 
     fn swap(&self, group: &str, key: &str, expected: Option<&str>, new: &str) -> Result<bool> {
-        self.records()?.swap(group, key, expected, new)
+        self.reach_records()?.swap(group, key, expected, new)
     }
 
-    fn advance(&self, space: Space, name: &str, by: i64) -> Result<Option<Range<i64>>> {
-        let grant = self.reach()?.advance(space, name, by)?;
+    fn delete(&self, group: &str, key: &str, expected: &str) -> Result<bool> {
+        self.reach_records()?.delete(group, key, expected)
+    }
+}
+
+impl Counters for Disturbed {
+    fn advance(&self, kind: CounterKind, name: &str, by: i64) -> Result<Option<Range<i64>>> {
+        let grant = self.reach()?.advance(kind, name, by)?;
         let mut link = self.link();
         link.advances.push(by);
         link.holding += 1;
@@ -112,19 +128,19 @@ impl Store for Disturbed {
         Ok(grant)
     }
 
-    fn create_counter(&self, space: Space, name: &str, start: i64, step: i64) -> Result<bool> {
-        self.reach()?.create_counter(space, name, start, step)
+    fn create(&self, kind: CounterKind, name: &str, start: i64, step: i64) -> Result<bool> {
+        self.reach()?.create_counter(kind, name, start, step)
     }
 
-    fn raise_counter(&self, space: Space, name: &str, next: i64) -> Result<bool> {
-        self.reach()?.raise_counter(space, name, next)
+    fn raise(&self, kind: CounterKind, name: &str, next: i64) -> Result<bool> {
+        self.reach()?.raise_counter(kind, name, next)
     }
 
-    fn counter(&self, space: Space, name: &str) -> Result<Option<CounterRow>> {
+    fn get(&self, kind: CounterKind, name: &str) -> Result<Option<CounterRow>> {
         self.reach()?.counter(space, name)
     }
 
-    fn counters(&self, space: Space) -> Result<Vec<CounterRow>> {
-        self.reach()?.counters(space)
+    fn all(&self, kind: CounterKind) -> Result<Vec<CounterRow>> {
+        self.reach()?.counters(kind)
     }
 }

@@ -1,10 +1,9 @@
 //! A store file, a clock, and links to the store that a test can break.
 
-use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use nivis::store::{CounterRow, Finding, Space, Store};
+use nivis::store::{Backend, Counters, Finding, Record, Records, Store};
 use nivis::{
     Builder, Clock, Error, ErrorKind, Layout, ManualClock, Nivis, Parts, Result, Settings,
     Snowflake, UnixMs,
@@ -123,7 +122,7 @@ pub enum Fault {
 }
 
 pub struct Link {
-    store: Arc<dyn Store>,
+    store: Store,
     fault: Mutex<Fault>,
     clock: Mutex<Option<ManualClock>>,
 }
@@ -138,17 +137,17 @@ impl Link {
         *self.clock.lock().unwrap() = Some(clock);
     }
 
-    fn reach(&self) -> Result<&dyn Store> {
+    fn reach(&self) -> Result<&dyn Records> {
         loop {
             let fault = *self.fault.lock().unwrap();
             match fault {
                 Fault::Hang => std::thread::sleep(ms(2)),
                 Fault::Slow => {
                     std::thread::sleep(ms(20));
-                    return Ok(&*self.store);
+                    return Ok(self.store.backend().records());
                 }
                 Fault::Down => return Err(cut()),
-                Fault::None | Fault::LoseReplies => return Ok(&*self.store),
+                Fault::None | Fault::LoseReplies => return Ok(self.store.backend().records()),
             }
         }
     }
@@ -158,7 +157,7 @@ fn cut() -> Error {
     Error::new(ErrorKind::Unavailable, "the link is cut")
 }
 
-impl Store for Link {
+impl Backend for Link {
     fn describe(&self) -> String {
         self.store.describe()
     }
@@ -168,29 +167,26 @@ impl Store for Link {
     fn inspect(&self) -> Result<Vec<Finding>> {
         self.store.inspect()
     }
-    fn read(&self, group: &str, key: &str) -> Result<Option<String>> {
+    fn records(&self) -> &dyn Records {
+        self
+    }
+    fn counters(&self) -> &dyn Counters {
+        self.store.backend().counters()
+    }
+}
+
+impl Records for Link {
+    fn read(&self, group: &str, key: &str) -> Result<Option<Record>> {
         self.reach()?.read(group, key)
     }
-    fn list(&self, group: &str) -> Result<Vec<(String, String)>> {
+    fn list(&self, group: &str) -> Result<Vec<Record>> {
         self.reach()?.list(group)
     }
     fn swap(&self, group: &str, key: &str, expected: Option<&str>, new: &str) -> Result<bool> {
         let swapped = self.reach()?.swap(group, key, expected, new);
         if *self.fault.lock().unwrap() == Fault::LoseReplies { Err(cut()) } else { swapped }
     }
-    fn advance(&self, space: Space, name: &str, by: i64) -> Result<Option<Range<i64>>> {
-        self.reach()?.advance(space, name, by)
-    }
-    fn create_counter(&self, space: Space, name: &str, start: i64, step: i64) -> Result<bool> {
-        self.reach()?.create_counter(space, name, start, step)
-    }
-    fn raise_counter(&self, space: Space, name: &str, next: i64) -> Result<bool> {
-        self.reach()?.raise_counter(space, name, next)
-    }
-    fn counter(&self, space: Space, name: &str) -> Result<Option<CounterRow>> {
-        self.reach()?.counter(space, name)
-    }
-    fn counters(&self, space: Space) -> Result<Vec<CounterRow>> {
-        self.reach()?.counters(space)
+    fn delete(&self, group: &str, key: &str, expected: &str) -> Result<bool> {
+        self.reach()?.delete(group, key, expected)
     }
 }

@@ -217,8 +217,8 @@ fn lanes_walk_their_workers_in_each_tick() {
 fn a_record_that_falls_back_or_vanishes_is_reported_and_written_back() {
     let rig = Rig::new();
     let mut predecessor = rig.start(settings()).ok();
-    let store = rig.link();
-    let read = || nivis::store::Store::read(&*store, "workers/ids", "0").unwrap().unwrap();
+    let store = nivis::store::open(&rig.url()).unwrap();
+    let read = || store.read("workers/ids", "0").unwrap().unwrap();
     let before_our_claim = read();
     predecessor.take();
     let ids = rig.start(settings()).unwrap();
@@ -228,8 +228,7 @@ fn a_record_that_falls_back_or_vanishes_is_reported_and_written_back() {
         let current = read();
         match old {
             Some(old) => {
-                let set_back =
-                    nivis::store::Store::swap(&*store, "workers/ids", "0", Some(&current), &old);
+                let set_back = store.swap("workers/ids", "0", Some(&current), &old);
                 assert!(set_back.unwrap());
             }
             None => assert_eq!(

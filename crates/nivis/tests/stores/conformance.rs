@@ -3,10 +3,10 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
-use std::sync::{Arc, Barrier};
+use std::sync::Barrier;
 
 use nivis::ErrorKind;
-use nivis::store::Space::{Segment, Serial};
+use nivis::store::CounterKind::{Segment, Serial};
 use nivis::store::{self, MAX_KEY_BYTES, MAX_STEP, MAX_TAG_CHARS, Severity, Store};
 use nivis_testkit::{Proxy, Server, eventually};
 
@@ -27,6 +27,7 @@ pub fn check(url: &str) {
         a_durable_store_passes_inspection,
         a_record_changes_only_from_the_expected_text,
         one_of_many_racing_swaps_wins,
+        a_record_is_deleted_only_with_the_expected_text,
         a_counter_grants_half_open_ranges,
         racing_ranges_tile_exactly,
         a_counter_is_never_lowered,
@@ -51,7 +52,7 @@ pub fn check_faults(server: &Server) {
 }
 
 /// Opens the store, with time to spare for an overloaded machine.
-pub fn open(url: &str) -> Arc<dyn Store> {
+pub fn open(url: &str) -> Store {
     store::open(&with_option(url, "timeout=60s")).unwrap()
 }
 
@@ -121,19 +122,35 @@ fn one_of_many_racing_swaps_wins(url: &str) {
     }
 }
 
+fn a_record_is_deleted_only_with_the_expected_text(url: &str) {
+    let store = open(url);
+    assert!(!store.delete("gone", "k", "one").unwrap());
+    for key in ["k", "K"] {
+        assert!(store.swap("gone", key, None, "one").unwrap());
+    }
+    for stale in ["", "ONE", "one "] {
+        assert!(!store.delete("gone", "k", stale).unwrap(), "{stale:?}");
+    }
+    let deleted = race(6, |_| store.delete("gone", "k", "one").unwrap());
+    assert_eq!(deleted.iter().filter(|deleted| **deleted).count(), 1);
+    assert_eq!(open(url).list("gone").unwrap(), [("K".to_owned(), "one".to_owned())]);
+    assert!(!store.swap("gone", "k", Some("one"), "two").unwrap());
+    assert!(store.swap("gone", "k", None, "two").unwrap());
+}
+
 fn a_counter_grants_half_open_ranges(url: &str) {
     let store = open(url);
-    for (space, start) in [(Segment, 1), (Serial, 0)] {
-        assert_eq!(store.advance(space, "plain", 1).unwrap(), None);
-        assert_eq!(store.counter(space, "plain").unwrap(), None);
-        assert!(store.create_counter(space, "plain", start, 2000).unwrap());
-        assert!(!store.create_counter(space, "plain", 500, 7).unwrap());
-        assert_eq!(store.advance(space, "plain", 2000).unwrap(), Some(start..start + 2000));
-        assert_eq!(store.advance(space, "plain", 1).unwrap(), Some(start + 2000..start + 2001));
-        let row = store.counter(space, "plain").unwrap().unwrap();
+    for (kind, start) in [(Segment, 1), (Serial, 0)] {
+        assert_eq!(store.advance(kind, "plain", 1).unwrap(), None);
+        assert_eq!(store.counter(kind, "plain").unwrap(), None);
+        assert!(store.create_counter(kind, "plain", start, 2000).unwrap());
+        assert!(!store.create_counter(kind, "plain", 500, 7).unwrap());
+        assert_eq!(store.advance(kind, "plain", 2000).unwrap(), Some(start..start + 2000));
+        assert_eq!(store.advance(kind, "plain", 1).unwrap(), Some(start + 2000..start + 2001));
+        let row = store.counter(kind, "plain").unwrap().unwrap();
         assert_eq!((row.name.as_str(), row.next, row.step), ("plain", start + 2001, 2000));
-        assert!(store.counters(space).unwrap().contains(&row));
-        assert_refused(store.advance(space, "plain", 0), ErrorKind::InvalidInput, &["least is 1"]);
+        assert!(store.counters(kind).unwrap().contains(&row));
+        assert_refused(store.advance(kind, "plain", 0), ErrorKind::InvalidInput, &["least is 1"]);
     }
 }
 
@@ -150,12 +167,12 @@ fn racing_ranges_tile_exactly(url: &str) {
 
 fn a_counter_is_never_lowered(url: &str) {
     let store = open(url);
-    for space in [Segment, Serial] {
-        assert!(!store.raise_counter(space, "raised", 5).unwrap());
-        store.create_counter(space, "raised", 100, 1).unwrap();
+    for kind in [Segment, Serial] {
+        assert!(!store.raise_counter(kind, "raised", 5).unwrap());
+        store.create_counter(kind, "raised", 100, 1).unwrap();
         for (to, next) in [(99, 100), (100, 100), (-5, 100), (1000, 1000), (999, 1000)] {
-            assert!(store.raise_counter(space, "raised", to).unwrap());
-            assert_eq!(store.counter(space, "raised").unwrap().unwrap().next, next);
+            assert!(store.raise_counter(kind, "raised", to).unwrap());
+            assert_eq!(store.counter(kind, "raised").unwrap().unwrap().next, next);
         }
     }
 }
@@ -163,34 +180,34 @@ fn a_counter_is_never_lowered(url: &str) {
 fn a_counter_ends_at_the_largest_integer(url: &str) {
     const MAX: i64 = i64::MAX;
     let store = open(url);
-    for space in [Segment, Serial] {
+    for kind in [Segment, Serial] {
         // These neighbours are one number to a store that computes in floating point.
-        store.create_counter(space, "last", MAX - 11, MAX_STEP).unwrap();
-        store.raise_counter(space, "last", MAX - 10).unwrap();
+        store.create_counter(kind, "last", MAX - 11, MAX_STEP).unwrap();
+        store.raise_counter(kind, "last", MAX - 10).unwrap();
         for by in [11, MAX] {
-            assert_refused(store.advance(space, "last", by), ErrorKind::Exhausted, &["last"]);
+            assert_refused(store.advance(kind, "last", by), ErrorKind::Exhausted, &["last"]);
         }
-        assert_eq!(store.advance(space, "last", 10).unwrap(), Some(MAX - 10..MAX));
-        assert_refused(store.advance(space, "last", 1), ErrorKind::Exhausted, &["last"]);
-        assert_eq!(store.counter(space, "last").unwrap().unwrap().next, MAX);
+        assert_eq!(store.advance(kind, "last", 10).unwrap(), Some(MAX - 10..MAX));
+        assert_refused(store.advance(kind, "last", 1), ErrorKind::Exhausted, &["last"]);
+        assert_eq!(store.counter(kind, "last").unwrap().unwrap().next, MAX);
     }
 }
 
 fn names_compare_byte_for_byte(url: &str) {
     let store = open(url);
     store.swap("order", "order", None, "text").unwrap();
-    for space in [Segment, Serial] {
-        store.create_counter(space, "order", 1, 1).unwrap();
+    for kind in [Segment, Serial] {
+        store.create_counter(kind, "order", 1, 1).unwrap();
         for twin in ["ORDER", "order ", "ORDER ", "ördér", "orde_", "orde%", "orde*", "ｏrder"] {
-            assert_eq!(store.advance(space, twin, 1).unwrap(), None, "{twin:?}");
-            assert_eq!(store.counter(space, twin).unwrap(), None, "{twin:?}");
-            assert!(!store.raise_counter(space, twin, 50).unwrap(), "{twin:?}");
+            assert_eq!(store.advance(kind, twin, 1).unwrap(), None, "{twin:?}");
+            assert_eq!(store.counter(kind, twin).unwrap(), None, "{twin:?}");
+            assert!(!store.raise_counter(kind, twin, 50).unwrap(), "{twin:?}");
             assert_eq!(store.read("order", twin).unwrap(), None, "{twin:?}");
             assert_eq!(store.list(twin).unwrap(), [], "{twin:?}");
         }
-        assert!(store.create_counter(space, "ORDER", 700, 1).unwrap());
-        assert_eq!(store.advance(space, "ORDER", 1).unwrap(), Some(700..701));
-        assert_eq!(store.advance(space, "order", 1).unwrap(), Some(1..2));
+        assert!(store.create_counter(kind, "ORDER", 700, 1).unwrap());
+        assert_eq!(store.advance(kind, "ORDER", 1).unwrap(), Some(700..701));
+        assert_eq!(store.advance(kind, "order", 1).unwrap(), Some(1..2));
     }
 }
 
@@ -221,9 +238,9 @@ fn any_text_may_be_a_name(url: &str) {
     for (start, name) in (0..).zip(names) {
         assert!(store.swap("odd", name, None, name).unwrap(), "{name:?}");
         assert!(store.swap(name, "b", None, name).unwrap(), "{name:?}");
-        for space in [Segment, Serial] {
-            assert!(store.create_counter(space, name, start, 1).unwrap(), "{name:?}");
-            assert_eq!(store.advance(space, name, 1).unwrap(), Some(start..start + 1));
+        for kind in [Segment, Serial] {
+            assert!(store.create_counter(kind, name, start, 1).unwrap(), "{name:?}");
+            assert_eq!(store.advance(kind, name, 1).unwrap(), Some(start..start + 1));
         }
     }
     let listed: BTreeSet<_> = store.list("odd").unwrap().into_iter().collect();
@@ -231,8 +248,8 @@ fn any_text_may_be_a_name(url: &str) {
     for name in names {
         assert_eq!(store.list(name).unwrap(), [("b".to_owned(), name.to_owned())]);
     }
-    for space in [Segment, Serial] {
-        let rows = store.counters(space).unwrap();
+    for kind in [Segment, Serial] {
+        let rows = store.counters(kind).unwrap();
         assert!(names.iter().all(|name| rows.iter().any(|row| row.name == *name)), "{rows:?}");
     }
 }
@@ -241,12 +258,12 @@ fn names_have_the_same_limits_everywhere(url: &str) {
     let store = open(url);
     let (tag, key) = ("🧊".repeat(MAX_TAG_CHARS), "k".repeat(MAX_KEY_BYTES));
     assert!(store.swap(&key, &key, None, "text").unwrap());
-    for (space, longest) in [(Segment, &tag), (Serial, &key)] {
-        assert!(store.create_counter(space, longest, 1, 1).unwrap());
-        assert_eq!(store.advance(space, longest, 1).unwrap(), Some(1..2));
+    for (kind, longest) in [(Segment, &tag), (Serial, &key)] {
+        assert!(store.create_counter(kind, longest, 1, 1).unwrap());
+        assert_eq!(store.advance(kind, longest, 1).unwrap(), Some(1..2));
         for name in [&format!("{longest}x"), "", "a\0b"] {
-            assert_refused(store.create_counter(space, name, 1, 1), ErrorKind::InvalidInput, &[]);
-            assert_eq!(store.advance(space, name, 1).unwrap(), None);
+            assert_refused(store.create_counter(kind, name, 1, 1), ErrorKind::InvalidInput, &[]);
+            assert_eq!(store.advance(kind, name, 1).unwrap(), None);
         }
     }
     for (name, start, step, word) in [
@@ -296,7 +313,7 @@ fn a_forked_child_leaves_its_parent_unharmed(url: &str) {
 }
 
 /// A store that gives up quickly, with a counter `name` that starts at 1.
-fn impatient(url: &str, name: &str) -> Arc<dyn Store> {
+fn impatient(url: &str, name: &str) -> Store {
     let store = eventually("the store", || store::open(&with_option(url, "timeout=1s")));
     eventually("a counter", || store.create_counter(Segment, name, 1, 1));
     store

@@ -1,8 +1,8 @@
 //! MariaDB and MySQL.
 
 use nivis::ErrorKind;
+use nivis::store::CounterKind::{Segment, Serial};
 use nivis::store::Severity;
-use nivis::store::Space::{Segment, Serial};
 use nivis_testkit::Server;
 
 use crate::assert_refused;

@@ -1,7 +1,7 @@
 //! PostgreSQL.
 
 use nivis::ErrorKind;
-use nivis::store::Space::Segment;
+use nivis::store::CounterKind::Segment;
 use nivis::store::{self, Severity};
 use nivis_testkit::{Server, eventually};
 

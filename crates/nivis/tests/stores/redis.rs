@@ -1,7 +1,7 @@
 //! Redis and Valkey: their settings, accounts, replicas and Sentinels.
 
 use nivis::ErrorKind;
-use nivis::store::Space::{Segment, Serial};
+use nivis::store::CounterKind::{Segment, Serial};
 use nivis::store::{self, Severity};
 use nivis_testkit::{Certificates, Proxy, Server, eventually, free_port};
 

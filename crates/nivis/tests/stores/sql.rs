@@ -1,10 +1,9 @@
 //! What MariaDB, MySQL and PostgreSQL must all do beyond the conformance suite.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use nivis::store::Space::{Segment, Serial};
+use nivis::store::CounterKind::{Segment, Serial};
 use nivis::store::{self, Severity, Store};
 use nivis::{ErrorKind, Nivis};
 use nivis_testkit::{Certificates, Proxy, SQL_PASSWORD, Server, eventually, free_port};
@@ -52,7 +51,7 @@ pub fn reset(server: &Server) {
 }
 
 /// A store with the tag `name`, which starts at 1.
-pub fn with_tag(url: &str, name: &str) -> Arc<dyn Store> {
+pub fn with_tag(url: &str, name: &str) -> Store {
     let store = open(url);
     assert!(store.create_counter(Segment, name, 1, 1).unwrap());
     store

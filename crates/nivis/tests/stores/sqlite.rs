@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use nivis::ErrorKind;
 use nivis::store;
-use nivis::store::Space::Segment;
+use nivis::store::CounterKind::Segment;
 use rusqlite::Connection;
 use tempfile::TempDir;
 

@@ -1,7 +1,7 @@
 //! ZooKeeper: its accounts, its limits, and an ensemble whose members lag.
 
 use nivis::ErrorKind;
-use nivis::store::Space::{Segment, Serial};
+use nivis::store::CounterKind::{Segment, Serial};
 use nivis::store::zookeeper::Ensemble;
 use nivis::store::{self, Severity};
 use nivis_testkit::{Certificates, Quorum, Server, eventually, free_port};

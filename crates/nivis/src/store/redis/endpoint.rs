@@ -1,21 +1,52 @@
 //! How to reach one server, and what its errors mean.
 
+use std::sync::Arc;
+
 use nivis_core::{Error, Result, error};
 use redis::aio::MultiplexedConnection;
-use redis::io::tcp::TcpSettings;
-use redis::{
-    AsyncConnectionConfig, Client, ClientTlsConfig, ConnectionAddr, IntoConnectionInfo,
-    RedisConnectionInfo, RedisError, TlsCertificates,
-};
+use redis::{AsyncConnectionConfig, RedisConnectionInfo, RedisError, RedisResult};
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::{ClientConfig, RootCertStore};
+use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::net::TcpStream;
+use tokio_rustls::TlsConnector;
 
-use super::settings::CLUSTER;
+use super::durability::CLUSTER;
 use crate::store::pem::PemFiles;
 use crate::store::url::Host;
+
+/// The parts of the URL that hold the primary's account.
+const LOGIN: &str = "user and password";
 
 /// An account and a transport: one for the primary, another for the Sentinels.
 pub struct Dialer {
     account: RedisConnectionInfo,
-    tls: Option<TlsCertificates>,
+    /// The parts of the URL that the account came from, for messages.
+    login: &'static str,
+    tls: Option<TlsConnector>,
+}
+
+/// TLS is set up here because the driver's own uses the process-wide provider of cryptography,
+/// which is the application's to choose.
+pub fn tls(files: &PemFiles) -> Result<TlsConnector> {
+    let certificates = |pem: &str| CertificateDer::pem_slice_iter(pem.as_bytes()).collect();
+    let configure = || -> Result<_, Box<dyn std::error::Error + Send + Sync>> {
+        let system = || Ok(rustls_native_certs::load_native_certs().certs);
+        let mut roots = RootCertStore::empty();
+        roots.add_parsable_certificates(files.ca.as_deref().map_or_else(system, certificates)?);
+        #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs no cmake")]
+        let provider = Arc::new(rustls::crypto::ring::default_provider());
+        let builder = ClientConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots);
+        let Some((chain, key)) = &files.identity else { return Ok(builder.with_no_client_auth()) };
+        let key = PrivateKeyDer::from_pem_slice(key.as_bytes())?;
+        Ok(builder.with_client_auth_cert(certificates(chain)?, key)?)
+    };
+    let config = configure()
+        .map_err(|cause| error!(Config, "cannot use the TLS files: {cause}").caused_by(cause))?;
+    Ok(Arc::new(config).into())
 }
 
 impl Dialer {
@@ -23,7 +54,7 @@ impl Dialer {
         user: Option<&str>,
         password: Option<&str>,
         database: u32,
-        tls: Option<&PemFiles>,
+        tls: Option<TlsConnector>,
     ) -> Self {
         let mut account =
             RedisConnectionInfo::default().set_db(database.into()).set_skip_set_lib_name();
@@ -34,45 +65,49 @@ impl Dialer {
         if let Some(password) = password {
             account = account.set_password(password);
         }
-        let tls = tls.map(|files| TlsCertificates {
-            root_cert: files.ca.clone().map(String::into_bytes),
-            client_tls: files.identity.clone().map(|(cert, key)| ClientTlsConfig {
-                client_cert: cert.into_bytes(),
-                client_key: key.into_bytes(),
-            }),
-        });
-        Self { account, tls }
+        Self { account, login: LOGIN, tls }
+    }
+
+    pub fn logging_in_with(self, login: &'static str) -> Self {
+        Self { login, ..self }
     }
 
     /// A plain connection, which never reconnects or repeats a command. The caller sets the deadline.
     pub async fn dial(&self, host: &Host) -> Result<MultiplexedConnection> {
-        let config =
-            AsyncConnectionConfig::new().set_connection_timeout(None).set_response_timeout(None);
-        let client = self
-            .client(host.clone())
-            .map_err(|cause| error!(Config, "cannot use the TLS files: {cause}"))?;
-        client.get_multiplexed_async_connection_with_config(&config).await.map_err(explain)
+        let connect = async {
+            let stream = TcpStream::connect((host.name.as_str(), host.port)).await?;
+            stream.set_nodelay(true)?;
+            let Some(tls) = &self.tls else { return self.log_in(stream).await };
+            let name = ServerName::try_from(host.name.clone()).map_err(std::io::Error::other)?;
+            self.log_in(tls.connect(name, stream).await?).await
+        };
+        connect.await.map_err(|cause| self.explain(cause))
     }
 
-    fn client(&self, Host { name: host, port }: Host) -> Result<Client, RedisError> {
-        let address = match self.tls {
-            Some(_) => ConnectionAddr::TcpTls { host, port, insecure: false, tls_params: None },
-            None => ConnectionAddr::Tcp(host, port),
-        };
-        let info = address
-            .into_connection_info()?
-            .set_redis_settings(self.account.clone())
-            .set_tcp_settings(TcpSettings::default().set_nodelay(true));
-        match &self.tls {
-            Some(tls) => Client::build_with_tls(info, tls.clone()),
-            None => Client::open(info),
-        }
+    async fn log_in(
+        &self,
+        stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    ) -> RedisResult<MultiplexedConnection> {
+        let config = AsyncConnectionConfig::new().set_response_timeout(None);
+        let (connection, carrier) =
+            MultiplexedConnection::new_with_config(&self.account, stream, config).await?;
+        tokio::spawn(carrier);
+        Ok(connection)
+    }
+
+    pub fn explain(&self, cause: RedisError) -> Error {
+        sort(&cause, self.login).caused_by(cause)
     }
 }
 
-/// Sorts a driver's error into those that pass and those that need someone.
+/// Words an error that came from the primary.
 pub fn explain(cause: RedisError) -> Error {
-    let login = "check the user and password in the store's URL";
+    sort(&cause, LOGIN).caused_by(cause)
+}
+
+/// Sorts a driver's error into those that pass and those that need someone.
+fn sort(cause: &RedisError, login: &str) -> Error {
+    let login = format!("check the {login} in the store's URL");
     let text = cause.to_string();
     match cause.code() {
         _ if cause.kind() == redis::ErrorKind::AuthenticationFailed => {

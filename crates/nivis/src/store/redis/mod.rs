@@ -7,11 +7,11 @@
 //! | `nivis:barrier` | nothing; it is written so that `WAIT` has a write to cover |
 //! | `nivis:format` | absent in format 1 |
 
+mod durability;
 mod endpoint;
 mod pool;
 mod scripts;
 mod sentinel;
-mod settings;
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
@@ -21,25 +21,31 @@ use nivis_core::time::UnixMs;
 use nivis_core::{Result, bail, error};
 use redis::{Cmd, FromRedisValue, cmd};
 
+use self::durability::Durability;
 use self::endpoint::Dialer;
-use self::pool::{Link, Pool, Route, Wait};
+use self::pool::{Confirmation, Link, Pool, Route};
 use self::sentinel::Sentinels;
-use self::settings::Settings;
+use super::counters::exhausted;
+use super::kinds::Driver;
 use super::pem::PemFiles;
 use super::url::{Options, StoreUrl};
-use super::{CounterRow, Finding, Space, Store, checked, exhausted, runtime};
+use super::{
+    Backend, CounterKind, CounterRow, Counters, Finding, Record, Records, handle, runtime,
+};
 
 const PORT: u16 = 6379;
 const SENTINEL_PORT: u16 = 26379;
 /// How many fields to ask for at once, so that a long list never holds the server up.
 const PAGE: usize = 3000;
 
-pub(super) struct Redis {
+pub(super) const DRIVER: Driver = Driver { open, schema: None };
+
+struct Redis {
     description: String,
     pool: Arc<Pool>,
 }
 
-pub(super) fn open(text: &str) -> Result<Redis> {
+fn open(text: &str) -> Result<Arc<dyn Backend>> {
     let under_sentinel = StoreUrl::parse(text, PORT)?.options.take("sentinel").is_some();
     let mut url = StoreUrl::parse(text, if under_sentinel { SENTINEL_PORT } else { PORT })?;
     let description = url.to_string();
@@ -56,7 +62,7 @@ pub(super) fn open(text: &str) -> Result<Redis> {
     let files = PemFiles::take(options)?;
     options.finish()?;
 
-    let tls = (url.scheme == "rediss").then_some(&files);
+    let tls = (url.scheme == "rediss").then(|| endpoint::tls(&files)).transpose()?;
     if tls.is_none() && !files.is_empty() {
         bail!(Config, "the store URL names TLS files, but redis:// is plain text; write rediss://");
     }
@@ -67,7 +73,8 @@ pub(super) fn open(text: &str) -> Result<Redis> {
     let route = match (service, url.hosts.as_slice()) {
         (Some(service), _) => {
             let dialer =
-                Dialer::new(sentinel_user.as_deref(), sentinel_password.as_deref(), 0, tls);
+                Dialer::new(sentinel_user.as_deref(), sentinel_password.as_deref(), 0, tls.clone())
+                    .logging_in_with("sentinel_user and sentinel_password");
             Route::Sentinel(Box::new(Sentinels::new(url.hosts, service, dialer, url.timeout)))
         }
         (None, [host]) if sentinel_user.is_none() && sentinel_password.is_none() => {
@@ -82,11 +89,11 @@ pub(super) fn open(text: &str) -> Result<Redis> {
     let dialer = Dialer::new(url.user.as_deref(), url.password.as_deref(), database, tls);
     let pool = Arc::new(Pool::new(route, dialer, wait, prefix, url.timeout));
     let store = Redis { description, pool };
-    store.call(|_| async { Ok(()) }).map_err(|cause| checked::named(&store.description, &cause))?;
-    Ok(store)
+    store.call(|_| async { Ok(()) }).map_err(|cause| handle::named(&store.description, &cause))?;
+    Ok(Arc::new(store))
 }
 
-fn take_wait(options: &mut Options) -> Result<Wait> {
+fn take_wait(options: &mut Options) -> Result<Confirmation> {
     let replicas = options.take("wait_replicas").map(|text| {
         text.parse().map_err(|_| {
             error!(Config, "the store URL's wait_replicas {text:?} is not a count; write 0 or more")
@@ -97,7 +104,7 @@ fn take_wait(options: &mut Options) -> Result<Wait> {
         Some("true") => true,
         Some(text) => bail!(Config, "the store URL's wait_aof is {text:?}; write true or false"),
     };
-    Ok(Wait { replicas: replicas.transpose()?, aof })
+    Ok(Confirmation { replicas: replicas.transpose()?, aof })
 }
 
 impl Redis {
@@ -124,16 +131,16 @@ impl Redis {
         format!("{}:records:{group}", self.pool.prefix)
     }
 
-    fn counters_key(&self, space: Space) -> String {
-        format!("{}:{}", self.pool.prefix, space.as_str())
+    fn counters_key(&self, kind: CounterKind) -> String {
+        format!("{}:{}", self.pool.prefix, kind.as_str())
     }
 
-    fn counter_script(&self, script: &str, space: Space, name: &str) -> Cmd {
-        cmd("EVAL").arg(script).arg(1).arg(self.counters_key(space)).arg(name).clone()
+    fn counter_script(&self, script: &str, kind: CounterKind, name: &str) -> Cmd {
+        cmd("EVAL").arg(script).arg(1).arg(self.counters_key(kind)).arg(name).clone()
     }
 }
 
-impl Store for Redis {
+impl Backend for Redis {
     fn describe(&self) -> String {
         self.description.clone()
     }
@@ -149,10 +156,11 @@ impl Store for Redis {
         let wait_aof = self.pool.wait.aof;
         self.call(move |mut link| async move {
             let wait_replicas = link.replicas;
-            let mut found = Settings { values: HashMap::new(), sentinel, wait_replicas, wait_aof };
+            let mut found =
+                Durability { values: HashMap::new(), sentinel, wait_replicas, wait_aof };
             let info: Option<String> = link.query_if_allowed(&cmd("INFO")).await?;
             found.add_info(&info.unwrap_or_default());
-            for name in settings::NAMES {
+            for name in durability::NAMES {
                 let values: Option<HashMap<String, String>> =
                     link.query_if_allowed(cmd("CONFIG").arg("GET").arg(name)).await?;
                 found.values.extend(values.unwrap_or_default());
@@ -161,12 +169,26 @@ impl Store for Redis {
         })
     }
 
-    fn read(&self, group: &str, key: &str) -> Result<Option<String>> {
-        self.confirmed(cmd("HGET").arg(self.records_key(group)).arg(key))
+    fn records(&self) -> &dyn Records {
+        self
     }
 
-    fn list(&self, group: &str) -> Result<Vec<(String, String)>> {
-        self.confirmed(cmd("HGETALL").arg(self.records_key(group)))
+    fn counters(&self) -> &dyn Counters {
+        self
+    }
+}
+
+impl Records for Redis {
+    fn read(&self, group: &str, key: &str) -> Result<Option<Record>> {
+        let text: Option<String> =
+            self.confirmed(cmd("HGET").arg(self.records_key(group)).arg(key))?;
+        Ok(text.map(|text| Record::new(key, text)))
+    }
+
+    fn list(&self, group: &str) -> Result<Vec<Record>> {
+        let fields: Vec<(String, String)> =
+            self.confirmed(cmd("HGETALL").arg(self.records_key(group)))?;
+        Ok(fields.into_iter().map(|(key, text)| Record::new(key, text)).collect())
     }
 
     fn swap(&self, group: &str, key: &str, expected: Option<&str>, new: &str) -> Result<bool> {
@@ -175,9 +197,18 @@ impl Store for Redis {
         self.confirmed(script.arg(key).arg(new).arg(expected))
     }
 
-    fn advance(&self, space: Space, name: &str, by: i64) -> Result<Option<Range<i64>>> {
+    fn delete(&self, group: &str, key: &str, expected: &str) -> Result<bool> {
+        let mut script = cmd("EVAL");
+        self.confirmed(
+            script.arg(scripts::DELETE).arg(1).arg(self.records_key(group)).arg(key).arg(expected),
+        )
+    }
+}
+
+impl Counters for Redis {
+    fn advance(&self, kind: CounterKind, name: &str, by: i64) -> Result<Option<Range<i64>>> {
         let reply: Option<(String, bool)> =
-            self.confirmed(self.counter_script(scripts::ADVANCE, space, name).arg(by))?;
+            self.confirmed(self.counter_script(scripts::ADVANCE, kind, name).arg(by))?;
         let Some((start, moved)) = reply else { return Ok(None) };
         let start = number(name, "next", Some(start))?;
         match start.checked_add(by) {
@@ -186,19 +217,19 @@ impl Store for Redis {
         }
     }
 
-    fn create_counter(&self, space: Space, name: &str, start: i64, step: i64) -> Result<bool> {
-        self.confirmed(self.counter_script(scripts::CREATE, space, name).arg(start).arg(step))
+    fn create(&self, kind: CounterKind, name: &str, start: i64, step: i64) -> Result<bool> {
+        self.confirmed(self.counter_script(scripts::CREATE, kind, name).arg(start).arg(step))
     }
 
-    fn raise_counter(&self, space: Space, name: &str, next: i64) -> Result<bool> {
-        match self.confirmed(self.counter_script(scripts::RAISE, space, name).arg(next))? {
+    fn raise(&self, kind: CounterKind, name: &str, next: i64) -> Result<bool> {
+        match self.confirmed(self.counter_script(scripts::RAISE, kind, name).arg(next))? {
             None => Ok(false),
             old => number(name, "next", old).map(|_| true),
         }
     }
 
-    fn counter(&self, space: Space, name: &str) -> Result<Option<CounterRow>> {
-        let (key, names) = (self.counters_key(space), [name.to_owned()]);
+    fn get(&self, kind: CounterKind, name: &str) -> Result<Option<CounterRow>> {
+        let (key, names) = (self.counters_key(kind), [name.to_owned()]);
         self.call(|mut link| async move {
             let row = rows(&mut link, &key, &names).await?.pop();
             link.confirm().await?;
@@ -206,12 +237,12 @@ impl Store for Redis {
         })
     }
 
-    fn counters(&self, space: Space) -> Result<Vec<CounterRow>> {
+    fn all(&self, kind: CounterKind) -> Result<Vec<CounterRow>> {
         // A scan may return a field twice. Each page is a call, so no number of counters times out.
         let mut all = BTreeMap::new();
         let mut cursor = 0;
         loop {
-            let key = self.counters_key(space);
+            let key = self.counters_key(kind);
             let (next, page) = self.call(move |mut link| async move {
                 let mut scan = cmd("HSCAN");
                 scan.arg(&key).arg(cursor).arg("MATCH").arg("next:*").arg("COUNT").arg(PAGE);

@@ -31,7 +31,7 @@ pub enum Route {
 
 /// What a write waits for before it counts as durable.
 #[derive(Clone, Copy)]
-pub struct Wait {
+pub struct Confirmation {
     /// `None`: no replica, or under Sentinel every one that is up, and at least one.
     pub replicas: Option<u32>,
     /// Whether the primary and those replicas must also have flushed it.
@@ -40,7 +40,7 @@ pub struct Wait {
 
 pub struct Pool {
     pub route: Route,
-    pub wait: Wait,
+    pub wait: Confirmation,
     pub prefix: String,
     pub timeout: Duration,
     dialer: Dialer,
@@ -58,7 +58,7 @@ impl Pool {
     pub fn new(
         route: Route,
         dialer: Dialer,
-        wait: Wait,
+        wait: Confirmation,
         prefix: String,
         timeout: Duration,
     ) -> Self {
@@ -165,7 +165,7 @@ fn check_greeting(fields: &[Value]) -> Result<()> {
         );
     }
     if says("mode", "cluster") {
-        bail!(Store, "{}", super::settings::CLUSTER);
+        bail!(Store, "{}", super::durability::CLUSTER);
     }
     if says("role", "replica") {
         bail!(Unavailable, "it is a replica; name the primary, or the Sentinels that watch it");

@@ -27,6 +27,11 @@ pub const SWAP: &str = "
     redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])
     return 1";
 
+/// Arguments: key, expected text. Returns 0 or 1.
+pub const DELETE: &str = "
+    if redis.call('HGET', KEYS[1], ARGV[1]) ~= ARGV[2] then return 0 end
+    return redis.call('HDEL', KEYS[1], ARGV[1])";
+
 /// Arguments: name, amount. Returns the old value and whether it moved, or nil.
 pub const ADVANCE: &str = counter_script!(
     "if not current then return false end

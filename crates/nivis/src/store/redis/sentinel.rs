@@ -65,11 +65,11 @@ impl Sentinels {
     async fn ask(&self, host: &Host) -> Result<Primary> {
         let service = &self.service;
         let question = |subject| redis::cmd("SENTINEL").arg(subject).arg(service).clone();
-        let mut connection = self.dialer.dial(host).await.map_err(own_password)?;
+        let mut connection = self.dialer.dial(host).await?;
         let address: Option<(String, u16)> = question("GET-MASTER-ADDR-BY-NAME")
             .query_async(&mut connection)
             .await
-            .map_err(|cause| own_password(explain(cause)))?;
+            .map_err(|cause| self.dialer.explain(cause))?;
         let (name, port) = address.ok_or_else(|| {
             error!(Store, "it watches nothing named {service:?}; check the option `sentinel`")
         })?;
@@ -81,11 +81,4 @@ impl Sentinels {
         let up = replicas.iter().filter_map(|replica| replica.get("flags")).filter(is_up).count();
         Ok(Primary { host: Host { name, port }, replicas: up as u32 })
     }
-}
-
-/// Points a refused login at the options that Sentinels use.
-fn own_password(cause: Error) -> Error {
-    let text =
-        cause.to_string().replace("user and password", "sentinel_user and sentinel_password");
-    Error::new(cause.kind(), text)
 }

@@ -1,4 +1,4 @@
-//! What MySQL and PostgreSQL share. Each gives a [`Dialect`]: its statements and its driver.
+//! What MySQL and PostgreSQL permits. Each gives a [`Dialect`]: its statements and its driver.
 //!
 //! Every write is one autocommit statement. There is no transaction that a timeout could leave
 //! open, and no result depends on the isolation level.
@@ -8,25 +8,30 @@ pub(super) mod mysql;
 mod pool;
 #[cfg(feature = "postgres")]
 pub(super) mod postgres;
-mod settings;
 mod statement;
 mod tables;
+mod url;
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use nivis_core::time::UnixMs;
 use nivis_core::{Result, bail, error};
 
-use self::pool::{Lane, Pool};
-use self::settings::Settings;
-use self::statement::{Cause, Fault, Row, Statement, Value};
+use self::pool::{Pool, Traffic};
+use self::statement::{Cause, Effect, Fault, Row, Statement, Value};
 use self::tables::Table;
+use self::url::SqlUrl;
+use super::counters::exhausted;
+use super::kinds::Driver;
 use super::url::Host;
-use super::{CounterRow, Finding, Severity, Space, Store, checked, exhausted};
+use super::{
+    Backend, CounterKind, CounterRow, Counters, Finding, Record, Records, Severity, handle,
+};
 
 /// The statements on one table of counters. `$1` is the counter's name, and a write gives a row for
 /// each row that it matched.
-pub(super) struct CounterSql {
+struct CounterSql {
     /// Adds `$2`, and gives the sum.
     advance: &'static str,
     /// Inserts with next value `$2` and step `$3`.
@@ -39,7 +44,7 @@ pub(super) struct CounterSql {
 }
 
 /// One kind of SQL server.
-pub(super) trait Dialect: Sized + Send + Sync + 'static {
+trait Dialect: Sized + Send + Sync + 'static {
     type Connection: sqlx::Connection;
 
     const DEFAULT_PORT: u16;
@@ -56,10 +61,12 @@ pub(super) trait Dialect: Sized + Send + Sync + 'static {
     const INSERT_RECORD: &str;
     /// Sets that text where it was `$4`.
     const UPDATE_RECORD: &str;
+    /// Deletes that record where its text is `$3`.
+    const DELETE_RECORD: &str;
 
     /// Opens a session.
     fn connect(
-        settings: &Settings,
+        settings: &SqlUrl,
         host: &Host,
     ) -> impl Future<Output = Result<Self::Connection, Fault>> + Send;
 
@@ -81,32 +88,34 @@ pub(super) trait Dialect: Sized + Send + Sync + 'static {
     fn inspect_table(store: &Sql<Self>, table: &str, storage: &str) -> Result<Vec<Finding>>;
 }
 
-pub(super) struct Sql<D: Dialect> {
+struct Sql<D: Dialect> {
     description: String,
     pool: Pool<D>,
     keeps_records: bool,
 }
 
-pub(super) fn open<D: Dialect>(url: &str) -> Result<Sql<D>> {
-    let settings = Settings::parse(url, D::DEFAULT_PORT)?;
-    let description = settings.url.to_string();
-    let mut store = Sql { description, pool: Pool::new(settings), keeps_records: false };
-    store.keeps_records =
-        tables::prepare(&store).map_err(|error| checked::named(&store.description, &error))?;
-    Ok(store)
+const fn driver<D: Dialect>() -> Driver {
+    Driver { open: open::<D>, schema: Some(tables::schema::<D>) }
 }
 
-pub(super) use tables::schema;
+fn open<D: Dialect>(url: &str) -> Result<Arc<dyn Backend>> {
+    let settings = SqlUrl::parse(url, D::DEFAULT_PORT)?;
+    let description = settings.url.to_string();
+    let mut store = Sql::<D> { description, pool: Pool::new(settings), keeps_records: false };
+    store.keeps_records =
+        tables::prepare(&store).map_err(|error| handle::named(&store.description, &error))?;
+    Ok(Arc::new(store))
+}
 
 impl<D: Dialect> Sql<D> {
     /// Runs a query that takes no arguments and waits for no row lock.
     fn query(&self, sql: impl Into<String>) -> Result<Vec<Row>, Fault> {
-        self.pool.run(Lane::Records, Statement::read(sql, []))
+        self.pool.run(Traffic::Records, Statement::read(sql, []))
     }
 
     /// Runs a statement on the counter `name`. One that the table could not hold matches no row.
     fn on_counter(&self, name: &str, statement: Statement) -> Result<Option<Row>, Fault> {
-        match self.pool.run(Lane::Counters, statement) {
+        match self.pool.run(Traffic::Counters, statement) {
             Ok(rows) if rows.len() > 1 => Err(error!(
                 Store,
                 "counter {name:?} has several rows; keep the highest, and make the name a unique key"
@@ -118,17 +127,22 @@ impl<D: Dialect> Sql<D> {
         }
     }
 
-    fn counter_sql(space: Space) -> CounterSql {
-        match space {
-            Space::Segment => D::SEGMENTS,
-            Space::Serial => D::SERIALS,
+    fn counter_sql(kind: CounterKind) -> CounterSql {
+        match kind {
+            CounterKind::Segment => D::SEGMENTS,
+            CounterKind::Serial => D::SERIALS,
         }
     }
 }
 
-fn counter_write<const N: usize>(sql: &str, space: Space, name: &str, n: [i64; N]) -> Statement {
+fn counter_write<const N: usize>(
+    sql: &str,
+    kind: CounterKind,
+    name: &str,
+    n: [i64; N],
+) -> Statement {
     let arguments = std::iter::once(name.into()).chain(n.map(Value::Int));
-    Statement::write(sql, arguments).locking(space.as_str(), name)
+    Statement::write(sql, arguments).locking(kind.as_str(), name)
 }
 
 fn counter_row(row: &Row) -> Result<CounterRow> {
@@ -136,7 +150,7 @@ fn counter_row(row: &Row) -> Result<CounterRow> {
     Ok(CounterRow { name: row.text(0)?.to_owned(), next: row.int(1)?, step: row.int(2)?, updated })
 }
 
-impl<D: Dialect> Store for Sql<D> {
+impl<D: Dialect> Backend for Sql<D> {
     fn describe(&self) -> String {
         self.description.clone()
     }
@@ -163,30 +177,49 @@ impl<D: Dialect> Store for Sql<D> {
         self.keeps_records
     }
 
-    fn read(&self, group: &str, key: &str) -> Result<Option<String>> {
-        let sql = "SELECT body FROM nivis_records WHERE grp = $1 AND name = $2";
-        let rows =
-            self.pool.run(Lane::Records, Statement::read(sql, [group.into(), key.into()]))?;
-        rows.first().map(|row| row.text(0).map(str::to_owned)).transpose()
+    fn records(&self) -> &dyn Records {
+        self
     }
 
-    fn list(&self, group: &str) -> Result<Vec<(String, String)>> {
+    fn counters(&self) -> &dyn Counters {
+        self
+    }
+}
+
+impl<D: Dialect> Records for Sql<D> {
+    fn read(&self, group: &str, key: &str) -> Result<Option<Record>> {
+        let sql = "SELECT body FROM nivis_records WHERE grp = $1 AND name = $2";
+        let rows =
+            self.pool.run(Traffic::Records, Statement::read(sql, [group.into(), key.into()]))?;
+        rows.first().map(|row| Ok(Record::new(key, row.text(0)?))).transpose()
+    }
+
+    fn list(&self, group: &str) -> Result<Vec<Record>> {
         let sql = "SELECT name, body FROM nivis_records WHERE grp = $1";
-        let rows = self.pool.run(Lane::Records, Statement::read(sql, [group.into()]))?;
-        rows.iter().map(|row| Ok((row.text(0)?.to_owned(), row.text(1)?.to_owned()))).collect()
+        let rows = self.pool.run(Traffic::Records, Statement::read(sql, [group.into()]))?;
+        rows.iter().map(|row| Ok(Record::new(row.text(0)?, row.text(1)?))).collect()
     }
 
     fn swap(&self, group: &str, key: &str, expected: Option<&str>, new: &str) -> Result<bool> {
         let sql = if expected.is_some() { D::UPDATE_RECORD } else { D::INSERT_RECORD };
         let arguments = [group, key, new].into_iter().chain(expected).map(Value::from);
-        match self.pool.run(Lane::Records, Statement::write(sql, arguments).locking(group, key)) {
+        match self.pool.run(Traffic::Records, Statement::write(sql, arguments).locking(group, key))
+        {
             Err(fault) if fault.cause == Cause::Duplicate => Ok(false),
             outcome => Ok(outcome?.len() == 1),
         }
     }
 
-    fn advance(&self, space: Space, name: &str, by: i64) -> Result<Option<Range<i64>>> {
-        let statement = counter_write(Self::counter_sql(space).advance, space, name, [by]);
+    fn delete(&self, group: &str, key: &str, expected: &str) -> Result<bool> {
+        let statement = Statement::write(D::DELETE_RECORD, [group, key, expected].map(Value::from));
+        Ok(self.pool.run(Traffic::Records, statement.locking(group, key))?.len() == 1)
+    }
+}
+
+impl<D: Dialect> Counters for Sql<D> {
+    fn advance(&self, kind: CounterKind, name: &str, by: i64) -> Result<Option<Range<i64>>> {
+        let statement = counter_write(Self::counter_sql(kind).advance, kind, name, [by]);
+        let statement = Statement { effect: Effect::Advance, ..statement };
         match self.on_counter(name, statement) {
             Err(fault) if fault.cause == Cause::Overflow => Err(exhausted(name, by)),
             outcome => {
@@ -196,10 +229,10 @@ impl<D: Dialect> Store for Sql<D> {
         }
     }
 
-    fn create_counter(&self, space: Space, name: &str, start: i64, step: i64) -> Result<bool> {
-        let statement = counter_write(Self::counter_sql(space).create, space, name, [start, step]);
-        match self.pool.run(Lane::Counters, statement) {
-            Err(fault) if fault.cause == Cause::Duplicate => match self.counter(space, name)? {
+    fn create(&self, kind: CounterKind, name: &str, start: i64, step: i64) -> Result<bool> {
+        let statement = counter_write(Self::counter_sql(kind).create, kind, name, [start, step]);
+        match self.pool.run(Traffic::Counters, statement) {
+            Err(fault) if fault.cause == Cause::Duplicate => match self.get(kind, name)? {
                 Some(_) => Ok(false),
                 None => bail!(
                     Conflict,
@@ -215,24 +248,24 @@ impl<D: Dialect> Store for Sql<D> {
         }
     }
 
-    fn raise_counter(&self, space: Space, name: &str, next: i64) -> Result<bool> {
-        let statement = counter_write(Self::counter_sql(space).raise, space, name, [next]);
+    fn raise(&self, kind: CounterKind, name: &str, next: i64) -> Result<bool> {
+        let statement = counter_write(Self::counter_sql(kind).raise, kind, name, [next]);
         Ok(self.on_counter(name, statement)?.is_some())
     }
 
-    fn counter(&self, space: Space, name: &str) -> Result<Option<CounterRow>> {
-        if space == Space::Serial && !self.keeps_records {
+    fn get(&self, kind: CounterKind, name: &str) -> Result<Option<CounterRow>> {
+        if kind == CounterKind::Serial && !self.keeps_records {
             return Ok(None);
         }
-        let statement = Statement::read(Self::counter_sql(space).one, [name.into()]);
+        let statement = Statement::read(Self::counter_sql(kind).one, [name.into()]);
         self.on_counter(name, statement)?.as_ref().map(counter_row).transpose()
     }
 
-    fn counters(&self, space: Space) -> Result<Vec<CounterRow>> {
-        if space == Space::Serial && !self.keeps_records {
+    fn all(&self, kind: CounterKind) -> Result<Vec<CounterRow>> {
+        if kind == CounterKind::Serial && !self.keeps_records {
             return Ok(Vec::new());
         }
-        let statement = Statement::read(Self::counter_sql(space).all, []);
-        self.pool.run(Lane::Counters, statement)?.iter().map(counter_row).collect()
+        let statement = Statement::read(Self::counter_sql(kind).all, []);
+        self.pool.run(Traffic::Counters, statement)?.iter().map(counter_row).collect()
     }
 }

@@ -11,14 +11,17 @@ use sqlx::mysql::{
 use sqlx::{AssertSqlSafe, ConnectOptions, Executor, Row as _};
 
 use super::pool::LOCK_WAIT;
-use super::settings::{Settings, SslMode};
-use super::statement::{Cause, Fault, Row, Statement, Value};
+use super::statement::{Cause, Effect, Fault, Row, Statement, Value};
 use super::tables::Table;
+use super::url::{SqlUrl, SslMode};
 use super::{CounterSql, Dialect, Sql};
+use crate::store::kinds::Driver;
 use crate::store::url::Host;
 use crate::store::{Finding, Severity};
 
-pub(in crate::store) struct MySql;
+pub(in crate::store) const DRIVER: Driver = super::driver::<MySql>();
+
+struct MySql;
 
 /// `LAST_INSERT_ID(x)` makes the server send `x` back with the statement's acknowledgement.
 macro_rules! counter_sql {
@@ -145,8 +148,10 @@ CREATE TABLE IF NOT EXISTS nivis_format (
     const INSERT_RECORD: &str = "INSERT INTO nivis_records (grp, name, body) VALUES ($1, $2, $3)";
     const UPDATE_RECORD: &str =
         "UPDATE nivis_records SET body = $3 WHERE grp = $1 AND name = $2 AND body = $4";
+    const DELETE_RECORD: &str =
+        "DELETE FROM nivis_records WHERE grp = $1 AND name = $2 AND body = $3";
 
-    async fn connect(settings: &Settings, host: &Host) -> Result<MySqlConnection, Fault> {
+    async fn connect(settings: &SqlUrl, host: &Host) -> Result<MySqlConnection, Fault> {
         let mut connection = options(settings, host)?.connect().await.map_err(fault)?;
         // Without a strict mode, a sum too large for its column would be clipped and granted again.
         // READ COMMITTED would be refused where binlog_format is STATEMENT.
@@ -187,11 +192,11 @@ CREATE TABLE IF NOT EXISTS nivis_format (
                     Value::Text(text) => query.bind(text),
                 },
             );
-        let rows = if statement.is_write {
+        let rows = if statement.effect != Effect::Read {
             let done = query.execute(&mut *connection).await.map_err(fault)?;
             let mut row = Row(vec![Value::Int(done.last_insert_id().cast_signed())]);
             // A trigger on the table keeps the sum out of the acknowledgement.
-            let is_advance = statement.sql.contains("LAST_INSERT_ID");
+            let is_advance = statement.effect == Effect::Advance;
             if is_advance && done.rows_affected() > 0 && done.last_insert_id() == 0 {
                 row = ask(connection, "SELECT CAST(LAST_INSERT_ID() AS SIGNED)").await?;
             }
@@ -258,7 +263,7 @@ async fn ask(connection: &mut MySqlConnection, sql: &'static str) -> Result<Row,
         .map_err(|fault| Fault { cause: Cause::Unknown, ..fault })
 }
 
-fn options(settings: &Settings, host: &Host) -> Result<MySqlConnectOptions> {
+fn options(settings: &SqlUrl, host: &Host) -> Result<MySqlConnectOptions> {
     let mut options = MySqlConnectOptions::new()
         .host(&host.name)
         .port(host.port)

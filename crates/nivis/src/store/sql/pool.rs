@@ -16,8 +16,8 @@ use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::Dialect;
-use super::settings::Settings;
-use super::statement::{Cause, Fault, Row, RowKey, Statement};
+use super::statement::{Cause, Effect, Fault, Row, RowKey, Statement};
+use super::url::SqlUrl;
 use crate::store::runtime;
 use crate::store::url::Host;
 use crate::wait::lock;
@@ -33,14 +33,14 @@ const CLOSE_TIMEOUT: Duration = Duration::from_millis(250);
 /// How many rows are remembered as locked between calls.
 const MAX_LOCKED_ROWS: usize = 1024;
 
-/// Which share of the connections a statement draws on.
+/// What a statement is about. Each kind of traffic has its own connections.
 #[derive(Clone, Copy)]
-pub(super) enum Lane {
+pub(super) enum Traffic {
     Records,
     Counters,
 }
 
-struct Share {
+struct Permits {
     free_rows: Semaphore,
     locked_rows: Semaphore,
 }
@@ -54,19 +54,19 @@ struct RowQueue {
 pub(super) struct Pool<D: Dialect>(Arc<Shared<D>>);
 
 struct Shared<D: Dialect> {
-    settings: Settings,
+    settings: SqlUrl,
     /// The host to try first.
     primary: AtomicUsize,
     /// Oldest first.
     idle: Mutex<Vec<(D::Connection, Instant)>>,
     rows: Mutex<HashMap<RowKey, Arc<RowQueue>>>,
-    records: Share,
-    counters: Share,
+    records: Permits,
+    counters: Permits,
 }
 
 impl<D: Dialect> Pool<D> {
-    pub fn new(settings: Settings) -> Self {
-        let share = |free, locked| Share {
+    pub fn new(settings: SqlUrl) -> Self {
+        let permits = |free, locked| Permits {
             free_rows: Semaphore::new(free),
             locked_rows: Semaphore::new(locked),
         };
@@ -75,13 +75,13 @@ impl<D: Dialect> Pool<D> {
             primary: AtomicUsize::new(0),
             idle: Mutex::default(),
             rows: Mutex::default(),
-            records: share(3, 1),
-            counters: share(6, 2),
+            records: permits(3, 1),
+            counters: permits(6, 2),
         }))
     }
 
     /// Runs a statement on the primary, within the timeout.
-    pub fn run(&self, lane: Lane, statement: Statement) -> Result<Vec<Row>, Fault> {
+    pub fn run(&self, traffic: Traffic, statement: Statement) -> Result<Vec<Row>, Fault> {
         let key = statement.row.clone();
         let queue = key.as_ref().map_or_else(Arc::default, |key| {
             Arc::clone(lock(&self.0.rows).entry(key.clone()).or_default())
@@ -90,7 +90,7 @@ impl<D: Dialect> Pool<D> {
         let limit = self.0.settings.url.timeout;
         let deadline = Instant::now() + limit;
         let outcome = runtime::call(limit, async move {
-            Ok(shared.run(lane, &statement, &own_queue, deadline).await)
+            Ok(shared.run(traffic, &statement, &own_queue, deadline).await)
         });
         let was_locked = queue.was_locked.load(Relaxed);
         if let Some(key) = key {
@@ -144,20 +144,20 @@ impl<D: Dialect> Drop for Pool<D> {
 impl<D: Dialect> Shared<D> {
     async fn run(
         &self,
-        lane: Lane,
+        traffic: Traffic,
         statement: &Statement,
         queue: &RowQueue,
         deadline: Instant,
     ) -> Result<Vec<Row>, Fault> {
-        let share = match lane {
-            Lane::Records => &self.records,
-            Lane::Counters => &self.counters,
+        let permits = match traffic {
+            Traffic::Records => &self.records,
+            Traffic::Counters => &self.counters,
         };
         let _turn = queue.turn.lock().await;
         let mut may_reconnect = true;
         loop {
             let was_locked = queue.was_locked.load(Relaxed);
-            let permit = if was_locked { &share.locked_rows } else { &share.free_rows };
+            let permit = if was_locked { &permits.locked_rows } else { &permits.free_rows };
             let permit = permit.acquire().await;
             let outcome = self.attempt(self.connection().await?, statement).await;
             drop(permit);
@@ -168,7 +168,7 @@ impl<D: Dialect> Shared<D> {
                     tokio::time::sleep(Duration::from_millis(fastrand::u64(1..10))).await;
                 }
                 Some(Cause::ReadOnly) if may_reconnect => may_reconnect = false,
-                Some(Cause::Unknown) if may_reconnect && !statement.is_write => {
+                Some(Cause::Unknown) if may_reconnect && statement.effect == Effect::Read => {
                     may_reconnect = false;
                 }
                 _ => return outcome,

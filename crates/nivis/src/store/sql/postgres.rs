@@ -10,14 +10,17 @@ use sqlx::postgres::{PgConnectOptions, PgConnection, PgRow, PgSslMode};
 use sqlx::{AssertSqlSafe, ConnectOptions, Executor, Row as _};
 
 use super::pool::LOCK_WAIT;
-use super::settings::{Settings, SslMode};
 use super::statement::{Cause, Fault, Row, Statement, Value};
 use super::tables::Table;
+use super::url::{SqlUrl, SslMode};
 use super::{CounterSql, Dialect, Sql};
+use crate::store::kinds::Driver;
 use crate::store::url::Host;
 use crate::store::{Finding, Severity};
 
-pub(in crate::store) struct Postgres;
+pub(in crate::store) const DRIVER: Driver = super::driver::<Postgres>();
+
+struct Postgres;
 
 /// Ends a write, and makes its commit wait for the disk and any synchronous standby.
 macro_rules! durably_returning {
@@ -134,8 +137,12 @@ impl Dialect for Postgres {
         "UPDATE nivis_records SET body = $3 WHERE grp = $1 AND name = $2 AND body = $4",
         durably_returning!("name")
     );
+    const DELETE_RECORD: &str = concat!(
+        "DELETE FROM nivis_records WHERE grp = $1 AND name = $2 AND body = $3",
+        durably_returning!("name")
+    );
 
-    async fn connect(settings: &Settings, host: &Host) -> Result<PgConnection, Fault> {
+    async fn connect(settings: &SqlUrl, host: &Host) -> Result<PgConnection, Fault> {
         options(settings, host)?.connect().await.map_err(fault)
     }
 
@@ -192,7 +199,7 @@ impl Dialect for Postgres {
 }
 
 /// What the URL leaves out comes from libpq's variables, such as `PGPASSWORD` and `PGSSLMODE`.
-fn options(settings: &Settings, host: &Host) -> Result<PgConnectOptions> {
+fn options(settings: &SqlUrl, host: &Host) -> Result<PgConnectOptions> {
     let mut options = PgConnectOptions::new_without_pgpass()
         .host(&host.name)
         .port(host.port)

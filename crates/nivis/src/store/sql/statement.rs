@@ -7,7 +7,7 @@ use sqlx::error::DatabaseError;
 
 /// An argument or a column.
 #[derive(Clone, Debug)]
-pub(in crate::store) enum Value {
+pub(super) enum Value {
     Null,
     Int(i64),
     Text(String),
@@ -20,7 +20,7 @@ impl From<&str> for Value {
 }
 
 #[derive(Clone, Debug)]
-pub(in crate::store) struct Row(pub Vec<Value>);
+pub(super) struct Row(pub Vec<Value>);
 
 impl Row {
     pub fn int(&self, column: usize) -> Result<i64> {
@@ -45,22 +45,31 @@ impl Row {
 /// Names a row that a write locks.
 pub(super) type RowKey = (String, String);
 
+/// What a statement does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Effect {
+    Read,
+    Write,
+    /// A write that gives back the counter's new value.
+    Advance,
+}
+
 /// SQL whose arguments are written `$1` to `$9`.
-pub(in crate::store) struct Statement {
+pub(super) struct Statement {
     pub sql: String,
     pub arguments: Vec<Value>,
-    pub is_write: bool,
+    pub effect: Effect,
     pub row: Option<RowKey>,
 }
 
 impl Statement {
     pub fn read(sql: impl Into<String>, arguments: impl IntoIterator<Item = Value>) -> Self {
         let arguments = arguments.into_iter().collect();
-        Self { sql: sql.into(), arguments, is_write: false, row: None }
+        Self { sql: sql.into(), arguments, effect: Effect::Read, row: None }
     }
 
     pub fn write(sql: impl Into<String>, arguments: impl IntoIterator<Item = Value>) -> Self {
-        Self { is_write: true, ..Self::read(sql, arguments) }
+        Self { effect: Effect::Write, ..Self::read(sql, arguments) }
     }
 
     /// The SQL, with what `write` makes of each argument where it is used.
@@ -80,7 +89,7 @@ impl Statement {
 
 /// Why a statement failed. After any but the last two it is known to have changed nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::store) enum Cause {
+pub(super) enum Cause {
     /// It waited too long for a lock, or lost a deadlock.
     Locked,
     /// The server is not the primary.
@@ -98,7 +107,7 @@ pub(in crate::store) enum Cause {
 }
 
 #[derive(Debug)]
-pub(in crate::store) struct Fault {
+pub(super) struct Fault {
     pub cause: Cause,
     pub error: Error,
 }
@@ -110,8 +119,8 @@ impl Fault {
             let remedy = "check the options sslmode, ssl_ca, ssl_cert and ssl_key";
             Self::new(Cause::Refused, &format!("TLS failed: {cause}; {remedy}"))
         };
-        match error {
-            sqlx::Error::Database(error) => Self::new(sort(&*error), error.message()),
+        let fault = match &error {
+            sqlx::Error::Database(error) => Self::new(sort(&**error), error.message()),
             sqlx::Error::Tls(cause) => tls(&cause),
             sqlx::Error::Io(cause) if cause.get_ref().is_some_and(|e| e.is::<rustls::Error>()) => {
                 tls(&cause)
@@ -124,7 +133,8 @@ impl Fault {
                 Self::new(Cause::Refused, &error.to_string())
             }
             other => Self::new(Cause::Unknown, &other.to_string()),
-        }
+        };
+        Self { error: fault.error.caused_by(error), ..fault }
     }
 
     pub fn new(cause: Cause, message: &str) -> Self {

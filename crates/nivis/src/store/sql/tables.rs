@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use nivis_core::Result;
 
-use super::pool::Lane;
+use super::pool::Traffic;
 use super::statement::{Cause, Fault, Statement};
 use super::{Dialect, Sql};
 use crate::store::{Finding, Severity, check_format};
@@ -12,7 +12,7 @@ use crate::store::{Finding, Severity, check_format};
 const FORMAT_TABLE: &str = "nivis_format";
 const RECORD_TABLES: [&str; 2] = ["nivis_records", "nivis_serials"];
 
-pub(in crate::store) struct Table {
+pub(super) struct Table {
     pub name: &'static str,
     /// What is kept there, for people.
     pub holds: &'static str,
@@ -22,7 +22,7 @@ pub(in crate::store) struct Table {
 }
 
 /// The statements that make every table, for a database administrator to run.
-pub(in crate::store) fn schema<D: Dialect>() -> String {
+pub(super) fn schema<D: Dialect>() -> String {
     let mut text = "-- The tables of nivis. Running this again changes nothing.\n\
                     -- Its account needs SELECT, INSERT and UPDATE on them.\n"
         .to_owned();
@@ -40,7 +40,7 @@ fn find<D: Dialect>(store: &Sql<D>) -> Result<HashMap<String, String>> {
 
 /// Runs a write, and gives the refusal if the account may not.
 fn try_write<D: Dialect>(store: &Sql<D>, sql: &str) -> Result<Option<Fault>> {
-    match store.pool.run(Lane::Records, Statement::write(sql, [])) {
+    match store.pool.run(Traffic::Records, Statement::write(sql, [])) {
         Err(fault) if fault.cause == Cause::NoAccess => Ok(Some(fault)),
         // Another node made the same table at the same moment.
         Err(fault) if fault.cause == Cause::Duplicate => Ok(None),

@@ -34,7 +34,7 @@ CREATE TABLE nivis_counters (
 ";
 
 /// The statements that turn an empty file into a store.
-pub(in crate::store) fn schema() -> String {
+pub(super) fn schema() -> String {
     format!("{TABLES}PRAGMA application_id = {APPLICATION_ID};\nPRAGMA user_version = {FORMAT};\n")
 }
 
@@ -53,7 +53,7 @@ impl From<Error> for Fault {
 
 impl From<rusqlite::Error> for Fault {
     fn from(cause: rusqlite::Error) -> Self {
-        Self::Failed(match cause.sqlite_error_code() {
+        let error = match cause.sqlite_error_code() {
             Some(ErrorCode::DatabaseBusy | ErrorCode::FileLockingProtocolFailed) => {
                 return Self::Busy;
             }
@@ -72,7 +72,8 @@ impl From<rusqlite::Error> for Fault {
                 "cannot open the file; this user must be able to write both it and its folder"
             ),
             _ => corrupt(&cause),
-        })
+        };
+        Self::Failed(error.caused_by(cause))
     }
 }
 
@@ -165,6 +166,7 @@ fn prepare_path(path: &Path) -> Result<(), Error> {
                 Store,
                 "cannot make the file's folder ({cause}); name a path that this user can write"
             )
+            .caused_by(cause)
         }),
     }
 }

@@ -9,28 +9,36 @@ mod fork;
 
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use nivis_core::time::{UnixMs, format_duration};
 use nivis_core::{Result, bail, error};
 use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior, params};
 
-pub(super) use self::file::schema;
 use self::file::{Fault, OpenFile};
-use super::url::{Options, split_scheme};
-use super::{CounterRow, Finding, Severity, Space, Store, check_format, checked, exhausted};
+use super::counters::exhausted;
+use super::kinds::{Driver, split_scheme};
+use super::url::Options;
+use super::{
+    Backend, CounterKind, CounterRow, Counters, Finding, Record, Records, Severity, check_format,
+    handle,
+};
 
 /// Longer than a network store's, since dozens of processes may queue for one disk.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_PAUSE_MICROS: u64 = 8000;
 
-pub(super) struct Sqlite {
+pub(super) const DRIVER: Driver =
+    Driver { open: |url| Ok(Arc::new(open(url)?)), schema: Some(file::schema) };
+
+struct Sqlite {
     path: PathBuf,
     timeout: Duration,
     file: fork::Slot,
 }
 
-pub(super) fn open(url: &str) -> Result<Sqlite> {
+fn open(url: &str) -> Result<Sqlite> {
     let (_, rest) = split_scheme(url)?;
     let rest = rest.strip_prefix("//").unwrap_or(rest);
     let is_query = |query: &str| query.contains('=') && !query.contains('/');
@@ -50,10 +58,10 @@ pub(super) fn open(url: &str) -> Result<Sqlite> {
         _ => PathBuf::from(path),
     };
     // Absolute, so that the store stays put if the process changes directory.
-    let path =
-        std::path::absolute(path).map_err(|cause| error!(Config, "store {url:?}: {cause}"))?;
+    let path = std::path::absolute(path)
+        .map_err(|cause| error!(Config, "store {url:?}: {cause}").caused_by(cause))?;
     let store = Sqlite { path, timeout, file: fork::Slot::new() };
-    store.call(|_| Ok(())).map_err(|error| checked::named(&store.describe(), &error))?;
+    store.call(|_| Ok(())).map_err(|error| handle::named(&store.describe(), &error))?;
     Ok(store)
 }
 
@@ -116,24 +124,28 @@ fn counter_row(row: &Row) -> rusqlite::Result<CounterRow> {
     Ok(CounterRow { name: row.get(0)?, next: row.get(1)?, step: row.get(2)?, updated })
 }
 
-fn find_counter(db: &Connection, space: Space, name: &str) -> Result<Option<CounterRow>, Fault> {
+fn find_counter(
+    db: &Connection,
+    kind: CounterKind,
+    name: &str,
+) -> Result<Option<CounterRow>, Fault> {
     let mut select = db.prepare_cached(
         "SELECT name, next_value, step, updated_ms FROM nivis_counters
          WHERE space = ?1 AND name = ?2",
     )?;
-    Ok(select.query_row([space.as_str(), name], counter_row).optional()?)
+    Ok(select.query_row([kind.as_str(), name], counter_row).optional()?)
 }
 
-fn set_counter(db: &Connection, space: Space, name: &str, next: i64) -> Result<(), Fault> {
+fn set_counter(db: &Connection, kind: CounterKind, name: &str, next: i64) -> Result<(), Fault> {
     db.prepare_cached(
         "UPDATE nivis_counters SET next_value = ?3, updated_ms = unixepoch() * 1000
          WHERE space = ?1 AND name = ?2",
     )?
-    .execute(params![space.as_str(), name, next])?;
+    .execute(params![kind.as_str(), name, next])?;
     Ok(())
 }
 
-impl Store for Sqlite {
+impl Backend for Sqlite {
     fn describe(&self) -> String {
         format!("sqlite:{}", self.path.display())
     }
@@ -149,19 +161,36 @@ impl Store for Sqlite {
         Ok(vec![Finding::new(Severity::Ok, message)])
     }
 
-    fn read(&self, group: &str, key: &str) -> Result<Option<String>> {
+    fn records(&self) -> &dyn Records {
+        self
+    }
+
+    fn counters(&self) -> &dyn Counters {
+        self
+    }
+
+    fn is_embedded(&self) -> bool {
+        true
+    }
+}
+
+impl Records for Sqlite {
+    fn read(&self, group: &str, key: &str) -> Result<Option<Record>> {
         self.call(|db| {
             let mut select =
                 db.prepare_cached("SELECT body FROM nivis_records WHERE grp = ?1 AND name = ?2")?;
-            Ok(select.query_row([group, key], |row| row.get(0)).optional()?)
+            let text: Option<String> =
+                select.query_row([group, key], |row| row.get(0)).optional()?;
+            Ok(text.map(|text| Record::new(key, text)))
         })
     }
 
-    fn list(&self, group: &str) -> Result<Vec<(String, String)>> {
+    fn list(&self, group: &str) -> Result<Vec<Record>> {
         self.call(|db| {
             let mut select =
                 db.prepare_cached("SELECT name, body FROM nivis_records WHERE grp = ?1")?;
-            let rows = select.query_map([group], |row| row.try_into())?;
+            let record = |(key, text): (String, String)| Record::new(key, text);
+            let rows = select.query_map([group], |row| row.try_into().map(record))?;
             Ok(rows.collect::<Result<_, _>>()?)
         })
     }
@@ -186,45 +215,52 @@ impl Store for Sqlite {
         })
     }
 
-    fn advance(&self, space: Space, name: &str, by: i64) -> Result<Option<Range<i64>>> {
+    fn delete(&self, group: &str, key: &str, expected: &str) -> Result<bool> {
+        let sql = "DELETE FROM nivis_records WHERE grp = ?1 AND name = ?2 AND body = ?3";
+        self.write(|db| Ok(db.prepare_cached(sql)?.execute([group, key, expected])? == 1))
+    }
+}
+
+impl Counters for Sqlite {
+    fn advance(&self, kind: CounterKind, name: &str, by: i64) -> Result<Option<Range<i64>>> {
         self.write(|db| {
-            let Some(row) = find_counter(db, space, name)? else { return Ok(None) };
+            let Some(row) = find_counter(db, kind, name)? else { return Ok(None) };
             let end = row.next.checked_add(by).ok_or_else(|| exhausted(name, by))?;
-            set_counter(db, space, name, end)?;
+            set_counter(db, kind, name, end)?;
             Ok(Some(row.next..end))
         })
     }
 
-    fn create_counter(&self, space: Space, name: &str, start: i64, step: i64) -> Result<bool> {
+    fn create(&self, kind: CounterKind, name: &str, start: i64, step: i64) -> Result<bool> {
         self.write(|db| {
             let mut insert = db.prepare_cached(
                 "INSERT INTO nivis_counters (space, name, next_value, step, updated_ms)
                  VALUES (?1, ?2, ?3, ?4, unixepoch() * 1000) ON CONFLICT DO NOTHING",
             )?;
-            Ok(insert.execute(params![space.as_str(), name, start, step])? == 1)
+            Ok(insert.execute(params![kind.as_str(), name, start, step])? == 1)
         })
     }
 
-    fn raise_counter(&self, space: Space, name: &str, next: i64) -> Result<bool> {
+    fn raise(&self, kind: CounterKind, name: &str, next: i64) -> Result<bool> {
         self.write(|db| {
-            let Some(row) = find_counter(db, space, name)? else { return Ok(false) };
+            let Some(row) = find_counter(db, kind, name)? else { return Ok(false) };
             if row.next < next {
-                set_counter(db, space, name, next)?;
+                set_counter(db, kind, name, next)?;
             }
             Ok(true)
         })
     }
 
-    fn counter(&self, space: Space, name: &str) -> Result<Option<CounterRow>> {
-        self.call(|db| find_counter(db, space, name))
+    fn get(&self, kind: CounterKind, name: &str) -> Result<Option<CounterRow>> {
+        self.call(|db| find_counter(db, kind, name))
     }
 
-    fn counters(&self, space: Space) -> Result<Vec<CounterRow>> {
+    fn all(&self, kind: CounterKind) -> Result<Vec<CounterRow>> {
         self.call(|db| {
             let mut select = db.prepare_cached(
                 "SELECT name, next_value, step, updated_ms FROM nivis_counters WHERE space = ?1",
             )?;
-            let rows = select.query_map([space.as_str()], counter_row)?;
+            let rows = select.query_map([kind.as_str()], counter_row)?;
             Ok(rows.collect::<Result<_, _>>()?)
         })
     }
@@ -263,7 +299,7 @@ mod tests {
         let error = write_within(1).unwrap_err();
         assert_eq!(error.kind(), ErrorKind::Store);
         assert!(error.to_string().contains("the disk is full"), "{error}");
-        assert_eq!(store.read("g", "k").unwrap().unwrap(), "old");
+        assert_eq!(store.read("g", "k").unwrap().unwrap().text, "old");
         assert_eq!(write_within(1000), Ok(1));
     }
 }

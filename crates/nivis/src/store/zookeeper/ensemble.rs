@@ -11,7 +11,7 @@ use zookeeper_client::{self as zk, Client, SessionState, Stat, TlsOptions};
 
 use crate::store::pem::PemFiles;
 use crate::store::url::{Host, StoreUrl};
-use crate::store::{checked, runtime};
+use crate::store::{handle, runtime};
 use crate::wait::lock;
 
 const PORT: u16 = 2181;
@@ -21,6 +21,7 @@ const BATCH: usize = 1000;
 /// A ZooKeeper ensemble, from `zookeeper://user:password@host:port,host:port/path`.
 ///
 /// Its public calls block, take paths below the URL's path, and write nothing.
+#[derive(Clone)]
 pub struct Ensemble {
     description: String,
     /// The URL's path: empty, or with a leading slash.
@@ -111,7 +112,7 @@ impl Ensemble {
             client.sync("/").await.map_err(explain)?;
             if_present(client.get_children(&path).await)
         });
-        let listing = listing.map_err(|cause| checked::named(&self.description, &cause))?;
+        let listing = listing.map_err(|cause| handle::named(&self.description, &cause))?;
         Ok(listing.map(|(names, stat)| {
             // `cversion` counts creations and deletions, and `num_children` is their difference.
             let changes = u64::from(stat.cversion.cast_unsigned());
@@ -127,7 +128,7 @@ impl Ensemble {
             let path = format!("{parent}/{name}");
             (name, path)
         }));
-        let nodes = nodes.map_err(|cause| checked::named(&self.description, &cause))?;
+        let nodes = nodes.map_err(|cause| handle::named(&self.description, &cause))?;
         let nodes = nodes.into_iter().map(|(name, data, _)| (name, data)).collect();
         Ok(Some(Children { nodes, created }))
     }
@@ -229,11 +230,15 @@ fn tls_options(files: &PemFiles) -> Result<TlsOptions> {
     let Some(ca) = &files.ca else {
         bail!(Config, "the store URL has ssl_cert without ssl_ca; name the authorities to trust");
     };
+    // This driver takes no provider of cryptography but the process-wide one, and panics if there
+    // is none. One that the application has installed stays.
+    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs no cmake")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
     let options = TlsOptions::new().with_pem_ca(ca).and_then(|options| match &files.identity {
         Some((cert, key)) => options.with_pem_identity(cert, key),
         None => Ok(options),
     });
-    options.map_err(|cause| error!(Config, "cannot use the TLS files: {cause}"))
+    options.map_err(|cause| error!(Config, "cannot use the TLS files: {cause}").caused_by(cause))
 }
 
 /// A reply, or `None` for a node that does not exist.
@@ -247,7 +252,7 @@ pub(super) fn if_present<T>(reply: Result<T, zk::Error>) -> Result<Option<T>> {
 /// Sorts a driver's error into those that pass and those that need someone.
 pub(super) fn explain(cause: zk::Error) -> Error {
     use zk::Error as E;
-    match cause {
+    let error = match cause {
         E::NoAuth | E::AuthFailed | E::InvalidAcl => error!(
             Store,
             "{cause}; check the user and password in the store's URL, and the ACL of its path"
@@ -257,5 +262,6 @@ pub(super) fn explain(cause: zk::Error) -> Error {
             error!(Store, "{cause}")
         }
         _ => error!(Unavailable, "{cause}"),
-    }
+    };
+    error.caused_by(cause)
 }

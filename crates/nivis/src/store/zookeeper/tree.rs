@@ -18,9 +18,11 @@ use crate::store::check_format;
 const MAX_BACKOFF_MS: u64 = 64;
 
 /// What to do with a node, having seen its data.
-pub enum Step<T> {
-    Write(String, T),
-    Leave(T),
+#[derive(Clone)]
+pub enum Action {
+    Write(String),
+    Delete,
+    Leave,
 }
 
 pub struct Tree {
@@ -62,38 +64,45 @@ impl Tree {
         }
     }
 
-    /// Reads a node and writes what `decide` makes of it, atomically. Tries again only after a write
-    /// that was certainly refused.
-    pub async fn update<T>(
+    /// Reads a node and does what `decide` says, atomically, and returns the data that it decided
+    /// on. Tries again only after a write that was certainly refused.
+    pub async fn update(
         &self,
         path: &str,
-        decide: impl Fn(Option<&[u8]>) -> Result<Step<T>>,
-    ) -> Result<T> {
+        decide: impl Fn(Option<&[u8]>) -> Result<Action>,
+    ) -> Result<Option<Vec<u8>>> {
         let mut fresh = false;
         let mut backoff_ms = 1;
         loop {
-            let node = self.get(path).await?;
-            match decide(node.as_ref().map(|(data, _)| data.as_slice()))? {
-                Step::Leave(value) if fresh => return Ok(value),
-                Step::Leave(_) => {
+            let (data, seen) = self.get(path).await?.unzip();
+            let outcome = match decide(data.as_deref())? {
+                Action::Leave if fresh => Ok(()),
+                Action::Leave => {
                     self.barrier().await?;
                     fresh = true;
+                    continue;
                 }
-                Step::Write(data, value) => {
-                    if self.write(path, data.as_bytes(), node.map(|(_, stat)| stat)).await? {
-                        return Ok(value);
-                    }
-                    let pause = Duration::from_millis(fastrand::u64(..backoff_ms));
-                    tokio::time::sleep(pause).await;
-                    backoff_ms = MAX_BACKOFF_MS.min(backoff_ms * 2);
-                }
+                Action::Write(new) => self.write(path, new.as_bytes(), seen).await?,
+                Action::Delete => self.client.delete(path, seen.map(|seen| seen.version)).await,
+            };
+            match outcome {
+                Ok(()) => return Ok(data),
+                Err(zk::Error::BadVersion | zk::Error::NoNode | zk::Error::NodeExists) => {}
+                Err(cause) => return Err(explain(cause)),
             }
+            tokio::time::sleep(Duration::from_millis(fastrand::u64(..backoff_ms))).await;
+            backoff_ms = MAX_BACKOFF_MS.min(backoff_ms * 2);
         }
     }
 
-    /// Writes if the node is still as `seen`. False means that nothing was written.
-    async fn write(&self, path: &str, data: &[u8], seen: Option<Stat>) -> Result<bool> {
-        let outcome = match seen {
+    /// Writes if the node is still as `seen`. The inner result is the server's answer.
+    async fn write(
+        &self,
+        path: &str,
+        data: &[u8],
+        seen: Option<Stat>,
+    ) -> Result<Result<(), zk::Error>> {
+        Ok(match seen {
             None => self.create(path, data).await,
             Some(seen) if (0..self.last_version).contains(&seen.version) => {
                 match self.client.set_data(path, data, Some(seen.version)).await {
@@ -104,12 +113,7 @@ impl Tree {
                 }
             }
             Some(seen) => self.replace(path, data, seen.version).await,
-        };
-        match outcome {
-            Ok(()) => Ok(true),
-            Err(zk::Error::BadVersion | zk::Error::NoNode | zk::Error::NodeExists) => Ok(false),
-            Err(cause) => Err(explain(cause)),
-        }
+        })
     }
 
     async fn create(&self, path: &str, data: &[u8]) -> Result<(), zk::Error> {

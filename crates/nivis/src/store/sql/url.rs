@@ -7,7 +7,7 @@ use crate::store::url::StoreUrl;
 
 /// How much to demand of TLS.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::store) enum SslMode {
+pub(super) enum SslMode {
     Disable,
     Prefer,
     Require,
@@ -33,14 +33,14 @@ impl SslMode {
     }
 }
 
-pub(in crate::store) struct Settings {
+pub(super) struct SqlUrl {
     pub url: StoreUrl,
     /// `None` leaves it to the driver, which prefers TLS.
     pub ssl_mode: Option<SslMode>,
     pub(super) pem: PemPaths,
 }
 
-impl Settings {
+impl SqlUrl {
     pub fn parse(url: &str, default_port: u16) -> Result<Self> {
         let mut url = StoreUrl::parse(url, default_port)?;
         if url.path.is_empty() {
@@ -68,7 +68,7 @@ mod tests {
     use super::*;
 
     fn mode(query: &str) -> Result<Option<SslMode>> {
-        Ok(Settings::parse(&format!("mysql://db/ids?{query}"), 3306)?.ssl_mode)
+        Ok(SqlUrl::parse(&format!("mysql://db/ids?{query}"), 3306)?.ssl_mode)
     }
 
     #[test]

@@ -10,7 +10,7 @@ pub const NAMES: [&str; 4] =
 
 /// What could be learned of a primary, and how we write to it.
 #[derive(Debug, Default)]
-pub struct Settings {
+pub struct Durability {
     /// The replies to `CONFIG GET` and the fields of `INFO`, together.
     pub values: HashMap<String, String>,
     /// Whether Sentinel may replace this primary.
@@ -21,7 +21,7 @@ pub struct Settings {
     pub wait_aof: bool,
 }
 
-impl Settings {
+impl Durability {
     /// Takes in the text of `INFO`, which hosted services offer even where they hide `CONFIG`.
     pub fn add_info(&mut self, info: &str) {
         for (name, value) in info.lines().filter_map(|line| line.split_once(':')) {

@@ -1,0 +1,129 @@
+//! Records: short texts, each with a key in a group, that change only by compare-and-swap.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use nivis_core::time::UnixMs;
+use nivis_core::{Result, bail, error};
+
+use super::handle::check_key;
+use super::{Call, Store};
+
+/// How many races for one record an update may lose before it gives up.
+const MAX_SWAPS: u32 = 16;
+
+/// One record as a backend holds it.
+#[derive(Clone, Debug)]
+pub struct Record {
+    /// Its key within its group.
+    pub key: String,
+    /// What it holds.
+    pub text: String,
+    /// When it was last written, if the backend knows.
+    pub written: Option<UnixMs>,
+}
+
+impl Record {
+    pub(super) fn new(key: impl Into<String>, text: impl Into<String>) -> Self {
+        Self { key: key.into(), text: text.into(), written: None }
+    }
+}
+
+/// Makes a record's new text from its old one, or gives `None` to leave it as it is. It is called
+/// again after each lost race.
+pub type Change = Arc<dyn Fn(Option<&str>) -> Result<Option<String>> + Send + Sync>;
+
+/// The records of one backend.
+pub trait Records: Send + Sync {
+    /// The record `key` in `group`.
+    fn read(&self, group: &str, key: &str) -> Result<Option<Record>>;
+
+    /// Every record in `group`, in any order.
+    fn list(&self, group: &str) -> Result<Vec<Record>>;
+
+    /// Writes `new` if the record's text is exactly `expected` (`None`: if there is no record).
+    ///
+    /// Comparing the whole text, which carries a version and a token, cannot mistake a record that
+    /// was lost and made again for the one that was read.
+    fn swap(&self, group: &str, key: &str, expected: Option<&str>, new: &str) -> Result<bool>;
+
+    /// Deletes the record if its text is exactly `expected`.
+    fn delete(&self, group: &str, key: &str, expected: &str) -> Result<bool>;
+
+    /// Applies `change` atomically, and returns the text that it was applied to. A backend overrides
+    /// this only if it can save round trips.
+    fn update(&self, group: &str, key: &str, change: Change) -> Result<Option<String>> {
+        for lost in 1..=MAX_SWAPS {
+            let old = self.read(group, key)?.map(|record| record.text);
+            match change(old.as_deref())? {
+                Some(new) if !self.swap(group, key, old.as_deref(), &new)? => {}
+                _ => return Ok(old),
+            }
+            std::thread::sleep(Duration::from_millis(fastrand::u64(..1 << lost.min(6))));
+        }
+        bail!(Unavailable, "the record {group}/{key} keeps changing; try again")
+    }
+}
+
+/// The calls of [`Records`], checked.
+#[allow(missing_docs)]
+impl Store {
+    pub fn read(&self, group: &str, key: &str) -> Result<Option<String>> {
+        let record = self.on_record(Call::Read, group, key, |records| records.read(group, key))?;
+        Ok(record.map(|record| record.text))
+    }
+
+    pub fn list(&self, group: &str) -> Result<Vec<(String, String)>> {
+        check_key("record group", group)?;
+        let records = self.call(Call::Read, |backend| backend.records().list(group))?;
+        Ok(records.into_iter().map(|record| (record.key, record.text)).collect())
+    }
+
+    pub fn swap(&self, group: &str, key: &str, expected: Option<&str>, new: &str) -> Result<bool> {
+        self.on_record(Call::Swap, group, key, |records| records.swap(group, key, expected, new))
+    }
+
+    pub fn delete(&self, group: &str, key: &str, expected: &str) -> Result<bool> {
+        self.on_record(Call::Swap, group, key, |records| records.delete(group, key, expected))
+    }
+
+    pub(crate) fn update(
+        &self,
+        group: &str,
+        key: &str,
+        change: impl Fn(Option<&str>) -> Result<Option<String>> + Send + Sync + 'static,
+    ) -> Result<Option<String>> {
+        let change = Arc::new(change);
+        self.on_record(Call::Swap, group, key, |records| records.update(group, key, change))
+    }
+
+    /// The record's text, which is `text` unless somebody wrote the record first.
+    pub(crate) fn write_once(&self, group: &str, key: &str, text: &str) -> Result<String> {
+        if let Some(existing) = self.read(group, key)? {
+            return Ok(existing);
+        }
+        if self.swap(group, key, None, text)? {
+            return Ok(text.to_owned());
+        }
+        self.read(group, key)?.ok_or_else(|| {
+            error!(Unavailable, "{} lost the record {group}/{key}; try again", self.describe())
+        })
+    }
+
+    /// This store, unless it cannot keep records. For records that nivis can do without.
+    pub(crate) fn with_records(&self) -> Option<&Self> {
+        self.keeps_records().then_some(self)
+    }
+
+    fn on_record<T>(
+        &self,
+        call: Call,
+        group: &str,
+        key: &str,
+        work: impl FnOnce(&dyn Records) -> Result<T>,
+    ) -> Result<T> {
+        check_key("record group", group)?;
+        check_key("record key", key)?;
+        self.call(call, |backend| work(backend.records()))
+    }
+}
