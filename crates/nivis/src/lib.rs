@@ -15,67 +15,49 @@
 //! Start at [`Nivis`]. The default features bring SQLite and no async runtime; `mysql`, `postgres`,
 //! `redis` and `zookeeper` add stores, and `scramble` adds unguessable numbers.
 
-mod builder;
-mod clock;
+// Each module uses only those that come after it in this list: registry, kinds, generator, leaf,
+// grant, store, config, host.
 mod config;
-mod context;
-mod counter;
-mod decimal;
-mod decode;
-mod definition;
-mod dispenser;
-mod engine;
-mod fork;
-mod gene;
 mod generator;
-mod ids;
+mod grant;
+mod host;
 mod kinds;
 mod leaf;
-mod nivis;
-mod order;
-mod random;
 mod registry;
-mod snowflake;
-mod status;
 #[doc(hidden)]
 pub mod store;
-mod wait;
-mod window_home;
-mod workers;
 
-pub use self::nivis::Nivis;
-pub use builder::Builder;
-pub use clock::{Clock, ManualClock};
 pub use config::{Config, Settings, Value};
 #[doc(hidden)]
 pub use config::{Secret, Section, read_text};
-pub use counter::{Counter, CounterKind, CounterStatus, NewCounter};
-pub use decode::decode;
-pub use gene::Gene;
-pub use generator::Generator;
-pub use ids::{Id, Ids};
-pub use kinds::segment::Segment;
-pub use kinds::serial::Serial;
+pub use generator::{Generator, Id, Ids};
+pub use grant::{CounterStatus, State, Status, Worker, WorkerState};
+pub use host::clock::{Clock, ManualClock};
+pub use kinds::{Gene, LocalSnowflake, ObjectId, Order, Segment, Serial, Snowflake, Ulid, Uuid};
 #[doc(hidden)]
 pub use leaf::LeafModes;
 pub use nivis_core::{
     Alternative, Decoded, Error, ErrorKind, Field, FieldValue, Holder, Layout, Ordering, Parts,
     Result, Role, Tenure, UnixMs, WindowStatus,
 };
-pub use order::Order;
-pub use random::{ObjectId, Ulid, Uuid};
-pub use snowflake::{LocalSnowflake, Snowflake};
-pub use status::{State, Status};
-pub use workers::{Worker, WorkerState};
+#[doc(hidden)]
+pub use registry::Name;
+pub use registry::{Builder, Counter, NewCounter, Nivis};
+#[doc(inline)]
+pub use store::CounterKind;
 
-// The dispenser takes its atomics from here, so that the model checker can supply its own.
-use std::sync::atomic;
-
-/// Starts a named background thread.
-fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
-    let started = std::thread::Builder::new().name(name.to_owned()).spawn(work);
-    started.map(drop).map_err(|cause| {
-        nivis_core::error!(Overloaded, "cannot start a thread: {cause}; raise the process's limits")
-            .caused_by(cause)
-    })
+/// Explains an ID of any kind that its shape reveals, as `nivis decode` does.
+///
+/// An integer is read by `layout`, or else as `twitter` and marked as [assumed](Decoded::assumed).
+/// For an ID of your own generator, [`Nivis::decode`] guesses nothing.
+///
+/// ```
+/// let id = nivis::decode("175928847299117063", Some(&"discord".parse()?))?;
+/// assert_eq!(id.time.unwrap().to_string(), "2016-04-30T11:18:25.796Z");
+///
+/// assert_eq!(nivis::decode("01ARZ3NDEKTSV4RRFFQ69G5FAV", None)?.layout, "ulid");
+/// # Ok::<(), nivis::Error>(())
+/// ```
+pub fn decode(id: &str, layout: Option<&Layout>) -> Result<Decoded> {
+    nivis_core::decode::decode(id, layout, host::clock::SystemClock.wall())
 }

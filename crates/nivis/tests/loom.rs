@@ -1,6 +1,6 @@
 //! Checks the hot path's own source under every interleaving and weak memory ordering.
 
-#[path = "../src/dispenser.rs"]
+#[path = "../src/grant/dispenser.rs"]
 #[allow(dead_code)]
 mod dispenser;
 

@@ -1,5 +1,6 @@
 //! The configuration: which store, and which generators.
 
+mod leaf;
 mod secret;
 mod section;
 mod settings;
@@ -33,7 +34,7 @@ impl Config {
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         if path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("properties")) {
-            let read = crate::leaf::file::read(&read_bytes(path)?);
+            let read = leaf::read(&read_bytes(path)?);
             let (settings, notes) = read.map_err(|e| e.context(path.display()))?;
             notes.iter().for_each(|note| tracing::warn!("{}: {note}", path.display()));
             return Ok(Self { file: Some(path.to_owned()), settings });

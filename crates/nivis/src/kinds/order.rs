@@ -1,22 +1,197 @@
 //! The `order` kind: a readable number from a pattern, on the window protocol.
 
+use std::fmt;
 use std::sync::Arc;
 
 use nivis_core::decode::Decoded;
-use nivis_core::pattern::{CLASSIC_ORDER, Pattern, Purpose, Template};
+use nivis_core::pattern::{CLASSIC_ORDER, MAX_ORDER_LEN, Pattern, Purpose, Stamp, Template};
 use nivis_core::time::UnixMs;
 use nivis_core::zone::Zone;
 use nivis_core::{Result, bail};
 
 use super::{Needs, Recipe};
-use crate::Order;
-use crate::clock::{Clock, SystemClock};
 use crate::config::Section;
-use crate::context::Context;
-use crate::definition::Definition;
-use crate::engine::{Engine, Geometry, WindowSettings};
 use crate::generator::Source;
-use crate::order::pack;
+use crate::grant::Draw;
+use crate::grant::window::{Geometry, WindowConfig, WindowDriver};
+use crate::host::clock::{Clock, SystemClock};
+use crate::host::wait::{BoxFuture, Wait, block_on};
+use crate::kinds::Context;
+use crate::kinds::definition::Definition;
+use crate::{Ids, Status};
+
+/// A run's payload is its stamp, then its first sequence.
+const WORDS: usize = size_of::<Stamp>() / size_of::<u64>() + 1;
+
+fn pack(stamp: Stamp, sequence: u64) -> [u64; WORDS] {
+    std::array::from_fn(|word| stamp.get(word).copied().unwrap_or(sequence))
+}
+
+/// Issues readable numbers of one length, made of a date, a worker id, a key and a sequence.
+///
+/// A `key` of `None` means the generator's `default_key`. One that is wider than its field, or that
+/// the pattern has no field for, is an error. Calls wait as those of a
+/// [`Snowflake`](crate::Snowflake) do.
+///
+/// ```
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let nivis = nivis::Nivis::open(&format!("sqlite:{}/ids.db", folder.path().display()))?;
+/// let orders = nivis.order("order")?;
+/// let number = orders.next_id(Some(42))?;
+/// assert_eq!((number.len(), &number[17..21]), (25, "0042"));
+///
+/// let mut buffer = [0; nivis::Order::MAX_LEN];
+/// assert!(orders.next_into(Some(42), &mut buffer)? > number.as_bytes());
+/// # Ok::<(), nivis::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Order {
+    driver: WindowDriver<WORDS>,
+    template: Template,
+    default_key: u64,
+}
+
+impl Order {
+    /// The most bytes in the number of any pattern.
+    pub const MAX_LEN: usize = MAX_ORDER_LEN;
+
+    fn new(driver: WindowDriver<WORDS>, template: Template, default_key: u64) -> Self {
+        Self { driver, template, default_key }
+    }
+
+    /// The next number.
+    pub fn next_id(&self, key: Option<u64>) -> Result<String> {
+        Ok(as_text(self.next_into(key, &mut [0; Self::MAX_LEN])?).to_owned())
+    }
+
+    /// Like [`next_id`](Self::next_id), but yields where that would block.
+    pub async fn next_id_async(&self, key: Option<u64>) -> Result<String> {
+        let mut number = [String::new()];
+        self.fill_async(key, &mut number).await?;
+        Ok(std::mem::take(&mut number[0]))
+    }
+
+    /// Writes the next number as UTF-8 at the start of `buffer` and returns it, without allocating.
+    #[inline]
+    pub fn next_into<'a>(
+        &self,
+        key: Option<u64>,
+        buffer: &'a mut [u8; Self::MAX_LEN],
+    ) -> Result<&'a [u8]> {
+        let key = self.checked(key)?;
+        match self.driver.draw() {
+            Some(draw) => Ok(self.write(&draw, 0, key, buffer)),
+            None => self.next_slowly(key, buffer),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn next_slowly<'a>(&self, key: u64, buffer: &'a mut [u8; Self::MAX_LEN]) -> Result<&'a [u8]> {
+        let mut wait = Wait::blocking(self.driver.timeout());
+        Ok(self.write(&block_on(self.driver.draw_waiting(1, &mut wait))?, 0, key, buffer))
+    }
+
+    /// Replaces each of `numbers` with a new one, reusing its memory. After an error, use none.
+    pub fn fill(&self, key: Option<u64>, numbers: &mut [String]) -> Result<()> {
+        block_on(self.fill_with(key, numbers, Wait::blocking(self.driver.timeout())))
+    }
+
+    /// Like [`fill`](Self::fill), but yields where that would block.
+    pub async fn fill_async(&self, key: Option<u64>, numbers: &mut [String]) -> Result<()> {
+        self.fill_with(key, numbers, Wait::yielding(self.driver.timeout())).await
+    }
+
+    /// Whether it can issue, and what it holds. This does not touch the store.
+    pub fn status(&self) -> Status {
+        self.driver.status()
+    }
+
+    async fn fill_with(&self, key: Option<u64>, numbers: &mut [String], wait: Wait) -> Result<()> {
+        self.each(numbers.len(), key, wait, |at, number| {
+            as_text(number).clone_into(&mut numbers[at])
+        })
+        .await
+    }
+
+    /// Hands `count` new numbers to `take`, each with its place in the batch.
+    async fn each(
+        &self,
+        count: usize,
+        key: Option<u64>,
+        mut wait: Wait,
+        mut take: impl FnMut(usize, &[u8]),
+    ) -> Result<()> {
+        let (key, mut buffer, mut done) = (self.checked(key)?, [0; Self::MAX_LEN], 0);
+        while done < count {
+            let draw = self.driver.draw_waiting((count - done) as u64, &mut wait).await?;
+            for offset in 0..draw.count {
+                take(done, self.write(&draw, offset, key, &mut buffer));
+                done += 1;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn checked(&self, key: Option<u64>) -> Result<u64> {
+        key.map_or(Ok(self.default_key), |key| self.template.check_key(key))
+    }
+
+    #[inline(always)]
+    fn write<'a>(
+        &self,
+        draw: &Draw<WORDS>,
+        offset: u64,
+        key: u64,
+        buffer: &'a mut [u8; Self::MAX_LEN],
+    ) -> &'a [u8] {
+        let [stamp @ .., first] = &draw.payload;
+        self.template.write(stamp, key, first + draw.index + offset, buffer)
+    }
+}
+
+fn as_text(number: &[u8]) -> &str {
+    str::from_utf8(number).expect("digits replace only digits")
+}
+
+impl Source for Order {
+    fn issue<'a>(
+        &'a self,
+        count: usize,
+        key: Option<&'a str>,
+        out: &'a mut Ids,
+        wait: Wait,
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            let key = key.map(|key| self.template.parse_key(key)).transpose()?;
+            // Gathered as bytes, so that one pass checks the whole batch's UTF-8.
+            let mut lines = std::mem::take(out.lines_mut()).into_bytes();
+            lines.reserve(count * (self.template.length() + 1));
+            let push = |_, number: &[u8]| {
+                lines.extend_from_slice(number);
+                lines.push(b'\n');
+            };
+            self.each(count, key, wait, push).await?;
+            *out.lines_mut() = String::from_utf8(lines).expect("digits replace only digits");
+            Ok(())
+        })
+    }
+
+    fn status(&self) -> Status {
+        self.driver.status()
+    }
+
+    fn close(&self) {
+        self.driver.close();
+    }
+}
+
+impl fmt::Debug for Order {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Order({})", self.template.pattern())
+    }
+}
 
 /// With a longer tick, a number dated one tick early is misdated in a way that people notice.
 const LONGEST_BORROWED_TICK_MS: i64 = 1000;
@@ -37,7 +212,7 @@ pub(super) fn read(section: &mut Section<'_>) -> Result<Box<dyn Recipe>> {
     let template = Template::new(pattern);
     let default_key = section.parsed("default_key", |key| template.parse_key(key))?.unwrap_or(0);
 
-    let mut window = WindowSettings::read(section, geometry, 0..=geometry.workers - 1)?;
+    let mut window = WindowConfig::read(section, geometry, 0..=geometry.workers - 1)?;
     if window.rules.lanes > 1 && !template.pattern().has_worker_between_date_and_sequence() {
         let problem = "lanes need {worker} between the date and {seq}; use 1 lane, or move it";
         return Err(section.error("lanes", problem));
@@ -57,7 +232,7 @@ struct OrderRecipe {
     /// A fixed offset, so that new zone data can never bring a local time round again.
     zone: Zone,
     default_key: u64,
-    window: WindowSettings,
+    window: WindowConfig,
 }
 
 impl Recipe for OrderRecipe {
@@ -84,10 +259,14 @@ impl Recipe for OrderRecipe {
 
     fn start(&self, name: &str, context: &Arc<Context>) -> Result<Arc<dyn Source>> {
         let (template, zone) = (self.template.clone(), self.zone.clone());
-        let engine = Engine::start(name, context, &self.window, move |span| {
-            Ok(pack(template.stamp(&zone, span.tick, span.worker)?, span.sequence))
-        })?;
-        Ok(Arc::new(Order::new(engine, self.template.clone(), self.default_key)))
+        let driver = WindowDriver::start(
+            name,
+            context.stores.windows()?,
+            &context.host,
+            &self.window,
+            move |span| Ok(pack(template.stamp(&zone, span.tick, span.worker)?, span.sequence)),
+        )?;
+        Ok(Arc::new(Order::new(driver, self.template.clone(), self.default_key)))
     }
 
     fn decode(&self, text: &str) -> Result<Decoded> {

@@ -10,12 +10,12 @@ use nivis_core::{Result, bail};
 
 use super::{Counted, Defined, Needs, Recipe};
 use crate::config::Section;
-use crate::context::Context;
-use crate::counter::{Allocator, Plan};
-use crate::definition::Definition;
 use crate::generator::Source;
-use crate::wait::{BoxFuture, Wait, block};
-use crate::{Generator, Ids, Nivis, Status};
+use crate::grant::range::{Plan, RangeDriver};
+use crate::host::wait::{BoxFuture, Wait, block_on};
+use crate::kinds::Context;
+use crate::kinds::definition::Definition;
+use crate::{Generator, Ids, Status};
 
 /// A generator of small, dense integers. Clones share it.
 ///
@@ -43,7 +43,7 @@ use crate::{Generator, Ids, Nivis, Status};
 /// counter fell, and with [`Exhausted`](crate::ErrorKind::Exhausted) at the end of `i64`.
 #[derive(Clone)]
 pub struct Segment {
-    allocator: Arc<Allocator>,
+    driver: Arc<RangeDriver>,
     timeout: Duration,
 }
 
@@ -51,7 +51,7 @@ impl Segment {
     /// One ID.
     #[inline]
     pub fn next_id(&self) -> Result<u64> {
-        match self.allocator.draw() {
+        match self.driver.draw() {
             Some(id) => Ok(id),
             None => self.wait_for_id(),
         }
@@ -64,7 +64,7 @@ impl Segment {
 
     /// Like [`next_id`](Self::next_id), but yields where that would block.
     pub async fn next_id_async(&self) -> Result<u64> {
-        match self.allocator.draw() {
+        match self.driver.draw() {
             Some(id) => Ok(id),
             None => Ok(self.block_async(1).await?.start),
         }
@@ -72,17 +72,17 @@ impl Segment {
 
     /// Fills `ids` with rising IDs, which may have gaps between them. An error leaves it untouched.
     pub fn fill(&self, ids: &mut [u64]) -> Result<()> {
-        block(fill(&self.allocator, ids, Wait::blocking(self.timeout)))
+        block_on(fill(&self.driver, ids, Wait::blocking(self.timeout)))
     }
 
     /// Like [`fill`](Self::fill), but yields where that would block.
     pub async fn fill_async(&self, ids: &mut [u64]) -> Result<()> {
-        fill(&self.allocator, ids, Wait::yielding(self.timeout)).await
+        fill(&self.driver, ids, Wait::yielding(self.timeout)).await
     }
 
     /// `count` consecutive IDs. What is left of a range that is too short for them is dropped.
     pub fn block(&self, count: u64) -> Result<Range<u64>> {
-        block(self.block_with(count, Wait::blocking(self.timeout)))
+        block_on(self.block_with(count, Wait::blocking(self.timeout)))
     }
 
     /// Like [`block`](Self::block), but yields where that would block.
@@ -94,12 +94,12 @@ impl Segment {
         if !(1..=i64::MAX.unsigned_abs()).contains(&count) {
             bail!(InvalidInput, "count {count} does not fit; ask for 1 to {}", i64::MAX);
         }
-        self.allocator.block(count, wait).await
+        self.driver.block(count, wait).await
     }
 
     /// Whether it can issue, and what it holds. This does not touch the store.
     pub fn status(&self) -> Status {
-        self.allocator.status()
+        self.driver.status()
     }
 }
 
@@ -109,41 +109,25 @@ impl fmt::Debug for Segment {
     }
 }
 
-async fn fill(allocator: &Allocator, ids: &mut [u64], wait: Wait) -> Result<()> {
+async fn fill(driver: &RangeDriver, ids: &mut [u64], wait: Wait) -> Result<()> {
     let (count, mut filled) = (ids.len(), 0);
     let write = |values: Range<u64>| {
         let places = &mut ids[filled..][..(values.end - values.start) as usize];
         filled += places.len();
         places.iter_mut().zip(values).for_each(|(place, value)| *place = value);
     };
-    allocator.take(count, wait, write).await
-}
-
-impl Nivis {
-    /// The segment generator or tag `name`. The first call for a name blocks on the store.
-    ///
-    /// # Errors
-    ///
-    /// [`NotFound`](crate::ErrorKind::NotFound) if it is neither configured nor in the store.
-    pub fn segment(&self, name: &str) -> Result<Segment> {
-        self.generator(name)?.segment()
-    }
-
-    /// Like [`segment`](Self::segment), but yields where that would block.
-    pub async fn segment_async(&self, name: &str) -> Result<Segment> {
-        self.generator_async(name).await?.segment()
-    }
+    driver.take(count, wait, write).await
 }
 
 impl Generator {
     /// This generator as a [`Segment`], if it issues plain segment IDs.
     #[doc(hidden)]
     pub fn segment(&self) -> Result<Segment> {
-        Ok(Segment { allocator: self.source("segment")?, timeout: self.timeout() })
+        Ok(Segment { driver: self.source("segment")?, timeout: self.timeout() })
     }
 }
 
-impl Source for Allocator {
+impl Source for RangeDriver {
     fn issues_integers(&self) -> bool {
         true
     }
@@ -159,18 +143,18 @@ impl Source for Allocator {
     }
 
     fn status(&self) -> Status {
-        Allocator::status(self)
+        RangeDriver::status(self)
     }
 
     fn close(&self) {
-        Allocator::close(self);
+        RangeDriver::close(self);
     }
 }
 
 struct SegmentRecipe {
     /// `None` for a tag that only the store defines.
     plan: Option<Plan>,
-    /// The tag, if it was reached as `segment:TAG`. It is then no generator, and pins no definition.
+    /// The tag, if it was reached as `segment:TAG`. It is then no generator, and records no definition.
     tag: Option<String>,
 }
 
@@ -197,7 +181,7 @@ impl Recipe for SegmentRecipe {
 
     fn start(&self, name: &str, context: &Arc<Context>) -> Result<Arc<dyn Source>> {
         let tag = self.tag.as_deref().unwrap_or(name);
-        Ok(context.counters.open_tag(context.store()?, tag, self.plan)?)
+        Ok(context.ranges.open_tag(context.stores.main()?, tag, self.plan)?)
     }
 
     fn decode(&self, text: &str) -> Result<Decoded> {

@@ -15,14 +15,14 @@ use nivis_core::zone::Zone;
 
 use super::{Counted, Needs, Recipe};
 use crate::config::Section;
-use crate::context::Context;
-use crate::counter::{Allocator, CounterKind, Plan, Recent, Stored, pin_ordering};
-use crate::definition::Definition;
 use crate::generator::Source;
-use crate::registry::closed;
+use crate::grant::closed;
+use crate::grant::range::{CounterKind, Plan, RangeDriver, Recent, Stored, record_ordering};
+use crate::host::wait::{BoxFuture, Wait, block_on, lock};
+use crate::kinds::Context;
+use crate::kinds::definition::Definition;
 use crate::store::Store;
-use crate::wait::{BoxFuture, Wait, block, lock};
-use crate::{Generator, Ids, Nivis, State, Status};
+use crate::{Generator, Ids, State, Status};
 
 /// People read serials and each restart drops a range, so trend ranges start small.
 const DEFAULT_STEP: i64 = 100;
@@ -71,7 +71,7 @@ impl Serial {
 
     /// Replaces `numbers` with new, rising ones, all of one period. After an error, use none.
     pub fn fill(&self, key: Option<&str>, numbers: &mut [String]) -> Result<()> {
-        block(self.fill_with(key, numbers, Wait::blocking(self.0.timeout())))
+        block_on(self.fill_with(key, numbers, Wait::blocking(self.0.timeout())))
     }
 
     /// Like [`fill`](Self::fill), but yields where that would block.
@@ -93,7 +93,7 @@ impl Serial {
         self.0.status()
     }
 
-    fn new(generator: Generator) -> Result<Self> {
+    pub(crate) fn new(generator: Generator) -> Result<Self> {
         generator.source::<SerialSource>("serial")?;
         Ok(Self(generator))
     }
@@ -102,18 +102,6 @@ impl Serial {
 impl fmt::Debug for Serial {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Serial({:?})", self.0.name())
-    }
-}
-
-impl Nivis {
-    /// The serial generator `name`. The first call for a name blocks on the store.
-    pub fn serial(&self, name: &str) -> Result<Serial> {
-        Serial::new(self.generator(name)?)
-    }
-
-    /// Like [`serial`](Self::serial), but yields where that would block.
-    pub async fn serial_async(&self, name: &str) -> Result<Serial> {
-        Serial::new(self.generator_async(name).await?)
     }
 }
 
@@ -163,8 +151,8 @@ impl Recipe for SerialRecipe {
     }
 
     fn start(&self, name: &str, context: &Arc<Context>) -> Result<Arc<dyn Source>> {
-        let store = context.store()?;
-        pin_ordering(&store, CounterKind::Serial, name, Some(self.plan.rules.ordering))?;
+        let store = context.stores.main()?;
+        record_ordering(&store, CounterKind::Serial, name, Some(self.plan.rules.ordering))?;
         let recent = Mutex::new(Some(Recent::default()));
         Ok(Arc::new(SerialSource { recipe: self.clone(), context: context.clone(), store, recent }))
     }
@@ -183,7 +171,7 @@ struct SerialSource {
     context: Arc<Context>,
     store: Store,
     /// `None` once closed.
-    recent: Mutex<Option<Recent<Stem, Allocator>>>,
+    recent: Mutex<Option<Recent<Stem, RangeDriver>>>,
 }
 
 impl SerialSource {
@@ -194,12 +182,12 @@ impl SerialSource {
         out: &mut String,
         wait: Wait,
     ) -> Result<()> {
-        self.context.process.check()?;
-        let now = self.context.clock.wall();
+        self.context.host.process.check()?;
+        let now = self.context.host.clock.wall();
         let stem = self.recipe.stem(now, key)?;
-        let allocator = lock(&self.recent).as_mut().ok_or_else(closed)?.get(&stem, now, || {
+        let driver = lock(&self.recent).as_mut().ok_or_else(closed)?.get(&stem, now, || {
             let (store, name, plan) = (self.store.clone(), stem.to_string(), self.recipe.plan);
-            self.context.counters.allocator(Stored { store, kind: CounterKind::Serial, name, plan })
+            self.context.ranges.driver(Stored { store, kind: CounterKind::Serial, name, plan })
         });
         let mut written = Ok(());
         let write = |values| {
@@ -208,17 +196,18 @@ impl SerialSource {
                 out.push('\n');
             }
         };
-        allocator.take(count, wait, write).await?;
+        driver.take(count, wait, write).await?;
         written
     }
 
-    fn current(&self) -> Result<Vec<Arc<Allocator>>> {
-        self.context.process.check()?;
-        let period = self.recipe.pattern.period(&self.recipe.zone, self.context.clock.wall())?;
+    fn current(&self) -> Result<Vec<Arc<RangeDriver>>> {
+        self.context.host.process.check()?;
+        let period =
+            self.recipe.pattern.period(&self.recipe.zone, self.context.host.clock.wall())?;
         let recent = lock(&self.recent);
         let entries = recent.as_ref().ok_or_else(closed)?.entries();
         let current = entries.filter(|entry| period.contains(&entry.used_at));
-        Ok(current.map(|entry| entry.allocator.clone()).collect())
+        Ok(current.map(|entry| entry.driver.clone()).collect())
     }
 }
 
@@ -242,7 +231,7 @@ impl Source for SerialSource {
             let fullness = status.counter.as_ref().map_or(0.0, |counter| counter.fullness);
             (status.state == State::Unavailable, status.problem.is_some(), fullness.to_bits())
         };
-        let statuses = current.iter().map(|allocator| allocator.status());
+        let statuses = current.iter().map(|driver| driver.status());
         let mut worst = statuses.max_by_key(trouble).unwrap_or_default();
         // One key that is full or has fallen leaves the others working.
         let local = worst.problem.as_ref().is_some_and(|problem| !problem.kind().is_retryable());
@@ -254,6 +243,6 @@ impl Source for SerialSource {
 
     fn close(&self) {
         let recent = lock(&self.recent).take();
-        recent.iter().flat_map(Recent::entries).for_each(|entry| entry.allocator.close());
+        recent.iter().flat_map(Recent::entries).for_each(|entry| entry.driver.close());
     }
 }

@@ -1,8 +1,5 @@
-//! Standing in for Meituan Leaf: its configuration file, and living beside its running nodes.
+//! Running beside Meituan Leaf's nodes: the `[leaf]` table, and keeping off their worker ids.
 
-pub(crate) mod file;
-mod jdbc;
-mod properties;
 #[cfg(feature = "zookeeper")]
 mod tree;
 
@@ -10,7 +7,7 @@ use nivis_core::layout::Layout;
 use nivis_core::{Result, bail};
 
 use crate::config::{Section, Value};
-use crate::engine::{Neighbour, WindowSettings};
+use crate::grant::window::{Neighbour, WindowConfig};
 
 /// The generator behind Leaf's Snowflake route.
 const GENERATOR: &str = "snowflake";
@@ -56,7 +53,7 @@ impl Leaf {
     }
 
     /// Makes a generator whose IDs could equal Leaf's keep off Leaf's worker ids.
-    pub fn make_way(&self, name: &str, layout: &Layout, window: &mut WindowSettings) -> Result<()> {
+    pub fn make_way(&self, name: &str, layout: &Layout, window: &mut WindowConfig) -> Result<()> {
         let Some(tree) = &self.tree else { return Ok(()) };
         let leaf = Layout::parse("leaf")?;
         let shape = |layout: &Layout| {

@@ -12,8 +12,8 @@ use std::sync::Mutex;
 use nivis_core::Result;
 use nivis_core::window::Reserved;
 
+use crate::host::wait::lock;
 use crate::store::zookeeper::Ensemble;
-use crate::wait::lock;
 
 /// How many Leaf nodes may join between two readings without one reaching a worker id of ours.
 const HEADROOM: u64 = 8;

@@ -36,6 +36,7 @@ mod runtime;
 mod sql;
 #[cfg(feature = "sqlite")]
 mod sqlite;
+mod stores;
 mod url;
 #[cfg(feature = "zookeeper")]
 pub mod zookeeper;
@@ -49,6 +50,7 @@ pub(crate) use self::handle::Observer;
 pub use self::handle::{Call, MAX_KEY_BYTES, Store};
 pub use self::kinds::{default_url, open, schema};
 pub use self::records::{Change, Record, Records};
+pub(crate) use self::stores::Stores;
 
 /// The version of the tables and keys that this program writes. A newer store is refused untouched.
 const FORMAT: i64 = 1;

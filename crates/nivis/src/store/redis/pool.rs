@@ -14,9 +14,9 @@ use tokio::sync::Semaphore;
 
 use super::endpoint::{Dialer, explain};
 use super::sentinel::{Primary, Sentinels};
+use crate::host::wait::lock;
 use crate::store::check_format;
 use crate::store::url::Host;
-use crate::wait::lock;
 
 const MAX_CONNECTIONS: usize = 16;
 /// A connection that has rested longer is tested first, so that no write is lost on a dead one.

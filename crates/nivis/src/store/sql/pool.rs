@@ -18,9 +18,9 @@ use tokio::time::timeout;
 use super::Dialect;
 use super::statement::{Cause, Effect, Fault, Row, RowKey, Statement};
 use super::url::SqlUrl;
+use crate::host::wait::lock;
 use crate::store::runtime;
 use crate::store::url::Host;
-use crate::wait::lock;
 
 /// How long the server lets a statement wait for a lock: MySQL's least. Behind another waiter,
 /// PostgreSQL takes two locks for one row, and allows this long for each.

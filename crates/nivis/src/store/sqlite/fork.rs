@@ -8,7 +8,7 @@
 use std::sync::{Arc, Mutex, PoisonError, RwLock, Weak};
 
 use super::file::OpenFile;
-use crate::wait::lock;
+use crate::host::wait::lock;
 
 type Shared = Mutex<Option<OpenFile>>;
 

@@ -9,10 +9,10 @@ use std::time::Duration;
 use nivis_core::{Error, Result, bail, error};
 use zookeeper_client::{self as zk, Client, SessionState, Stat, TlsOptions};
 
+use crate::host::wait::lock;
 use crate::store::pem::PemFiles;
 use crate::store::url::{Host, StoreUrl};
 use crate::store::{handle, runtime};
-use crate::wait::lock;
 
 const PORT: u16 = 2181;
 /// How many nodes one call reads. A longer list takes several calls, each with its own timeout.

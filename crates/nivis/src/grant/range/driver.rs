@@ -1,0 +1,361 @@
+//! Drives one counter's machine: callers on one side, the store on the other.
+//!
+//! 1. The dispenser holds only what the machine has lent, and is emptied before the machine serves
+//!    anyone else, so values leave in order whichever path they take.
+//! 2. Store calls run on the pool, outside the lock. A caller that gives up leaves them running.
+//! 3. A forked child is refused before it touches the dispenser or the lock.
+
+use std::ops::Range;
+use std::sync::{Arc, Mutex, OnceLock, Weak};
+
+use event_listener::Event;
+use nivis_core::range::{Ask, Machine, Ordering, Refusal, Reply, Ticket, Values};
+use nivis_core::time::MonoMs;
+use nivis_core::{Error, Result, error};
+
+use super::pool::{Job, Pool};
+use super::{CounterStatus, Stored, now};
+use crate::Status;
+use crate::grant::closed;
+use crate::grant::dispenser::{Dispenser, MAX_RUN};
+use crate::host::fork::Process;
+use crate::host::wait::{Wait, lock};
+
+/// A counter this full is warned of.
+const NEARLY_FULL: f64 = 0.9;
+
+/// Waking this many callers takes long enough that another thread should make the next call.
+const CROWD: usize = 8;
+
+pub(crate) struct RangeDriver {
+    /// Its payload is the first value of the run.
+    dispenser: Dispenser<1>,
+    process: Process,
+    inner: Mutex<Inner>,
+    stored: Stored,
+    pool: Arc<Pool>,
+    this: Weak<Self>,
+}
+
+struct Inner {
+    machine: Machine<Arc<Slot>>,
+    /// The end of the run in the dispenser.
+    lent_end: i64,
+    /// The earliest run that the pool has been asked for.
+    scheduled: Option<MonoMs>,
+    closed: bool,
+    warned_full: bool,
+    refills: u64,
+    failures: u64,
+}
+
+/// Where one waiting caller finds its answer, so that a reply wakes only those whom it settles.
+#[derive(Default)]
+struct Slot {
+    answer: OnceLock<Result<Values>>,
+    filled: Event,
+}
+
+impl Slot {
+    fn fill(&self, answer: Result<Values>) {
+        self.answer.get_or_init(|| answer);
+        self.filled.notify(1);
+    }
+}
+
+/// Leaves the queue when dropped, as a cancelled future is.
+struct Queued<'a> {
+    driver: &'a RangeDriver,
+    ticket: Ticket,
+    slot: Arc<Slot>,
+}
+
+impl Drop for Queued<'_> {
+    fn drop(&mut self) {
+        if self.slot.answer.get().is_none() && self.driver.process.is_current() {
+            lock(&self.driver.inner).machine.cancel(self.ticket);
+        }
+    }
+}
+
+enum Admission<'a> {
+    Served(Values),
+    Queued(Queued<'a>),
+}
+
+impl RangeDriver {
+    pub(super) fn new(stored: Stored, pool: Arc<Pool>) -> Arc<Self> {
+        Arc::new_cyclic(|this| Self {
+            dispenser: Dispenser::new(),
+            process: Process::current(),
+            inner: Mutex::new(Inner {
+                machine: Machine::new(stored.plan.rules),
+                lent_end: 0,
+                scheduled: None,
+                closed: false,
+                warned_full: false,
+                refills: 0,
+                failures: 0,
+            }),
+            stored,
+            pool,
+            this: this.clone(),
+        })
+    }
+
+    /// The hot path: one value, if the dispenser has it.
+    #[inline(always)]
+    pub fn draw(&self) -> Option<u64> {
+        let draw = self.dispenser.draw()?;
+        self.process.is_current().then_some(draw.payload[0] + draw.index)
+    }
+
+    /// Values from the dispenser if it seems to have `count`. A race may leave them fewer.
+    #[inline]
+    fn draw_many(&self, count: u64) -> Range<u64> {
+        let enough = self.process.is_current() && self.dispenser.remaining() >= count;
+        enough.then(|| self.dispenser.draw_up_to(count)).flatten().map_or(0..0, |draw| {
+            let start = draw.payload[0] + draw.index;
+            start..start + draw.count
+        })
+    }
+
+    /// Passes `count` values to `emit`, as rising ranges.
+    pub async fn take(
+        &self,
+        count: usize,
+        wait: Wait,
+        mut emit: impl FnMut(Range<u64>),
+    ) -> Result<()> {
+        let drawn = self.draw_many(count as u64);
+        let owed = (count as u64 - (drawn.end - drawn.start)).cast_signed();
+        let mut rest = Values::new();
+        if owed > 0 {
+            rest = self.ask(Ask { count: owed, consecutive: false }, wait).await?;
+        }
+        emit(drawn);
+        rest.into_iter().map(unsigned).for_each(emit);
+        Ok(())
+    }
+
+    /// Takes `count` consecutive values, which must be at least one and fit an `i64`.
+    pub async fn block(&self, count: u64, wait: Wait) -> Result<Range<u64>> {
+        let drawn = self.draw_many(count);
+        if drawn.end - drawn.start == count {
+            return Ok(drawn);
+        }
+        let ask = Ask { count: count.cast_signed(), consecutive: true };
+        Ok(unsigned(self.ask(ask, wait).await?.remove(0)))
+    }
+
+    async fn ask(&self, ask: Ask, mut wait: Wait) -> Result<Values> {
+        let queued = match self.admit(ask)? {
+            Admission::Served(share) => return Ok(share),
+            Admission::Queued(queued) => queued,
+        };
+        loop {
+            let filled = queued.slot.filled.listen();
+            if queued.slot.answer.get().is_none() && !wait.until(filled, None).await {
+                return Err(self.timed_out(&wait));
+            }
+            if let Some(answer) = queued.slot.answer.get() {
+                return answer.clone();
+            }
+        }
+    }
+
+    fn admit(&self, ask: Ask) -> Result<Admission<'_>> {
+        self.process.check()?;
+        let mut inner = lock(&self.inner);
+        if inner.closed {
+            return Err(closed());
+        }
+        // Another caller may have opened a run while this one waited for the lock.
+        if ask.count == 1
+            && let Some(value) = self.draw()
+        {
+            let value = value.cast_signed();
+            return Ok(Admission::Served(Values::from_iter(Some(value..value + 1))));
+        }
+        let unused = inner.lent_end - self.dispenser.close().cast_signed()..inner.lent_end;
+        inner.machine.give_back(unused);
+        let admission = match inner.machine.serve(ask) {
+            Some(answer) => answer.map(Admission::Served),
+            None => {
+                let slot = Arc::new(Slot::default());
+                let ticket = inner.machine.enqueue(ask, slot.clone());
+                ticket.map(|ticket| Admission::Queued(Queued { driver: self, ticket, slot }))
+            }
+        };
+        let run = unsigned(inner.machine.lend(MAX_RUN.cast_signed()));
+        if !run.is_empty() {
+            inner.lent_end = run.end.cast_signed();
+            self.dispenser.open([run.start], run.end - run.start);
+        }
+        self.schedule(&mut inner);
+        drop(inner);
+        admission.map_err(|refusal| self.stored.explain(refusal))
+    }
+
+    fn timed_out(&self, wait: &Wait) -> Error {
+        let name = &self.stored.name;
+        match lock(&self.inner).machine.failure() {
+            Some(cause) => cause.context(format_args!("counter {name:?} could not be refilled")),
+            None => {
+                let store = self.stored.store.describe();
+                wait.timed_out(format_args!("{store} to advance counter {name:?}"))
+            }
+        }
+    }
+
+    fn schedule(&self, inner: &mut Inner) {
+        if let Some(at) = inner.reschedule()
+            && !self.pool.schedule(self.this.clone(), at)
+        {
+            inner.scheduled = None;
+        }
+    }
+
+    /// Takes a reply, and logs each kind of trouble when it begins and when it ends.
+    fn finish(
+        &self,
+        inner: &mut Inner,
+        outcome: Result<Reply>,
+    ) -> Vec<(Arc<Slot>, Result<Values>)> {
+        let name = &self.stored.name;
+        match (&outcome, inner.machine.failure()) {
+            (Err(cause), None) => tracing::warn!("counter {name:?}: {cause}"),
+            (Ok(_), Some(_)) => tracing::info!("counter {name:?}: the store answers again"),
+            _ => {}
+        }
+        inner.failures += u64::from(outcome.is_err());
+        inner.refills += u64::from(matches!(outcome, Ok(Reply::Advanced(Some(_)))));
+        let was_fallen = inner.machine.fallen().is_some();
+        let answers = inner.machine.finish(outcome, now());
+        match inner.machine.fallen() {
+            Some(seen) if !was_fallen => {
+                self.dispenser.close();
+                tracing::error!("{}", self.stored.explain(Refusal::Fallen { seen }));
+            }
+            None if was_fallen => tracing::info!("counter {name:?} was raised, and issues again"),
+            _ => {}
+        }
+        if !inner.warned_full && self.fullness(inner) >= NEARLY_FULL {
+            inner.warned_full = true;
+            tracing::warn!("{}", self.nearly_full());
+        }
+        let explain = |answer: Result<_, _>| answer.map_err(|refusal| self.stored.explain(refusal));
+        answers.into_iter().map(|(slot, answer)| (slot, explain(answer))).collect()
+    }
+
+    fn fullness(&self, inner: &Inner) -> f64 {
+        (inner.machine.floor() as f64 / self.stored.plan.rules.end as f64).clamp(0.0, 1.0)
+    }
+
+    fn nearly_full(&self) -> Error {
+        let (name, last) = (&self.stored.name, self.stored.plan.rules.end - 1);
+        let percent = NEARLY_FULL * 100.0;
+        error!(Exhausted, "counter {name:?} is over {percent}% full; it ends at {last}")
+    }
+
+    /// While the counter is fallen, the least that it must be raised to.
+    pub fn fallen(&self) -> Option<i64> {
+        lock(&self.inner).machine.fallen()
+    }
+
+    /// Resumes after a raise made through this process, which needs no mark to be believed.
+    pub fn raised(&self, to: i64) {
+        lock(&self.inner).machine.raised(to);
+    }
+
+    pub fn status(&self) -> Status {
+        if let Err(problem) = self.process.check() {
+            return Status::of(Err(problem));
+        }
+        let inner = lock(&self.inner);
+        let (counter, machine) = (self.counter_status(&inner), &inner.machine);
+        let health = if inner.closed {
+            Err(closed())
+        } else if let Some(seen) = machine.fallen() {
+            Err(self.stored.explain(Refusal::Fallen { seen }))
+        } else if counter.left == 0 && machine.floor() >= self.stored.plan.rules.end {
+            Err(self.stored.explain(Refusal::Full { asked: 1, left: 0 }))
+        } else if let Some(cause) = machine.failure().cloned() {
+            if counter.left > 0 { Ok(Some(cause)) } else { Err(cause) }
+        } else {
+            Ok((counter.fullness >= NEARLY_FULL).then(|| self.nearly_full()))
+        };
+        Status { counter: Some(counter), ..Status::of(health) }
+    }
+
+    fn counter_status(&self, inner: &Inner) -> CounterStatus {
+        let lent = inner.lent_end - self.dispenser.remaining().cast_signed()..inner.lent_end;
+        let mut ranges = Vec::<Range<u64>>::new();
+        for range in std::iter::once(lent).chain(inner.machine.held()).map(unsigned) {
+            match ranges.last_mut() {
+                Some(last) if last.end == range.start => last.end = range.end,
+                _ if range.is_empty() => {}
+                _ => ranges.push(range),
+            }
+        }
+        let ordering = self.stored.plan.rules.ordering;
+        CounterStatus {
+            name: self.stored.name.clone(),
+            ordering,
+            step: if ordering == Ordering::Trend { inner.machine.step().unsigned_abs() } else { 0 },
+            left: ranges.iter().map(|range| range.end - range.start).sum(),
+            ranges,
+            fullness: self.fullness(inner),
+            waiting: inner.machine.waiting(),
+            refills: inner.refills,
+            refill_failures: inner.failures,
+            fallen: inner.machine.fallen().is_some(),
+        }
+    }
+
+    pub fn close(&self) {
+        let mut inner = lock(&self.inner);
+        inner.closed = true;
+        self.dispenser.close();
+        let waiters = inner.machine.abandon();
+        drop(inner);
+        waiters.iter().for_each(|slot| slot.fill(Err(closed())));
+    }
+}
+
+impl Inner {
+    /// When the pool should run this counter, unless it will by then anyway.
+    fn reschedule(&mut self) -> Option<MonoMs> {
+        let due = self.machine.due().filter(|_| !self.closed)?.max(now());
+        if self.scheduled.is_some_and(|at| at <= due) {
+            return None;
+        }
+        self.scheduled = Some(due);
+        self.scheduled
+    }
+}
+
+impl Job for RangeDriver {
+    fn run(&self, at: MonoMs) -> Option<MonoMs> {
+        let mut inner = lock(&self.inner);
+        inner.scheduled.take_if(|scheduled| *scheduled == at);
+        let request = if inner.closed { None } else { inner.machine.start(now()) };
+        let Some(request) = request else { return inner.reschedule() };
+        drop(inner);
+        let outcome = self.stored.call(request);
+        let mut inner = lock(&self.inner);
+        let answers = self.finish(&mut inner, outcome);
+        if answers.len() >= CROWD {
+            self.schedule(&mut inner);
+        }
+        let again = inner.reschedule();
+        drop(inner);
+        answers.into_iter().for_each(|(slot, answer)| slot.fill(answer));
+        again
+    }
+}
+
+/// The machine hands out nothing below zero.
+fn unsigned(range: Range<i64>) -> Range<u64> {
+    range.start.cast_unsigned()..range.end.cast_unsigned()
+}

@@ -1,0 +1,129 @@
+//! The segment tags in use, with one driver each whatever name reaches it.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use nivis_core::range::{DEFAULT_STEP, Lookups, Ordering, Rules, Verdict};
+use nivis_core::time::MonoMs;
+use nivis_core::{Error, Result};
+
+use super::pool::Pool;
+use super::{CounterKind, Plan, RangeDriver, Stored, now, record_ordering};
+use crate::host::wait::lock;
+use crate::store::Store;
+
+/// How long a failed listing is the answer to those who would repeat it.
+const LISTING_PAUSE_MS: i64 = 1000;
+
+/// What the counters of one `Nivis` share.
+pub(crate) struct Ranges {
+    pool: Arc<Pool>,
+    tags: Mutex<HashMap<String, Arc<RangeDriver>>>,
+    lookups: Mutex<Lookups>,
+    /// Held while the tags are listed. It keeps the last failure to do so.
+    listing: Mutex<Option<(MonoMs, Error)>>,
+}
+
+impl Default for Ranges {
+    fn default() -> Self {
+        Self {
+            pool: Arc::new(Pool::new()),
+            tags: Mutex::default(),
+            lookups: Mutex::default(),
+            listing: Mutex::default(),
+        }
+    }
+}
+
+impl Plan {
+    /// A configured segment's defaults.
+    pub const SEGMENT: Self = Self {
+        rules: Rules {
+            ordering: Ordering::Trend,
+            step: None,
+            max_step: None,
+            end: i64::MAX,
+            create: true,
+        },
+        start: 1,
+        step: DEFAULT_STEP,
+    };
+}
+
+impl Ranges {
+    /// A driver that its caller keeps track of.
+    pub fn driver(&self, stored: Stored) -> Arc<RangeDriver> {
+        RangeDriver::new(stored, self.pool.clone())
+    }
+
+    /// The driver of `tag`. Without a plan it follows the store, and never makes the counter.
+    pub fn open_tag(
+        &self,
+        store: Store,
+        tag: &str,
+        plan: Option<Plan>,
+    ) -> Result<Arc<RangeDriver>> {
+        if let Some(driver) = self.tag(tag) {
+            return Ok(driver);
+        }
+        let (kind, wanted) = (CounterKind::Segment, plan.map(|plan| plan.rules.ordering));
+        let ordering = record_ordering(&store, kind, tag, wanted)?;
+        let rules = Rules { ordering, create: false, ..Plan::SEGMENT.rules };
+        let plan = plan.unwrap_or(Plan { rules, ..Plan::SEGMENT });
+        let make = || self.driver(Stored { store, kind, name: tag.to_owned(), plan });
+        Ok(lock(&self.tags).entry(tag.to_owned()).or_insert_with(make).clone())
+    }
+
+    pub fn tag(&self, tag: &str) -> Option<Arc<RangeDriver>> {
+        lock(&self.tags).get(tag).cloned()
+    }
+
+    pub fn tags(&self) -> Vec<Arc<RangeDriver>> {
+        lock(&self.tags).values().cloned().collect()
+    }
+
+    /// Whether `tag` can be refused without asking the store.
+    pub fn is_unknown(&self, tag: &str) -> bool {
+        self.tag(tag).is_none() && lock(&self.lookups).peek(tag, now()) == Verdict::Unknown
+    }
+
+    /// Whether the store has `tag`. May block, but costs the store little however often it is called.
+    pub fn exists(&self, store: &Store, tag: &str) -> Result<bool> {
+        if self.tag(tag).is_some() {
+            return Ok(true);
+        }
+        loop {
+            let verdict = lock(&self.lookups).check(tag, now());
+            match verdict {
+                Verdict::Listed => return Ok(true),
+                Verdict::Unknown => return Ok(false),
+                Verdict::List => self.list(store, tag)?,
+                Verdict::LookUp => {
+                    let found = store.counter(CounterKind::Segment, tag)?.is_some();
+                    lock(&self.lookups).looked_up(tag, found, now());
+                    return Ok(found);
+                }
+            }
+        }
+    }
+
+    /// Fetches the listing that `tag` needs, unless another caller just has.
+    fn list(&self, store: &Store, tag: &str) -> Result<()> {
+        let mut failed = lock(&self.listing);
+        if lock(&self.lookups).peek(tag, now()) != Verdict::List {
+            return Ok(());
+        }
+        if let Some((_, cause)) = failed.as_ref().filter(|(at, _)| now() - *at < LISTING_PAUSE_MS) {
+            return Err(cause.clone());
+        }
+        let rows = store.counters(CounterKind::Segment);
+        let rows = rows.inspect_err(|cause| *failed = Some((now(), cause.clone())))?;
+        lock(&self.lookups).listed(rows.into_iter().map(|row| row.name), now());
+        Ok(())
+    }
+
+    /// Makes a tag that this process added known at once, even during a flood.
+    pub fn added(&self, tag: &str) {
+        lock(&self.lookups).added(tag);
+    }
+}

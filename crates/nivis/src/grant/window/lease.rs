@@ -1,0 +1,168 @@
+//! The thread that carries the state machine's requests to the store, from first claim to release.
+
+use std::sync::{Arc, PoisonError};
+use std::time::Duration;
+
+use nivis_core::Result;
+use nivis_core::time::Reading;
+use nivis_core::window::{Notice, Poll, Reply, Request, WorkerRecord};
+
+use super::workers::{group, list};
+use super::{Shared, State};
+use crate::host::wait::{Wait, block_on, lock};
+use crate::store::Store;
+
+/// Failed calls after which a release is given up. The worker id then lapses by itself.
+const RELEASE_ATTEMPTS: u32 = 3;
+
+/// The longest sleep. A sleep does not count a suspend, nor the moves of an injected clock.
+const MAX_SLEEP_MS: i64 = 10_000;
+
+pub(super) fn spawn<const N: usize>(shared: &Arc<Shared<N>>, store: Store) -> Result<()> {
+    let driven = shared.clone();
+    let spawned = crate::host::spawn("nivis-window", move || {
+        driven.drive(&store);
+        // Lets go first, so that whoever waits for the release is the one to close the store.
+        drop(store);
+        lock(&driven.state).release_is_over = true;
+        driven.changed.notify(usize::MAX);
+    });
+    spawned.inspect_err(|_| lock(&shared.state).release_is_over = true)
+}
+
+fn ask(store: &Store, group: &str, request: Request) -> Result<Reply> {
+    Ok(match request {
+        Request::Time => Reply::Time(store.now()?),
+        Request::List => Reply::List(list(store, group)?),
+        Request::Read { worker } => {
+            let text = store.read(group, &worker.to_string())?;
+            Reply::Read(text.map(WorkerRecord::from_text).transpose()?)
+        }
+        Request::Swap { worker, expected, new } => {
+            let expected = expected.map(|record| record.to_text());
+            let key = worker.to_string();
+            Reply::Swap(store.swap(group, &key, expected.as_deref(), &new.to_text())?)
+        }
+    })
+}
+
+impl<const N: usize> Shared<N> {
+    fn drive(&self, store: &Store) {
+        let group = group(&self.name);
+        let (mut failed_releases, mut clock_faults) = (0, (0, 0));
+        let mut state = lock(&self.state);
+        while failed_releases < RELEASE_ATTEMPTS {
+            let now = self.clock.read();
+            let had_obstacle = state.window.obstacle().is_some();
+            let poll = state.window.poll(now);
+            if !had_obstacle && state.window.obstacle().is_some() {
+                self.changed.notify(usize::MAX);
+            }
+            match poll {
+                Poll::Done => return,
+                Poll::Sleep(until) => {
+                    let pause =
+                        Duration::from_millis((until - now.mono).clamp(1, MAX_SLEEP_MS) as u64);
+                    let woken = self.wake_driver.wait_timeout(state, pause);
+                    state = woken.unwrap_or_else(PoisonError::into_inner).0;
+                }
+                Poll::Ask(request) => {
+                    drop(state);
+                    let reply = ask(store, &group, request);
+                    state = lock(&self.state);
+                    self.expire(&mut state);
+                    let now = self.clock.read();
+                    let has_failed = reply.is_err();
+                    state.window.handle(reply, now);
+                    if has_failed && state.closing {
+                        failed_releases += 1;
+                        state.window.close();
+                    }
+                    let notices = self.gather_notices(&mut state, now, &mut clock_faults);
+                    drop(state);
+                    self.changed.notify(usize::MAX);
+                    notices.into_iter().for_each(|notice| self.log(notice));
+                    state = lock(&self.state);
+                }
+            }
+        }
+    }
+
+    /// The state machine's notices, and one for all the clock's faults since the last call.
+    fn gather_notices(
+        &self,
+        state: &mut State,
+        now: Reading,
+        reported: &mut (u64, u64),
+    ) -> Vec<Notice> {
+        let mut notices = state.window.take_notices();
+        let (_, status) = state.window.status(now);
+        let (steps, jumps) = (status.steps_back - reported.0, status.jumps_forward - reported.1);
+        *reported = (status.steps_back, status.jumps_forward);
+        if steps + jumps > 0 {
+            let text = format!("the clock moved abruptly: {steps} back, {jumps} forward");
+            notices.push(Notice::Warning(text));
+        }
+        notices
+    }
+
+    fn log(&self, notice: Notice) {
+        let generator = &self.name;
+        match notice {
+            Notice::Info(text) => tracing::info!(generator, "{text}"),
+            Notice::Warning(text) => tracing::warn!(generator, "{text}"),
+            Notice::Alarm(text) => tracing::error!(generator, "{text}"),
+        }
+    }
+
+    /// Waits for every lane. A busy worker id ends the wait by the state machine's own patience,
+    /// and a store that keeps failing by the timeout.
+    pub(super) fn await_first_grant(&self) -> Result<()> {
+        let mut wait = Wait::blocking(self.timeout);
+        loop {
+            let changed = self.changed.listen();
+            let state = lock(&self.state);
+            if state.window.is_complete() {
+                return Ok(());
+            }
+            let failure = state.window.failure().cloned();
+            let lasting = failure.as_ref().filter(|cause| !cause.kind().is_retryable());
+            if let Some(cause) = state.window.obstacle().or(lasting) {
+                return Err(cause.clone());
+            }
+            drop(state);
+            match (block_on(wait.until(changed, None)), failure) {
+                (false, Some(cause)) => return Err(cause),
+                (_, None) => wait.progressed(),
+                (true, Some(_)) => {}
+            }
+        }
+    }
+
+    pub(super) fn close(&self) {
+        if !self.process.is_current() {
+            return;
+        }
+        let mut state = lock(&self.state);
+        state.closing = true;
+        self.expire(&mut state);
+        state.window.close();
+        drop(state);
+        self.wake_driver.notify_one();
+        self.wake_ticker.notify_one();
+        self.changed.notify(usize::MAX);
+        let mut wait = Wait::blocking(self.timeout);
+        loop {
+            let changed = self.changed.listen();
+            if lock(&self.state).release_is_over {
+                return;
+            }
+            if !block_on(wait.until(changed, None)) {
+                lock(&self.state).release_is_over = true;
+                let text =
+                    "the store did not confirm the release; the worker id will lapse instead";
+                return self.log(Notice::Warning(text.to_owned()));
+            }
+        }
+    }
+}

@@ -1,0 +1,185 @@
+//! `prefix`, `encoding`, `width`, `check_digit` and `scramble`: the text of any numeric kind.
+
+#[cfg_attr(not(feature = "scramble"), path = "no_scramble.rs")]
+mod scramble;
+
+use std::sync::Arc;
+
+use nivis_core::decode::Decoded;
+use nivis_core::layout::Parts;
+use nivis_core::text::{CheckDigit, Encoding, Form, MAX_WIDTH, check_prefix, excerpt};
+use nivis_core::time::UnixMs;
+use nivis_core::{Result, bail, error};
+
+use self::scramble::Scrambler;
+use super::{Counted, Needs, Recipe};
+use crate::config::Section;
+use crate::generator::Source;
+use crate::host::wait::{BoxFuture, Wait};
+use crate::kinds::Context;
+use crate::kinds::definition::Definition;
+use crate::{Ids, State, Status};
+
+/// Reads the keys of a text form, and puts it around `numbers` unless they stay plain.
+pub(super) fn wrap(numbers: Box<dyn Recipe>, section: &mut Section<'_>) -> Result<Box<dyn Recipe>> {
+    let prefix = section.parsed("prefix", |text| check_prefix(text).map(|()| text.to_owned()))?;
+    let encoding = section.choice("encoding", &Encoding::NAMED)?.unwrap_or_default();
+    let check = section.choice("check_digit", &CheckDigit::NAMED)?;
+    let width = section.integer("width", 1..=MAX_WIDTH as u64)?.map(|width| width as usize);
+    let scrambler = scramble::read(section)?;
+
+    let width = match (&scrambler, width) {
+        (Some(_), Some(_)) => {
+            return Err(section.error("width", "`scramble.digits` sets the width; remove this"));
+        }
+        (Some(scrambler), None) => Some(encoding.width_of(scrambler.max_value())),
+        (None, None) if encoding != Encoding::Decimal => Some(encoding.width_of(u64::MAX.into())),
+        (None, width) => width,
+    };
+    let form = Form { prefix: prefix.unwrap_or_default(), encoding, width, check };
+    if form == Form::default() {
+        return Ok(numbers);
+    }
+    Ok(Box::new(TextRecipe { numbers, codec: Arc::new(Codec { form, scrambler }) }))
+}
+
+/// Between an ID and the text that users see.
+struct Codec {
+    form: Form,
+    scrambler: Option<Scrambler>,
+}
+
+impl Codec {
+    fn write(&self, id: u64, out: &mut String) -> Result<()> {
+        let public = self.scrambler.as_ref().map_or(Ok(id.into()), |scrambler| scrambler.hide(id));
+        self.form.write(public?, out)
+    }
+
+    fn read(&self, text: &str) -> Result<u64> {
+        let public = self.form.read(text)?;
+        let id = match &self.scrambler {
+            Some(scrambler) => scrambler.reveal(public)?,
+            None => public.try_into().ok(),
+        };
+        id.ok_or_else(|| {
+            error!(InvalidInput, "{} stands for no 64-bit ID, so it was mistyped", excerpt(text))
+        })
+    }
+}
+
+struct TextRecipe {
+    numbers: Box<dyn Recipe>,
+    codec: Arc<Codec>,
+}
+
+impl Recipe for TextRecipe {
+    fn needs(&self) -> Needs {
+        match self.numbers.needs() {
+            Needs::PlainCounter => Needs::Counters,
+            needs => needs,
+        }
+    }
+
+    fn definition(&self) -> Result<Definition> {
+        let Codec { form, scrambler } = &*self.codec;
+        let parts = [
+            ("prefix", Some(form.prefix.clone()).filter(|prefix| !prefix.is_empty())),
+            ("encoding", Some(form.encoding.name().to_owned())),
+            ("width", form.width.filter(|_| scrambler.is_none()).map(|width| width.to_string())),
+            ("check_digit", form.check.map(|check| check.name().to_owned())),
+            ("scramble.digits", scrambler.as_ref().map(|scrambler| scrambler.digits.to_string())),
+            (
+                "scramble key's fingerprint",
+                scrambler.as_ref().map(Scrambler::fingerprint).transpose()?,
+            ),
+        ];
+        let set = parts.into_iter().filter_map(|(key, value)| Some((key, value?)));
+        Ok(set.fold(self.numbers.definition()?, |all, (key, value)| all.with(key, value)))
+    }
+
+    fn check(&self, now: UnixMs) -> Result<()> {
+        self.numbers.check(now)?;
+        // Reads the key, so that a missing one shows before anything is recorded.
+        self.codec.scrambler.as_ref().map(Scrambler::fingerprint).transpose()?;
+        let Some(layout) = self.numbers.layout() else { return Ok(()) };
+        let (key, most) = match &self.codec.scrambler {
+            Some(scrambler) => ("scramble.digits", scrambler.max_value()),
+            None => ("width", self.codec.form.max_value()),
+        };
+        let lowest = layout.compose(Parts { time: now, ..Parts::default() })?;
+        if u128::from(lowest) > most {
+            let scrambled = self.codec.scrambler.is_some();
+            let encoding = if scrambled { Encoding::Decimal } else { self.codec.form.encoding };
+            bail!(
+                Exhausted,
+                "out of digits: its IDs are already past {lowest}, which `{key}` cannot hold; \
+                 set it to {}, which holds every ID of the layout",
+                encoding.width_of(layout.max_id().into())
+            );
+        }
+        Ok(())
+    }
+
+    fn start(&self, name: &str, context: &Arc<Context>) -> Result<Arc<dyn Source>> {
+        let numbers = self.numbers.start(name, context)?;
+        Ok(Arc::new(TextSource { numbers, codec: self.codec.clone(), spent: Default::default() }))
+    }
+
+    fn decode(&self, text: &str) -> Result<Decoded> {
+        let number = self.codec.read(text)?.to_string();
+        let mut decoded = self.numbers.decode(&number).map_err(|e| e.context(excerpt(text)))?;
+        decoded.id = text.to_owned();
+        // The number was never in a spreadsheet, however round it looks.
+        decoded.warnings.clear();
+        decoded.fields.insert(0, ("number".to_owned(), number.into()));
+        Ok(decoded)
+    }
+
+    fn counted(&self) -> Option<Counted<'_>> {
+        self.numbers.counted()
+    }
+
+    fn is_scrambled(&self) -> bool {
+        self.codec.scrambler.is_some()
+    }
+}
+
+struct TextSource {
+    numbers: Arc<dyn Source>,
+    codec: Arc<Codec>,
+    /// Set once the numbers have outgrown the text, after which none are drawn in vain.
+    spent: std::sync::OnceLock<nivis_core::Error>,
+}
+
+impl Source for TextSource {
+    fn issue<'a>(
+        &'a self,
+        count: usize,
+        key: Option<&'a str>,
+        out: &'a mut Ids,
+        wait: Wait,
+    ) -> BoxFuture<'a, Result<()>> {
+        Box::pin(async move {
+            if let Some(error) = self.spent.get() {
+                return Err(error.clone());
+            }
+            self.numbers.issue(count, key, out, wait).await?;
+            out.spell(|id, text| self.codec.write(id, text))
+                .map_err(|error| self.spent.get_or_init(|| error).clone())
+        })
+    }
+
+    fn status(&self) -> Status {
+        let status = self.numbers.status();
+        match self.spent.get() {
+            Some(error) => {
+                Status { state: State::Unavailable, problem: Some(error.clone()), ..status }
+            }
+            None => status,
+        }
+    }
+
+    fn close(&self) {
+        self.numbers.close();
+    }
+}

@@ -1,0 +1,145 @@
+//! Turns a configuration into a [`Nivis`].
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use nivis_core::Result;
+
+use super::Registry;
+use super::name::{Name, check_name};
+use crate::config::Section;
+use crate::grant::range::Ranges;
+use crate::host::Environment;
+use crate::host::clock::{Clock, SystemClock};
+use crate::host::fork::Process;
+use crate::kinds::Context;
+use crate::kinds::{Defined, KINDS};
+use crate::leaf::Leaf;
+use crate::store::{Backend, Call, Observer, Store, Stores};
+use crate::{Config, Nivis, Settings};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// Sets up a [`Nivis`] in code.
+///
+/// ```
+/// use nivis::{Nivis, Settings};
+///
+/// # let folder = tempfile::tempdir().unwrap();
+/// # let url = format!("sqlite:{}/ids.db", folder.path().display());
+/// let nivis = Nivis::builder()
+///     .store(&url)
+///     .generator("web", Settings::kind("snowflake").set("layout", "js53"))
+///     .open()?;
+/// assert!(nivis.snowflake("web")?.next_id()? < 1 << 53);
+/// # Ok::<(), nivis::Error>(())
+/// ```
+#[derive(Default)]
+#[must_use]
+pub struct Builder {
+    config: Config,
+    clock: Option<Arc<dyn Clock>>,
+    given_store: Option<Store>,
+    observer: Option<Observer>,
+}
+
+impl From<Config> for Builder {
+    fn from(config: Config) -> Self {
+        Self { config, ..Self::default() }
+    }
+}
+
+impl fmt::Debug for Builder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Builder").field("config", &self.config).finish_non_exhaustive()
+    }
+}
+
+impl Builder {
+    /// Names the store. The default is a SQLite file in the user's data folder.
+    pub fn store(self, url: &str) -> Self {
+        Self { config: self.config.set("store", url), ..self }
+    }
+
+    /// Defines a generator, or redefines a built-in one.
+    pub fn generator(self, name: &str, settings: Settings) -> Self {
+        Self { config: self.config.set("generators", Settings::new().set(name, settings)), ..self }
+    }
+
+    /// How long a call may wait without progress before it fails. The default is 5 seconds.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { config: self.config.set("timeout", timeout), ..self }
+    }
+
+    /// Replaces the system's clock. Generators then read it on every call, unless their `clock`
+    /// setting says otherwise.
+    pub fn clock(self, clock: impl Clock) -> Self {
+        Self { clock: Some(Arc::new(clock)), ..self }
+    }
+
+    /// Uses a store that is already open.
+    #[doc(hidden)]
+    pub fn with_store(self, backend: Arc<dyn Backend>) -> Self {
+        Self { given_store: Some(Store::new(backend)), ..self }
+    }
+
+    /// Tells `observer` of each call to a store, how long it took, and whether it failed.
+    #[doc(hidden)]
+    pub fn observe_stores(
+        self,
+        observer: impl Fn(Call, Duration, bool) + Send + Sync + 'static,
+    ) -> Self {
+        Self { observer: Some(Arc::new(observer)), ..self }
+    }
+
+    /// Checks the configuration and connects to the store.
+    pub fn open(self) -> Result<Nivis> {
+        let nivis = self.open_lazily()?;
+        nivis.registry.context.stores.main()?;
+        nivis.registry.context.stores.windows()?;
+        Ok(nivis)
+    }
+
+    /// Checks the configuration, and connects only when a generator needs the store.
+    pub fn open_lazily(self) -> Result<Nivis> {
+        let mut root = self.config.root();
+        let stores = Stores::read(&mut root, self.given_store, self.observer)?;
+        let host = Environment {
+            timeout: root.duration("timeout")?.unwrap_or(DEFAULT_TIMEOUT),
+            clock_is_injected: self.clock.is_some(),
+            clock: self.clock.unwrap_or_else(|| Arc::new(SystemClock)),
+            process: Process::current(),
+        };
+        let leaf = Leaf::read(&mut root)?;
+        if host.timeout.is_zero() {
+            return Err(root.error("timeout", "0 leaves no time to ask the store; use 1ms or more"));
+        }
+        let context = Context { host, stores, ranges: Ranges::default(), leaf };
+        let mut defined = BTreeMap::new();
+        if let Some(mut generators) = root.table("generators")? {
+            for name in generators.keys() {
+                check_name(name).map_err(|problem| generators.error(name, problem))?;
+                if let Name::Tag(_) = Name::parse(name) {
+                    return Err(generators.error(name, "`segment:` always means a tag; drop it"));
+                }
+                if let Some(mut section) = generators.table(name)? {
+                    defined.insert(name.to_owned(), Defined::read(name, &mut section)?);
+                }
+            }
+        }
+        // The server reads this table.
+        root.table("server")?;
+        root.finish()?;
+        let configured = defined.keys().cloned().collect();
+        let nothing = Settings::new();
+        for (name, _) in KINDS {
+            if !defined.contains_key(*name) {
+                let mut defaults = Section::new(None, String::new(), &nothing);
+                defined.insert((*name).to_owned(), Defined::read(name, &mut defaults)?);
+            }
+        }
+        Ok(Nivis { registry: Arc::new(Registry::new(context, defined)), configured })
+    }
+}

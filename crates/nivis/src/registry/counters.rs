@@ -1,0 +1,304 @@
+//! Listing, adding and raising counters. Nothing here lowers one.
+
+use nivis_core::range::{Mark, Ordering};
+use nivis_core::time::UnixMs;
+use nivis_core::{Error, Result, bail, error};
+
+use super::Name;
+use crate::Nivis;
+use crate::grant::range::{CounterKind, CounterStatus, Plan, record_ordering, records};
+use crate::kinds::Counted;
+use crate::store::{CounterRow, MAX_STEP, Store};
+
+/// A counter as the store has it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Counter {
+    /// What it is for.
+    pub kind: CounterKind,
+    /// Its name.
+    pub name: String,
+    /// The first value that no process has been granted: Leaf's `max_id`.
+    pub next: i64,
+    /// The step stored with it.
+    pub step: i64,
+    /// When it last changed, if the store knows.
+    pub updated: Option<UnixMs>,
+    /// A tag's ordering, once that is recorded. A serial's belongs to its generator.
+    pub ordering: Option<Ordering>,
+    /// Whether a node found it below values already granted. It then waits to be raised.
+    pub fallen: bool,
+}
+
+impl Counter {
+    fn new(
+        kind: CounterKind,
+        row: CounterRow,
+        ordering: Option<Ordering>,
+        mark: Option<Mark>,
+    ) -> Self {
+        let CounterRow { name, next, step, updated } = row;
+        let fallen = matches!(mark, Some(Mark::Fallen { .. }));
+        let ordering = ordering.filter(|_| kind == CounterKind::Segment);
+        Self { kind, name, next, step, updated, ordering, fallen }
+    }
+
+    fn read(store: &Store, kind: CounterKind, name: &str) -> Result<Option<Self>> {
+        let Some(row) = store.counter(kind, name)? else { return Ok(None) };
+        let ordering = records::ordering(store, kind, name)?;
+        Ok(Some(Self::new(kind, row, ordering, records::mark(store, kind, name)?)))
+    }
+}
+
+/// How [`Nivis::add_counter`] makes a tag. What is left unset follows the generator of that name,
+/// if one is configured.
+#[derive(Clone, Copy, Debug, Default)]
+#[must_use]
+pub struct NewCounter {
+    start: Option<u64>,
+    step: Option<u64>,
+    ordering: Option<Ordering>,
+}
+
+impl NewCounter {
+    /// Sets its first value. The default is 1.
+    pub fn start(self, start: u64) -> Self {
+        Self { start: Some(start), ..self }
+    }
+
+    /// Sets the smallest range that a process takes. The default is 1,000.
+    pub fn step(self, step: u64) -> Self {
+        Self { step: Some(step), ..self }
+    }
+
+    /// Records its ordering. Otherwise its first user does, and the default is trend.
+    pub fn ordering(self, ordering: Ordering) -> Self {
+        Self { ordering: Some(ordering), ..self }
+    }
+}
+
+/// The counter that a name means, and the generator's plan if one defines it.
+struct Target {
+    kind: CounterKind,
+    name: String,
+    plan: Option<Plan>,
+}
+
+/// Counters. Calls that reach the store block.
+impl Nivis {
+    /// Every tag and then every serial counter in the store, by name.
+    pub fn counters(&self) -> Result<Vec<Counter>> {
+        let store = self.registry.context.stores.main()?;
+        let (orderings, marks) = (records::orderings(&store)?, records::marks(&store)?);
+        let mut counters = Vec::new();
+        for kind in CounterKind::ALL {
+            counters.extend(store.counters(kind)?.into_iter().map(|row| {
+                let key = records::key(kind, &row.name);
+                Counter::new(kind, row, orderings.get(&key).copied(), marks.get(&key).copied())
+            }));
+        }
+        counters.sort_by(|a, b| (a.kind, &a.name).cmp(&(b.kind, &b.name)));
+        Ok(counters)
+    }
+
+    /// The counter that [`raise_counter`](Self::raise_counter) would raise, if it exists.
+    pub fn counter(&self, name: &str, key: Option<&str>) -> Result<Option<Counter>> {
+        let store = self.registry.context.stores.main()?;
+        let target = self.target(&store, name, key)?;
+        let counter = Counter::read(&store, target.kind, &target.name)?;
+        if counter.is_some() && target.kind == CounterKind::Segment {
+            // Whoever is told that a tag exists must be able to use it, even if it was just missed.
+            self.registry.context.ranges.added(&target.name);
+        }
+        Ok(counter)
+    }
+
+    /// What this process holds of each tag that it has used, by name. This does not touch the store.
+    pub fn counter_statuses(&self) -> Vec<CounterStatus> {
+        let context = &self.registry.context;
+        let tags =
+            if context.host.process.is_current() { context.ranges.tags() } else { Vec::new() };
+        let mut statuses: Vec<_> = tags.iter().filter_map(|tag| tag.status().counter).collect();
+        statuses.sort_by(|a, b| a.name.cmp(&b.name));
+        statuses
+    }
+
+    /// Makes a segment tag, which every node can use at once.
+    ///
+    /// ```
+    /// # let folder = tempfile::tempdir().unwrap();
+    /// # let nivis = nivis::Nivis::open(&format!("sqlite:{}/ids.db", folder.path().display()))?;
+    /// nivis.add_counter("users", nivis::NewCounter::default().start(5000))?;
+    /// assert_eq!(nivis.segment("users")?.next_id()?, 5000);
+    /// # Ok::<(), nivis::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// [`Conflict`](crate::ErrorKind::Conflict), changing nothing, if the tag exists, or is known
+    /// to have been past its start before it was deleted.
+    pub fn add_counter(&self, name: &str, new: NewCounter) -> Result<Counter> {
+        if let Some(Counted::Serial(_)) = self.registry.counted(name) {
+            bail!(
+                InvalidInput,
+                "{name:?} is a serial, which makes its own counters; to continue from an older \
+                 system, use `nivis counter raise`"
+            );
+        }
+        let (tag, plan) = self.tag_target(name)?;
+        let plan = plan.unwrap_or(Plan::SEGMENT);
+        let start = new.start.map_or(Ok(plan.start), |start| signed("start", start))?;
+        let step = new.step.unwrap_or(plan.step.unsigned_abs());
+        if !(1..=MAX_STEP.unsigned_abs()).contains(&step) {
+            bail!(InvalidInput, "step {step} does not fit; use 1 to {MAX_STEP}");
+        }
+        let (context, kind) = (&self.registry.context, CounterKind::Segment);
+        let store = context.stores.main()?;
+        let mut made = store.counter(kind, tag)?.is_none();
+        if made {
+            check_raise(tag, start, records::mark(&store, kind, tag)?)?;
+            // Recorded first, so that no node can find the tag and take it for trend.
+            if new.ordering.is_some() {
+                record_ordering(&store, kind, tag, new.ordering)?;
+            }
+            made = store.create_counter(kind, tag, start, step.cast_signed())?;
+        }
+        context.ranges.added(tag);
+        match Counter::read(&store, kind, tag)? {
+            // Nodes that saw the tag vanish are waiting for a raise.
+            Some(Counter { fallen: true, .. }) if made => {
+                self.raise_counter(&Name::Tag(tag).to_string(), None, start.cast_unsigned())
+            }
+            Some(counter) if made => Ok(counter),
+            Some(Counter { next, .. }) => bail!(
+                Conflict,
+                "counter {tag:?} exists, and its next value is {next}; to move it up, use \
+                 `nivis counter raise`"
+            ),
+            None => bail!(
+                Conflict,
+                "{} takes {tag:?} for a tag that it already has; choose a name that differs by \
+                 more than case or accents",
+                store.describe()
+            ),
+        }
+    }
+
+    /// Makes `to` a counter's next value, and lets nodes resume that stopped because it fell.
+    ///
+    /// `name` is a tag, a serial generator (meaning its counter for `key` in the current period)
+    /// or a serial counter as [`counters`](Self::counters) lists it. Ranges that processes already
+    /// hold are still used up first.
+    ///
+    /// # Errors
+    ///
+    /// [`Conflict`](crate::ErrorKind::Conflict), changing nothing, if the counter is or is known
+    /// to have been past `to`.
+    pub fn raise_counter(&self, name: &str, key: Option<&str>, to: u64) -> Result<Counter> {
+        let (context, to) = (&self.registry.context, signed("the value", to)?);
+        let store = context.stores.main()?;
+        let Target { kind, name: counter, plan } = self.target(&store, name, key)?;
+        if let Some(last) = plan.map(|plan| plan.rules.end - 1).filter(|&last| to > last) {
+            bail!(InvalidInput, "{to} does not fit counter {counter:?}; use at most {last}");
+        }
+        let running = match kind {
+            CounterKind::Segment => context.ranges.tag(&counter),
+            CounterKind::Serial => None,
+        };
+        let fallen_here = running.as_ref().and_then(|driver| driver.fallen());
+        let mark = records::mark(&store, kind, &counter)?;
+        check_raise(&counter, to, mark)?;
+        check_raise(&counter, to, fallen_here.map(|seen| Mark::Fallen { seen }))?;
+        match store.counter(kind, &counter)? {
+            Some(row) if row.next > to => bail!(
+                Conflict,
+                "counter {counter:?} is already at {}, and nothing lowers a counter; {to} would \
+                 repeat IDs",
+                row.next
+            ),
+            Some(_) => {}
+            None if plan.is_some() || mark.is_some() || running.is_some() => {
+                let step = plan.unwrap_or(Plan::SEGMENT).step;
+                store.create_counter(kind, &counter, to, step)?;
+            }
+            None => return Err(not_found(&counter)),
+        }
+        if !store.raise_counter(kind, &counter, to)? {
+            return Err(not_found(&counter));
+        }
+        let name = counter.clone();
+        records::update_mark(&store, kind, &counter, move |mark| match mark {
+            Some(Mark::Raised { to: higher }) if higher >= to => Ok(None),
+            _ => check_raise(&name, to, mark).map(|()| Some(Mark::Raised { to })),
+        })?;
+        running.inspect(|driver| driver.raised(to));
+        Counter::read(&store, kind, &counter)?.ok_or_else(|| not_found(&counter))
+    }
+
+    /// Changes the recorded ordering of a tag or a serial generator. That cannot repeat an ID.
+    ///
+    /// Processes keep the ordering that they started with, so strict order holds only once all of
+    /// them have restarted.
+    pub fn set_ordering(&self, name: &str, ordering: Ordering) -> Result<()> {
+        let store = self.registry.context.stores.main()?;
+        if let Some(Counted::Serial(_)) = self.registry.counted(name) {
+            return records::set_ordering(&store, CounterKind::Serial, name, ordering);
+        }
+        let ((tag, plan), kind) = (self.tag_target(name)?, CounterKind::Segment);
+        let known = plan.is_some()
+            || store.counter(kind, tag)?.is_some()
+            || records::ordering(&store, kind, tag)?.is_some();
+        if !known {
+            return Err(not_found(tag));
+        }
+        records::set_ordering(&store, kind, tag, ordering)
+    }
+
+    fn tag_target<'a>(&self, name: &'a str) -> Result<(&'a str, Option<Plan>)> {
+        let tag = Name::parse(name).checked_tag()?;
+        Ok((tag, self.registry.tag_plan(tag)))
+    }
+
+    fn target(&self, store: &Store, name: &str, key: Option<&str>) -> Result<Target> {
+        let kind = CounterKind::Serial;
+        if let Some(Counted::Serial(serial)) = self.registry.counted(name) {
+            let stem = serial.stem(self.registry.context.host.clock.wall(), key)?;
+            return Ok(Target { kind, name: stem.to_string(), plan: Some(serial.plan) });
+        }
+        if key.is_some() {
+            bail!(InvalidInput, "{name:?} is not a serial generator, so it takes no key; drop it");
+        }
+        let (tag, plan) = self.tag_target(name)?;
+        let is_serial = tag == name
+            && name.contains("{}")
+            && (store.counter(kind, name)?.is_some()
+                || records::mark(store, kind, name)?.is_some());
+        let kind = if is_serial { kind } else { CounterKind::Segment };
+        Ok(Target { kind, name: tag.to_owned(), plan })
+    }
+}
+
+fn not_found(name: &str) -> Error {
+    error!(NotFound, "there is no counter {name:?}; `nivis counter list` shows them all")
+}
+
+fn check_raise(name: &str, to: i64, mark: Option<Mark>) -> Result<()> {
+    match mark {
+        Some(Mark::Fallen { seen: reached } | Mark::Raised { to: reached }) if to < reached => {
+            bail!(
+                Conflict,
+                "counter {name:?} has been at {reached}, and nothing lowers a counter; raise it \
+                 above the highest ID in use, and to at least {reached}"
+            )
+        }
+        _ => Ok(()),
+    }
+}
+
+/// `value` as a counter stores it. `what` names it in the error.
+fn signed(what: &str, value: u64) -> Result<i64> {
+    match i64::try_from(value) {
+        Ok(value) => Ok(value),
+        Err(_) => bail!(InvalidInput, "{what} {value} does not fit; use at most {}", i64::MAX),
+    }
+}

@@ -1,0 +1,180 @@
+//! The way in. [`Builder`] reads the configuration, and [`Nivis`] is what programs hold. Behind it,
+//! the registry finds a generator by name, and starts each once however many callers ask together.
+
+mod builder;
+mod counters;
+mod handles;
+mod name;
+mod nivis;
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
+
+use event_listener::Event;
+use nivis_core::error::nearest;
+use nivis_core::{Error, Result, bail, error};
+
+pub use self::builder::Builder;
+pub use self::counters::{Counter, NewCounter};
+pub use self::name::Name;
+pub use self::nivis::Nivis;
+use crate::Generator;
+use crate::grant::closed;
+use crate::grant::range::Plan;
+use crate::host::wait::{Wait, lock};
+use crate::kinds::Context;
+use crate::kinds::{Counted, Defined};
+
+/// Each start has a thread, which bounds how many different names may start together.
+const MAX_STARTING: usize = 1024;
+
+struct Registry {
+    pub context: Arc<Context>,
+    /// Configured and built-in generators.
+    pub defined: BTreeMap<String, Defined>,
+    running: RwLock<HashMap<String, Generator>>,
+    /// `None` once closed.
+    starting: Mutex<Option<HashMap<String, Arc<Start>>>>,
+}
+
+#[derive(Default)]
+struct Start {
+    outcome: OnceLock<Result<()>>,
+    finished: Event,
+}
+
+impl Registry {
+    pub fn new(context: Context, defined: BTreeMap<String, Defined>) -> Self {
+        let starting = Mutex::new(Some(HashMap::new()));
+        Self { context: Arc::new(context), defined, running: RwLock::default(), starting }
+    }
+
+    /// The settings behind a name: a generator's, else a tag's. May block on the store.
+    pub fn define(&self, name: &str) -> Result<Defined> {
+        if let Some(defined) = self.defined.get(name) {
+            return Ok(defined.clone());
+        }
+        let tag = Name::parse(name).checked_tag()?;
+        let (plan, context) = (self.tag_plan(tag), &self.context);
+        if plan.is_none() && !context.ranges.exists(&context.stores.main()?, tag)? {
+            return Err(self.unknown(name));
+        }
+        Ok(Defined::tag((tag != name).then_some(tag), plan))
+    }
+
+    /// The counters of the configured or built-in generator `name`.
+    pub fn counted(&self, name: &str) -> Option<Counted<'_>> {
+        self.defined.get(name)?.recipe.counted()
+    }
+
+    /// The plan of a tag that belongs to a segment generator.
+    pub fn tag_plan(&self, tag: &str) -> Option<Plan> {
+        match self.counted(tag)? {
+            Counted::Segment(plan) => Some(plan),
+            Counted::Serial(_) => None,
+        }
+    }
+
+    /// Refuses a bad name, and one that is known to mean nothing, before it costs a thread.
+    fn screen(&self, name: &str) -> Result<()> {
+        let tag = Name::parse(name).checked_tag()?;
+        let defined = self.defined.contains_key(name) || self.tag_plan(tag).is_some();
+        if !defined && self.context.ranges.is_unknown(tag) {
+            return Err(self.unknown(name));
+        }
+        Ok(())
+    }
+
+    fn unknown(&self, name: &str) -> Error {
+        if let Name::Tag(tag) = Name::parse(name) {
+            return error!(NotFound, "there is no tag {tag:?}; make it with `nivis counter add`");
+        }
+        let advice = match nearest(name, self.defined.keys().map(String::as_str)) {
+            Some(near) => format!("did you mean {near:?}?"),
+            None => "define it in the config, or make a tag with `nivis counter add`".to_owned(),
+        };
+        error!(NotFound, "there is no generator {name:?}; {advice}")
+    }
+
+    fn find(&self, name: &str) -> Option<Generator> {
+        self.running.read().unwrap_or_else(PoisonError::into_inner).get(name).cloned()
+    }
+
+    pub fn running(&self) -> Vec<Generator> {
+        if !self.context.host.process.is_current() {
+            return Vec::new();
+        }
+        self.running.read().unwrap_or_else(PoisonError::into_inner).values().cloned().collect()
+    }
+
+    /// The running generator `name`, started first if need be. A start outlives the wait for it.
+    pub async fn generator(self: &Arc<Self>, name: &str, mut wait: Wait) -> Result<Generator> {
+        self.context.host.process.check()?;
+        if let Some(generator) = self.find(name) {
+            return Ok(generator);
+        }
+        self.screen(name)?;
+        let start = self.join_start(name)?;
+        loop {
+            let finished = start.finished.listen();
+            if let Some(outcome) = start.outcome.get() {
+                return outcome.clone().and_then(|()| self.find(name).ok_or_else(closed));
+            }
+            if !wait.until(finished, None).await {
+                return Err(wait.timed_out(format_args!("generator {name:?} to start")));
+            }
+        }
+    }
+
+    fn join_start(self: &Arc<Self>, name: &str) -> Result<Arc<Start>> {
+        let mut starting = lock(&self.starting);
+        let Some(starting) = starting.as_mut() else { return Err(closed()) };
+        if let Some(start) = starting.get(name) {
+            return Ok(start.clone());
+        }
+        if starting.len() >= MAX_STARTING {
+            bail!(Overloaded, "{MAX_STARTING} generators are starting at once; try again");
+        }
+        let start = Arc::new(Start::default());
+        let (registry, shared, owned_name) = (self.clone(), start.clone(), name.to_owned());
+        crate::host::spawn("nivis-start", move || {
+            let outcome = registry.start(&owned_name);
+            // The caller's drop must be the last one, so that it releases before the process ends.
+            drop(registry);
+            shared.outcome.get_or_init(|| outcome);
+            shared.finished.notify(usize::MAX);
+        })?;
+        starting.insert(name.to_owned(), start.clone());
+        Ok(start)
+    }
+
+    fn start(&self, name: &str) -> Result<()> {
+        let started = self.find(name).map_or_else(|| self.make(name), Ok);
+        let mut starting = lock(&self.starting);
+        let Some(names) = starting.as_mut() else {
+            drop(starting);
+            started?.close();
+            return Err(closed());
+        };
+        names.remove(name);
+        let generator = started?;
+        let mut running = self.running.write().unwrap_or_else(PoisonError::into_inner);
+        running.insert(name.to_owned(), generator);
+        Ok(())
+    }
+
+    fn make(&self, name: &str) -> Result<Generator> {
+        let defined = self.define(name)?;
+        let source = defined
+            .start(name, &self.context)
+            .map_err(|cause| cause.context(format_args!("generator {name:?}")))?;
+        Ok(Generator::new(name, defined.kind, source, self.context.host.timeout))
+    }
+
+    pub fn close(&self) {
+        if self.context.host.process.is_current() {
+            lock(&self.starting).take();
+            self.running().iter().for_each(Generator::close);
+        }
+    }
+}
