@@ -137,7 +137,7 @@ impl Counters for Disturbed {
     }
 
     fn get(&self, kind: CounterKind, name: &str) -> Result<Option<CounterRow>> {
-        self.reach()?.counter(space, name)
+        self.reach()?.counter(kind, name)
     }
 
     fn all(&self, kind: CounterKind) -> Result<Vec<CounterRow>> {

@@ -131,7 +131,7 @@ CREATE TABLE IF NOT EXISTS nivis_format (
         },
     ];
     const FIND_TABLES: &str = "\
-        SELECT table_name, COALESCE(driver, 'a view') FROM information_schema.tables \
+        SELECT table_name, COALESCE(engine, 'a view') FROM information_schema.tables \
         WHERE table_schema = DATABASE() \
         AND table_name IN ('leaf_alloc', 'nivis_records', 'nivis_serials', 'nivis_format')";
     const WRITE_FORMAT: &str = "INSERT IGNORE INTO nivis_format (version) VALUES (1)";
@@ -231,8 +231,8 @@ CREATE TABLE IF NOT EXISTS nivis_format (
         Ok(judge(&settings))
     }
 
-    fn inspect_table(store: &Sql<Self>, table: &str, driver: &str) -> Result<Vec<Finding>> {
-        let (severity, verdict) = match driver.to_ascii_lowercase().as_str() {
+    fn inspect_table(store: &Sql<Self>, table: &str, engine: &str) -> Result<Vec<Finding>> {
+        let (severity, verdict) = match engine.to_ascii_lowercase().as_str() {
             "innodb" => (Severity::Ok, String::new()),
             "myisam" | "mrg_myisam" | "aria" | "memory" | "csv" | "archive" | "blackhole" => (
                 Severity::Lossy,
@@ -243,7 +243,7 @@ CREATE TABLE IF NOT EXISTS nivis_format (
             _ => (Severity::Warning, ", whose durability cannot be checked".to_owned()),
         };
         let mut findings =
-            vec![Finding::new(severity, format!("table {table} uses {driver}{verdict}"))];
+            vec![Finding::new(severity, format!("table {table} uses {engine}{verdict}"))];
         let unique_key = "SELECT 1 FROM information_schema.statistics \
                           WHERE table_schema = DATABASE() AND table_name = 'leaf_alloc' \
                           AND column_name = 'biz_tag' AND non_unique = 0";
