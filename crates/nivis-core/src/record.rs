@@ -5,8 +5,11 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Result, bail, error};
 
-/// The format that this program writes, and the newest that it reads.
-pub const FORMAT: u64 = 1;
+/// The format of most records, which every release reads.
+const PLAIN_FORMAT: u64 = 1;
+/// The newest format that this program reads. It is written only to stop the first release, where
+/// that would overlook a field and so repeat IDs.
+pub const FORMAT: u64 = 2;
 
 #[derive(Serialize)]
 struct Versioned<'a, T> {
@@ -22,7 +25,12 @@ struct Header {
 
 /// The text of `body`, which must serialise as a JSON object.
 pub fn encode<T: Serialize>(body: &T) -> String {
-    serde_json::to_string(&Versioned { format: FORMAT, body }).expect("records are plain structs")
+    encode_as(PLAIN_FORMAT, body)
+}
+
+/// Like [`encode`], in a format of the caller's choice.
+pub fn encode_as<T: Serialize>(format: u64, body: &T) -> String {
+    serde_json::to_string(&Versioned { format, body }).expect("records are plain structs")
 }
 
 /// Reads a record, refusing one that is damaged or of a newer format.

@@ -1,12 +1,13 @@
 //! Counters: named numbers that only rise, by an atomic add.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::Range;
 
 use nivis_core::{Error, Result, bail, error};
 
 use super::handle::check_key;
-use super::{Call, CounterRow, Store};
+use super::{Call, CounterRow, Guard, Page, Store, each_page};
 
 /// The longest segment tag, in characters: the width of `leaf_alloc.biz_tag`.
 pub const MAX_TAG_CHARS: usize = 128;
@@ -45,7 +46,17 @@ impl fmt::Display for CounterKind {
 pub trait Counters: Send + Sync {
     /// Atomically adds `by` (at least 1) to a counter and returns the values passed over, or
     /// `None` if there is no such counter. Passing `i64::MAX` is `Exhausted` and changes nothing.
-    fn advance(&self, kind: CounterKind, name: &str, by: i64) -> Result<Option<Range<i64>>>;
+    ///
+    /// It also gives `None`, changing nothing, unless each of the `guards` (two at most) still holds.
+    /// That costs no round trip. A change to a guard that was acknowledged before the call began is
+    /// always seen; one made during the call may be missed.
+    fn advance(
+        &self,
+        kind: CounterKind,
+        name: &str,
+        by: i64,
+        guards: &[Guard],
+    ) -> Result<Option<Range<i64>>>;
 
     /// Makes a counter whose first value is `start`. Returns false, changing nothing, if it exists.
     fn create(&self, kind: CounterKind, name: &str, start: i64, step: i64) -> Result<bool>;
@@ -58,23 +69,51 @@ pub trait Counters: Send + Sync {
 
     /// Every counter of one kind, in any order.
     fn all(&self, kind: CounterKind) -> Result<Vec<CounterRow>>;
+
+    /// Some of the counters of one kind, in any order. `cursor` is `None` for the first page.
+    fn page(&self, kind: CounterKind, _cursor: Option<&str>) -> Result<Page<CounterRow>> {
+        Ok(Page { items: self.all(kind)?, next: None }) // SKELETON
+    }
+
+    /// Makes each of `rows` that does not exist, and raises each that is lower, in few round trips.
+    /// It need not be atomic. A name that the store would take for another is a `Conflict`.
+    fn load(&self, kind: CounterKind, rows: &[CounterRow]) -> Result<()> {
+        for CounterRow { name, next, step, .. } in rows {
+            if !self.create(kind, name, *next, *step)? {
+                self.raise(kind, name, *next)?;
+            }
+        }
+        Ok(())
+    }
 }
 
 /// The calls of [`Counters`], checked. A counter that no store could hold is simply not found.
 #[allow(missing_docs)]
 impl Store {
     pub fn advance(&self, kind: CounterKind, name: &str, by: i64) -> Result<Option<Range<i64>>> {
+        self.advance_if(kind, name, by, &[])
+    }
+
+    pub fn advance_if(
+        &self,
+        kind: CounterKind,
+        name: &str,
+        by: i64,
+        guards: &[Guard],
+    ) -> Result<Option<Range<i64>>> {
         if by < 1 {
             bail!(InvalidInput, "counter {name:?} cannot advance by {by}; the least is 1");
         }
-        self.on_counter(Call::Advance, name, |counters| match counters.advance(kind, name, by)? {
-            Some(range) if range.start < 0 => bail!(
-                Store,
-                "counter {name:?} stood at {}, and IDs are never negative; raise it with \
+        self.on_counter(Call::Advance, name, |counters| {
+            match counters.advance(kind, name, by, guards)? {
+                Some(range) if range.start < 0 => bail!(
+                    Store,
+                    "counter {name:?} stood at {}, and IDs are never negative; raise it with \
                  `nivis counter raise`",
-                range.start
-            ),
-            range => Ok(range),
+                    range.start
+                ),
+                range => Ok(range),
+            }
         })
     }
 
@@ -97,8 +136,31 @@ impl Store {
         self.on_counter(Call::Read, name, |counters| counters.get(kind, name))
     }
 
+    /// Every counter of one kind, by name.
     pub fn counters(&self, kind: CounterKind) -> Result<Vec<CounterRow>> {
-        self.call(Call::Read, |backend| backend.counters().all(kind))
+        let mut all = BTreeMap::new();
+        each_page(
+            |cursor| self.counter_page(kind, cursor),
+            |rows| {
+                all.extend(rows.into_iter().map(|row| (row.name.clone(), row)));
+                Ok(())
+            },
+        )?;
+        Ok(all.into_values().collect())
+    }
+
+    pub fn counter_page(
+        &self,
+        kind: CounterKind,
+        cursor: Option<&str>,
+    ) -> Result<Page<CounterRow>> {
+        self.call(Call::Read, |backend| backend.counters().page(kind, cursor))
+    }
+
+    /// Rows are taken as another store had them, so their values and steps are not judged.
+    pub fn load_counters(&self, kind: CounterKind, rows: &[CounterRow]) -> Result<()> {
+        rows.iter().try_for_each(|row| check_key("counter name", &row.name))?;
+        self.call(Call::Admin, |backend| backend.counters().load(kind, rows))
     }
 
     fn on_counter<T: Default>(

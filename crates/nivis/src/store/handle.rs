@@ -79,6 +79,21 @@ impl Store {
         self.call(Call::Read, |backend| backend.inspect())
     }
 
+    /// See [`Backend::format`].
+    pub fn format(&self) -> Result<i64> {
+        self.call(Call::Read, |backend| backend.format())
+    }
+
+    /// See [`Backend::set_format`].
+    pub fn set_format(&self, format: i64) -> Result<()> {
+        self.call(Call::Admin, |backend| backend.set_format(format))
+    }
+
+    /// See [`Backend::seal`].
+    pub fn seal(&self) -> Result<()> {
+        self.call(Call::Admin, |backend| backend.seal())
+    }
+
     pub(super) fn call<T>(
         &self,
         call: Call,

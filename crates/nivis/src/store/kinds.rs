@@ -5,12 +5,11 @@ use std::sync::Arc;
 
 use nivis_core::{Result, bail, error};
 
-use super::{Backend, Store};
+use super::{Access, Backend, Store};
 
 /// What a kind of store gives the table.
 pub(super) struct Driver {
-    /// Opens the store at a URL, making its tables if they are missing and it may.
-    pub open: fn(&str) -> Result<Arc<dyn Backend>>,
+    pub open: fn(&str, Access) -> Result<Arc<dyn Backend>>,
     /// The SQL that makes its tables, if it has any.
     pub schema: Option<fn() -> String>,
 }
@@ -47,7 +46,12 @@ const KINDS: &[Kind] = &[
 
 /// Opens the store that `url` names, making its tables if they are missing and it may.
 pub fn open(url: &str) -> Result<Store> {
-    (driver(url)?.open)(url.trim()).map(Store::new)
+    open_for(url, Access::Write)
+}
+
+/// Opens the store that `url` names.
+pub fn open_for(url: &str, access: Access) -> Result<Store> {
+    (driver(url)?.open)(url.trim(), access).map(Store::new)
 }
 
 /// The SQL that makes the tables of the store at `url`, or `None` if it has no tables. Only the

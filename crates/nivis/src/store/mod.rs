@@ -48,12 +48,47 @@ use nivis_core::{Result, bail};
 pub use self::counters::{CounterKind, Counters, MAX_STEP, MAX_TAG_CHARS};
 pub(crate) use self::handle::Observer;
 pub use self::handle::{Call, MAX_KEY_BYTES, Store};
-pub use self::kinds::{default_url, open, schema};
-pub use self::records::{Change, Record, Records};
+pub use self::kinds::{default_url, open, open_for, schema};
+pub use self::records::{Change, Guard, Record, Records};
 pub(crate) use self::stores::Stores;
 
-/// The version of the tables and keys that this program writes. A newer store is refused untouched.
-const FORMAT: i64 = 1;
+/// The format of a new store, which every release can use.
+pub const PLAIN_FORMAT: i64 = 1;
+/// The format of a store that the first release must keep out of: a region, or either end of a move.
+/// Its tables and keys are those of [`PLAIN_FORMAT`]. A still newer store is refused untouched.
+pub const FORMAT: i64 = 2;
+
+/// How far opening a store may go.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Access {
+    /// Make the file or the tables if they are missing.
+    Write,
+    /// Make and change nothing. What is missing reads as empty, and the caller writes nothing.
+    Look,
+}
+
+/// Part of a long listing. Pages may overlap, but miss nothing that exists throughout.
+#[derive(Debug)]
+pub struct Page<T> {
+    /// At most a few thousand, and perhaps none even before the last page.
+    pub items: Vec<T>,
+    /// The cursor that gives the next page, or `None` after the last.
+    pub next: Option<String>,
+}
+
+/// Hands every page of a listing to `take`.
+pub(crate) fn each_page<T>(
+    page: impl Fn(Option<&str>) -> Result<Page<T>>,
+    mut take: impl FnMut(Vec<T>) -> Result<()>,
+) -> Result<()> {
+    let mut cursor = None;
+    loop {
+        let Page { items, next } = page(cursor.as_deref())?;
+        take(items)?;
+        let Some(next) = next else { return Ok(()) };
+        cursor = Some(next);
+    }
+}
 
 /// One kind of store, opened. Calls block; generators make them on background threads.
 pub trait Backend: Send + Sync + 'static {
@@ -71,6 +106,26 @@ pub trait Backend: Send + Sync + 'static {
 
     /// Its counters.
     fn counters(&self) -> &dyn Counters;
+
+    /// The store's format.
+    fn format(&self) -> Result<i64> {
+        Ok(PLAIN_FORMAT) // SKELETON
+    }
+
+    /// Raises or lowers the store's format. Programs read it when they open the store.
+    fn set_format(&self, _format: i64) -> Result<()> {
+        Ok(()) // SKELETON
+    }
+
+    /// Makes every write of a counter or a record fail from now on, whoever tries it: this program,
+    /// the first release, or Leaf, running or started later. Once this returns, no write is still
+    /// under way. Reads go on working for this program, through this handle and new ones.
+    ///
+    /// It may be cut off at any point and called again. An error of kind `Store` means that this
+    /// account or server cannot do it.
+    fn seal(&self) -> Result<()> {
+        Ok(()) // SKELETON
+    }
 
     /// False for a MySQL account that has only `leaf_alloc`. Calls on its records then fail.
     fn keeps_records(&self) -> bool {

@@ -54,7 +54,13 @@ impl<R: Records> OverRecords<R> {
 }
 
 impl<R: Records> Counters for OverRecords<R> {
-    fn advance(&self, kind: CounterKind, name: &str, by: i64) -> Result<Option<Range<i64>>> {
+    fn advance(
+        &self,
+        kind: CounterKind,
+        name: &str,
+        by: i64,
+        _: &[super::Guard],
+    ) -> Result<Option<Range<i64>>> {
         let add = move |old: Body| Some(Body { next: old.next.checked_add(by)?, ..old });
         let Some(old) = self.update(kind, name, move |old| add(old?))? else { return Ok(None) };
         Ok(Some(old.next..add(old).ok_or_else(|| exhausted(name, by))?.next))

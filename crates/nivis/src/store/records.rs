@@ -1,5 +1,6 @@
 //! Records: short texts, each with a key in a group, that change only by compare-and-swap.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use nivis_core::time::UnixMs;
 use nivis_core::{Result, bail, error};
 
 use super::handle::check_key;
-use super::{Call, Store};
+use super::{Call, Page, Store, each_page};
 
 /// How many races for one record an update may lose before it gives up.
 const MAX_SWAPS: u32 = 16;
@@ -24,9 +25,21 @@ pub struct Record {
 }
 
 impl Record {
-    pub(super) fn new(key: impl Into<String>, text: impl Into<String>) -> Self {
+    /// A record whose time of writing is not known.
+    pub fn new(key: impl Into<String>, text: impl Into<String>) -> Self {
         Self { key: key.into(), text: text.into(), written: None }
     }
+}
+
+/// A record as it was last read. A write that carries it is made only while it is still so.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Guard {
+    /// The record's group.
+    pub group: &'static str,
+    /// Its key.
+    pub key: String,
+    /// Its text, or `None` if there was no such record.
+    pub text: Option<String>,
 }
 
 /// Makes a record's new text from its old one, or gives `None` to leave it as it is. It is called
@@ -40,6 +53,16 @@ pub trait Records: Send + Sync {
 
     /// Every record in `group`, in any order.
     fn list(&self, group: &str) -> Result<Vec<Record>>;
+
+    /// Some of the records in `group`, in any order. `cursor` is `None` for the first page.
+    fn page(&self, group: &str, _cursor: Option<&str>) -> Result<Page<Record>> {
+        Ok(Page { items: self.list(group)?, next: None }) // SKELETON
+    }
+
+    /// Writes those of `records` that do not exist, in few round trips. It need not be atomic.
+    fn load(&self, group: &str, records: &[Record]) -> Result<()> {
+        records.iter().try_for_each(|new| self.swap(group, &new.key, None, &new.text).map(drop))
+    }
 
     /// Writes `new` if the record's text is exactly `expected` (`None`: if there is no record).
     ///
@@ -73,10 +96,28 @@ impl Store {
         Ok(record.map(|record| record.text))
     }
 
+    /// Every key and text in `group`, by key.
     pub fn list(&self, group: &str) -> Result<Vec<(String, String)>> {
+        let mut all = BTreeMap::new();
+        each_page(
+            |cursor| self.record_page(group, cursor),
+            |records| {
+                all.extend(records.into_iter().map(|record| (record.key, record.text)));
+                Ok(())
+            },
+        )?;
+        Ok(all.into_iter().collect())
+    }
+
+    pub fn record_page(&self, group: &str, cursor: Option<&str>) -> Result<Page<Record>> {
         check_key("record group", group)?;
-        let records = self.call(Call::Read, |backend| backend.records().list(group))?;
-        Ok(records.into_iter().map(|record| (record.key, record.text)).collect())
+        self.call(Call::Read, |backend| backend.records().page(group, cursor))
+    }
+
+    pub fn load_records(&self, group: &str, records: &[Record]) -> Result<()> {
+        check_key("record group", group)?;
+        records.iter().try_for_each(|record| check_key("record key", &record.key))?;
+        self.call(Call::Admin, |backend| backend.records().load(group, records))
     }
 
     pub fn swap(&self, group: &str, key: &str, expected: Option<&str>, new: &str) -> Result<bool> {

@@ -5,7 +5,9 @@ use std::ops::Range;
 use std::sync::{Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
-use nivis::store::{Backend, CounterKind, CounterRow, Counters, Finding, Record, Records, Store};
+use nivis::store::{
+    Backend, CounterKind, CounterRow, Counters, Finding, Guard, Record, Records, Store,
+};
 use nivis::{Error, ErrorKind, Result, UnixMs};
 
 #[derive(Default)]
@@ -113,8 +115,14 @@ impl Records for Disturbed {
 }
 
 impl Counters for Disturbed {
-    fn advance(&self, kind: CounterKind, name: &str, by: i64) -> Result<Option<Range<i64>>> {
-        let grant = self.reach()?.advance(kind, name, by)?;
+    fn advance(
+        &self,
+        kind: CounterKind,
+        name: &str,
+        by: i64,
+        guards: &[Guard],
+    ) -> Result<Option<Range<i64>>> {
+        let grant = self.reach()?.advance_if(kind, name, by, guards)?;
         let mut link = self.link();
         link.advances.push(by);
         link.holding += 1;

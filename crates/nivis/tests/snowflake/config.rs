@@ -110,9 +110,9 @@ fn order_lanes_that_would_descend_are_refused() {
 fn a_record_of_a_newer_format_is_refused_untouched() {
     let rig = Rig::new();
     let store = nivis::store::open(&rig.url()).unwrap();
-    let newer = r#"{"format":2,"horizon_ns":1}"#;
+    let newer = r#"{"format":3,"horizon_ns":1}"#;
     assert!(store.swap("workers/ids", "0", None, newer).unwrap());
-    assert_refused(rig.start(settings()), ErrorKind::Store, &["format 2", "upgrade nivis"]);
+    assert_refused(rig.start(settings()), ErrorKind::Store, &["format 3", "upgrade nivis"]);
     assert_eq!(store.list("workers/ids").unwrap(), [("0".to_owned(), newer.to_owned())]);
 }
 

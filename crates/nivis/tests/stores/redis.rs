@@ -227,8 +227,8 @@ fn foreign_data_is_refused_and_left_alone() {
     let beside = open(&with_option(server.url(), "prefix=ours"));
     assert!(beside.create_counter(Serial, "a", 1, 1).unwrap());
 
-    server.redis_cli(&["SET", "nivis:format", "2"]).unwrap();
-    assert_refused(store::open(server.url()), ErrorKind::Store, &["format 2"]);
+    server.redis_cli(&["SET", "nivis:format", "3"]).unwrap();
+    assert_refused(store::open(server.url()), ErrorKind::Store, &["format 3"]);
     let node = Server::redis(&format!("cluster-enabled yes\ncluster-port {}", free_port()));
     assert_refused(store::open(node.url()), ErrorKind::Store, &["Cluster is not supported"]);
 }

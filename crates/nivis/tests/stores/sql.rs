@@ -340,9 +340,9 @@ fn a_newer_format_is_refused_untouched(server: &Server) {
     reset(server);
     open(server.url());
     assert_eq!(server.sql("SELECT version FROM nivis_format"), "1");
-    server.sql("UPDATE nivis_format SET version = 2; DROP TABLE nivis_serials");
+    server.sql("UPDATE nivis_format SET version = 3; DROP TABLE nivis_serials");
     let refusal = store::open(&with_option(server.url(), "timeout=60s"));
-    assert_refused(refusal, ErrorKind::Store, &["format 2", "upgrade nivis"]);
+    assert_refused(refusal, ErrorKind::Store, &["format 3", "upgrade nivis"]);
     let made = "SELECT COUNT(*) FROM information_schema.tables WHERE table_name = 'nivis_serials'";
     assert_eq!(server.sql(made), "0");
 }

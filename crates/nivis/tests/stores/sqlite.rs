@@ -204,10 +204,10 @@ fn a_read_only_file_is_left_alone() {
 fn a_newer_format_is_left_alone_even_by_a_running_process() {
     let place = Place::used();
     let running = open(&place.url);
-    Connection::open(&place.path).unwrap().pragma_update(None, "user_version", 2).unwrap();
-    assert_refused(running.advance(Segment, "tag", 1), ErrorKind::Store, &["format 2"]);
+    Connection::open(&place.path).unwrap().pragma_update(None, "user_version", 3).unwrap();
+    assert_refused(running.advance(Segment, "tag", 1), ErrorKind::Store, &["format 3"]);
     drop(running);
-    place.assert_refused_untouched("format 2");
+    place.assert_refused_untouched("format 3");
 }
 
 #[test]

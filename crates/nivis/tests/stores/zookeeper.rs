@@ -78,7 +78,7 @@ fn other_programs_nodes_are_read_and_left_alone() {
          create -s /theirs/node- second
          delete /theirs/node-0000000000
          create /newer
-         create /newer/format 2
+         create /newer/format 3
          create /nivis
          create /nivis/segment
          create /nivis/segment/2c
@@ -91,7 +91,7 @@ fn other_programs_nodes_are_read_and_left_alone() {
     assert_eq!(children.created, 2);
     assert!(ensemble.children("/absent").unwrap().is_none());
 
-    assert_refused(store::open(&format!("{top}/newer")), ErrorKind::Store, &["format 2"]);
+    assert_refused(store::open(&format!("{top}/newer")), ErrorKind::Store, &["format 3"]);
     open(&format!("{top}/inspected")).inspect().unwrap();
     assert_eq!(ensemble.children("/").unwrap().unwrap().nodes.len(), 4);
     // With no path, the root is /nivis.

@@ -45,7 +45,7 @@ struct Redis {
     pool: Arc<Pool>,
 }
 
-fn open(text: &str) -> Result<Arc<dyn Backend>> {
+fn open(text: &str, _: super::Access) -> Result<Arc<dyn Backend>> {
     let under_sentinel = StoreUrl::parse(text, PORT)?.options.take("sentinel").is_some();
     let mut url = StoreUrl::parse(text, if under_sentinel { SENTINEL_PORT } else { PORT })?;
     let description = url.to_string();
@@ -206,7 +206,13 @@ impl Records for Redis {
 }
 
 impl Counters for Redis {
-    fn advance(&self, kind: CounterKind, name: &str, by: i64) -> Result<Option<Range<i64>>> {
+    fn advance(
+        &self,
+        kind: CounterKind,
+        name: &str,
+        by: i64,
+        _: &[super::Guard],
+    ) -> Result<Option<Range<i64>>> {
         let reply: Option<(String, bool)> =
             self.confirmed(self.counter_script(scripts::ADVANCE, kind, name).arg(by))?;
         let Some((start, moved)) = reply else { return Ok(None) };

@@ -98,7 +98,7 @@ const fn driver<D: Dialect>() -> Driver {
     Driver { open: open::<D>, schema: Some(tables::schema::<D>) }
 }
 
-fn open<D: Dialect>(url: &str) -> Result<Arc<dyn Backend>> {
+fn open<D: Dialect>(url: &str, _: super::Access) -> Result<Arc<dyn Backend>> {
     let settings = SqlUrl::parse(url, D::DEFAULT_PORT)?;
     let description = settings.url.to_string();
     let mut store = Sql::<D> { description, pool: Pool::new(settings), keeps_records: false };
@@ -217,7 +217,13 @@ impl<D: Dialect> Records for Sql<D> {
 }
 
 impl<D: Dialect> Counters for Sql<D> {
-    fn advance(&self, kind: CounterKind, name: &str, by: i64) -> Result<Option<Range<i64>>> {
+    fn advance(
+        &self,
+        kind: CounterKind,
+        name: &str,
+        by: i64,
+        _: &[super::Guard],
+    ) -> Result<Option<Range<i64>>> {
         let statement = counter_write(Self::counter_sql(kind).advance, kind, name, [by]);
         let statement = Statement { effect: Effect::Advance, ..statement };
         match self.on_counter(name, statement) {

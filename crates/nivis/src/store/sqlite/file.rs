@@ -7,7 +7,7 @@ use std::time::Duration;
 use nivis_core::{Error, error};
 use rusqlite::{Connection, ErrorCode, MAIN_DB, OpenFlags, TransactionBehavior};
 
-use crate::store::{FORMAT, check_format};
+use crate::store::{PLAIN_FORMAT, check_format};
 
 /// Marks the file as ours in its header.
 const APPLICATION_ID: i64 = i32::from_be_bytes(*b"nivs") as i64;
@@ -35,7 +35,9 @@ CREATE TABLE nivis_counters (
 
 /// The statements that turn an empty file into a store.
 pub(super) fn schema() -> String {
-    format!("{TABLES}PRAGMA application_id = {APPLICATION_ID};\nPRAGMA user_version = {FORMAT};\n")
+    format!(
+        "{TABLES}PRAGMA application_id = {APPLICATION_ID};\nPRAGMA user_version = {PLAIN_FORMAT};\n"
+    )
 }
 
 /// Why one attempt failed.

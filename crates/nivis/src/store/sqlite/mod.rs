@@ -30,7 +30,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_PAUSE_MICROS: u64 = 8000;
 
 pub(super) const DRIVER: Driver =
-    Driver { open: |url| Ok(Arc::new(open(url)?)), schema: Some(file::schema) };
+    Driver { open: |url, _| Ok(Arc::new(open(url)?)), schema: Some(file::schema) };
 
 struct Sqlite {
     path: PathBuf,
@@ -222,7 +222,13 @@ impl Records for Sqlite {
 }
 
 impl Counters for Sqlite {
-    fn advance(&self, kind: CounterKind, name: &str, by: i64) -> Result<Option<Range<i64>>> {
+    fn advance(
+        &self,
+        kind: CounterKind,
+        name: &str,
+        by: i64,
+        _: &[super::Guard],
+    ) -> Result<Option<Range<i64>>> {
         self.write(|db| {
             let Some(row) = find_counter(db, kind, name)? else { return Ok(None) };
             let end = row.next.checked_add(by).ok_or_else(|| exhausted(name, by))?;

@@ -28,7 +28,7 @@ use super::{Backend, Counters, Finding, Records, Severity, handle};
 const DEFAULT_ROOT: &str = "/nivis";
 
 pub(super) const DRIVER: Driver =
-    Driver { open: |url| Ok(Arc::new(open(url, i32::MAX)?)), schema: None };
+    Driver { open: |url, _| Ok(Arc::new(open(url, i32::MAX)?)), schema: None };
 
 struct ZooKeeper {
     records: Nodes,
@@ -100,7 +100,7 @@ mod tests {
         counters.create(Segment, "tag", 0, 1).unwrap();
         let path = counters.0.path("segment", "tag");
         let versions = (0..9).map(|start| {
-            assert_eq!(counters.advance(Segment, "tag", 1).unwrap(), Some(start..start + 1));
+            assert_eq!(counters.advance(Segment, "tag", 1, &[]).unwrap(), Some(start..start + 1));
             records.get(path.clone()).unwrap().unwrap().1.version
         });
         assert_eq!(versions.collect::<Vec<_>>(), [1, 2, 3, 0, 1, 2, 3, 0, 1]);
