@@ -1,6 +1,7 @@
 //! Real servers, fault proxies and process helpers for the nivis tests.
 
 mod certificates;
+mod installation;
 mod node;
 mod probe;
 mod process;
@@ -11,6 +12,7 @@ mod sql;
 mod zookeeper;
 
 pub use certificates::Certificates;
+pub use installation::Installation;
 pub use node::{Client, Node, Reply};
 pub use process::{eventually, fake_clock, find_program, free_port, run};
 pub use proxy::Proxy;
