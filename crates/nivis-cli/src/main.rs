@@ -9,6 +9,9 @@ mod input;
 mod logging;
 mod progress;
 mod reading;
+#[cfg(not(feature = "server"))]
+#[path = "no_server.rs"]
+mod server;
 mod table;
 mod trace;
 mod when;
@@ -16,6 +19,8 @@ mod when;
 use std::process::ExitCode;
 
 use clap::Parser;
+#[cfg(feature = "server")]
+use nivis_server as server;
 
 /// Unique IDs that cannot repeat: issue them, serve them, explain them.
 #[derive(Parser)]

@@ -15,10 +15,10 @@ mod readiness;
 mod refusal;
 mod report;
 mod resp;
-mod server;
+mod run;
 mod service;
 mod settings;
 mod shutdown;
 
-pub use server::serve;
-pub use settings::Settings;
+pub use run::serve;
+pub use settings::Options;

@@ -95,7 +95,7 @@ impl StoreProbe {
                 return outcome.clone();
             }
             let nivis = nivis.clone();
-            crate::server::on_thread(move || {
+            crate::run::on_thread(move || {
                 let read =
                     nivis.store().and_then(|store| store.counter(CounterKind::Segment, "segment"));
                 last.insert((Instant::now(), read.map(drop))).1.clone()

@@ -19,8 +19,8 @@ use crate::metrics::{Metrics, Protocol};
 use crate::readiness::{self, Readiness, StoreProbe};
 use crate::refusal::Refusal;
 use crate::resp::Census;
-use crate::server::on_thread;
-use crate::settings::Settings;
+use crate::run::on_thread;
+use crate::settings::Options;
 use crate::shutdown::Shutdown;
 
 /// Requests that may be reading or changing the store's state at once, each on a thread.
@@ -28,7 +28,7 @@ const MAX_STORE_CALLS: usize = 8;
 
 pub(crate) struct Service {
     nivis: Nivis,
-    settings: Settings,
+    settings: Options,
     metrics: Arc<Metrics>,
     shutdown: Shutdown,
     /// The store's URL, without its password.
@@ -46,7 +46,7 @@ pub(crate) struct Service {
 impl Service {
     pub(crate) fn new(
         nivis: Nivis,
-        settings: Settings,
+        settings: Options,
         metrics: Arc<Metrics>,
         store: String,
         required: Vec<Generator>,
@@ -71,7 +71,7 @@ impl Service {
         &self.nivis
     }
 
-    pub(crate) fn settings(&self) -> &Settings {
+    pub(crate) fn settings(&self) -> &Options {
         &self.settings
     }
 

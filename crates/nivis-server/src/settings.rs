@@ -42,7 +42,7 @@ const SECRET_VARIABLES: [(&str, &str); 2] =
 
 /// How a server listens, whom it serves and within what limits.
 #[derive(Debug)]
-pub struct Settings {
+pub struct Options {
     pub(crate) http: SocketAddr,
     pub(crate) resp: Option<SocketAddr>,
     /// Built-in generators and tags that start with the server, as configured ones do.
@@ -70,7 +70,7 @@ struct Secrets {
     tls_key: Option<PathBuf>,
 }
 
-impl Default for Settings {
+impl Default for Options {
     fn default() -> Self {
         Self {
             http: (Ipv4Addr::LOCALHOST, 8080).into(),
@@ -92,7 +92,7 @@ impl Default for Settings {
     }
 }
 
-impl Settings {
+impl Options {
     /// Reads the file's `[server]` table, then the environment, then the two addresses if given.
     pub fn read(config: &Config, http: Option<&str>, resp: Option<&str>) -> Result<Self> {
         let (mut settings, mut secrets) = (Self::default(), Secrets::default());

@@ -8,11 +8,11 @@ use anstyle::AnsiColor;
 use nivis::store::{Severity, Store};
 use nivis::{Builder, ErrorKind, Nivis, UnixMs, WorkerState};
 use nivis_core::time::format_duration;
-use nivis_server::Settings;
 use serde_json::json;
 
 use crate::failure::Outcome;
 use crate::global::Global;
+use crate::server::Options;
 
 /// An offset that makes IDs of different hosts sort visibly out of order.
 const NOTABLE_OFFSET_MS: i64 = 1000;
@@ -50,13 +50,13 @@ impl Findings {
 
 pub fn run(args: Args, global: &Global) -> Outcome {
     let config = global.config()?;
-    let settings = Settings::read(&config, None, None)?;
+    let server = Options::read(&config, None, None)?;
     let allow_lossy = config.root().boolean("allow_lossy_store")?.unwrap_or(false);
     // Durability is judged below, and must not hide what else there is to find.
     let nivis = Builder::from(config.set("allow_lossy_store", true)).open_lazily()?;
 
     let mut findings = Findings::default();
-    match settings.check_exposure(nivis.store_is_named()) {
+    match server.check_exposure(nivis.store_is_named()) {
         Ok(None) => findings.add(Verdict::Ok, "config", "every setting is known and in range"),
         Ok(Some(warning)) => findings.add(Verdict::Warning, "config", warning),
         Err(problem) => findings.add(Verdict::Failure, "config", problem),

@@ -1,5 +1,7 @@
 //! A server's life: start the generators, listen, go unready, drain, release.
 
+mod process;
+
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,25 +12,37 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
-use crate::Settings;
+use crate::Options;
 use crate::http::Http;
-use crate::listener::{MAX_TURNED_AWAY, Port};
+use crate::listener::Port;
 use crate::metrics::Metrics;
 use crate::resp::Resp;
 use crate::service::Service;
 
-/// Descriptors kept back from clients, so that a flood of them cannot cut off the store.
-const RESERVED_FILES: usize = 128 + 2 * MAX_TURNED_AWAY;
 /// Between closing the listeners and closing idle connections. A busy connection is told to close
 /// in its next reply within this time, and so is never closed under a request that is on its way.
 const IDLE_GRACE: Duration = Duration::from_millis(500);
 
-/// Serves until `stop` ends, then drains and gives back every worker id.
+/// Serves until SIGTERM or Ctrl-C, then drains and gives back every worker id.
 ///
-/// `stop_now` is awaited after `stop`, and cuts the drain short.
-pub async fn serve(
+/// A second signal cuts the drain short.
+pub fn serve(builder: Builder, options: Options) -> Result<()> {
+    let cannot_start = |cause| error!(Unavailable, "cannot start serving: {cause}");
+    let runtime = process::runtime().map_err(cannot_start)?;
+    let signals = process::count_stop_signals(&runtime).map_err(cannot_start)?;
+    let signalled = |times: u32| {
+        let mut signals = signals.clone();
+        async move { drop(signals.wait_for(|count| *count >= times).await) }
+    };
+    let outcome = runtime.block_on(open_and_run(builder, options, signalled(1), signalled(2)));
+    // A start that is still waiting for a worker id must not hold up the exit.
+    runtime.shutdown_background();
+    outcome.inspect(|()| tracing::info!("stopped"))
+}
+
+async fn open_and_run(
     builder: Builder,
-    mut settings: Settings,
+    mut settings: Options,
     stop: impl Future<Output = ()>,
     stop_now: impl Future<Output = ()>,
 ) -> Result<()> {
@@ -40,7 +54,7 @@ pub async fn serve(
     if let Some(warning) = settings.check_exposure(nivis.store_is_named())? {
         tracing::warn!("{warning}");
     }
-    fit_connections_to_files(&mut settings);
+    process::fit_connections_to_files(&mut settings);
     let outcome = run(&nivis, settings, metrics, stop, stop_now).await;
     on_thread(move || nivis.close()).await?;
     outcome
@@ -48,7 +62,7 @@ pub async fn serve(
 
 async fn run(
     nivis: &Nivis,
-    settings: Settings,
+    settings: Options,
     metrics: Arc<Metrics>,
     stop: impl Future<Output = ()>,
     stop_now: impl Future<Output = ()>,
@@ -81,7 +95,7 @@ async fn run(
 }
 
 /// Opens the store and starts, all at once, the generators that must be ready.
-async fn start(nivis: Nivis, settings: Settings, metrics: Arc<Metrics>) -> Result<Arc<Service>> {
+async fn start(nivis: Nivis, settings: Options, metrics: Arc<Metrics>) -> Result<Arc<Service>> {
     let opener = nivis.clone();
     let store = on_thread(move || opener.store()).await??;
     let (is_embedded, store) = (store.is_embedded(), store.describe());
@@ -116,22 +130,6 @@ async fn drain(service: &Service, tasks: &TaskTracker) {
     if timeout(settings.drain_timeout, tasks.wait()).await.is_err() {
         let connections = service.connections();
         tracing::warn!(connections, "drain_timeout has passed; dropping what is still open");
-    }
-}
-
-/// Raises the limit on open files as far as needed and allowed, and keeps the cap below it.
-fn fit_connections_to_files(settings: &mut Settings) {
-    let wanted = (settings.max_connections + RESERVED_FILES) as u64;
-    if let Ok(files) = rlimit::increase_nofile_limit(wanted)
-        && files < wanted
-    {
-        let files = files as usize;
-        settings.max_connections = files.saturating_sub(RESERVED_FILES).max(files / 4);
-        tracing::info!(
-            "serving at most {} connections, since this process may open {files} files; raise \
-             `ulimit -n` for more",
-            settings.max_connections
-        );
     }
 }
 

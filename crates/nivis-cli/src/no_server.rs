@@ -1,0 +1,26 @@
+//! Takes the place of `nivis_server` in a build without the feature `server`.
+
+use nivis::{Builder, Config, Result};
+use nivis_core::bail;
+
+/// The `[server]` table, which this build accepts without reading its keys.
+pub struct Options {
+    has_table: bool,
+}
+
+impl Options {
+    pub fn read(config: &Config, _http: Option<&str>, _resp: Option<&str>) -> Result<Self> {
+        Ok(Self { has_table: config.root().table("server")?.is_some() })
+    }
+
+    pub fn check_exposure(&self, _store_is_named: bool) -> Result<Option<String>> {
+        Ok(self.has_table.then(|| "[server] was not checked, as this build has no server".into()))
+    }
+}
+
+pub fn serve(_: Builder, _: Options) -> Result<()> {
+    bail!(
+        Config,
+        "this build has no server; build it without --no-default-features, or with --features server"
+    )
+}
