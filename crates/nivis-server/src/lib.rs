@@ -1,24 +1,27 @@
-//! HTTP, gRPC, the Redis protocol and Leaf's routes, as adapters over one service.
+//! The inside of `nivis serve`: HTTP, gRPC, the Redis protocol and Leaf's routes over one service.
 //!
-//! This is the inside of `nivis serve`. Its Rust interface may change with any release.
+//! Each module uses only those in the rows below its own, except that `http` also mounts the three
+//! that share its port.
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `run` | Puts the parts together, starts them and stops them |
+//! | `http`, `grpc`, `leaf`, `dashboard`, `resp` | Turn requests into calls, and results into replies |
+//! | `listener` | Ports, TLS handshakes and the timeouts of a connection |
+//! | `service` | Every decision: who may do what, within which limits, and what is counted |
+//! | `options` | The `[server]` table of the configuration |
+//!
+//! This crate's Rust interface may change with any release.
 
-mod access;
-mod caller;
 mod dashboard;
-mod gauge;
 mod grpc;
 mod http;
 mod leaf;
 mod listener;
-mod metrics;
-mod readiness;
-mod refusal;
-mod report;
+mod options;
 mod resp;
 mod run;
 mod service;
-mod settings;
-mod shutdown;
 
+pub use options::Options;
 pub use run::serve;
-pub use settings::Options;

@@ -8,11 +8,7 @@ use tonic::{Request, Response, Status};
 
 use super::proto::decode_request::Source;
 use super::proto::{Alternative, DecodeRequest, Decoded, NextRequest, StreamRequest, ids_server};
-use crate::access::Role;
-use crate::caller::Caller;
-use crate::metrics::Protocol;
-use crate::refusal::Refusal;
-use crate::service::Service;
+use crate::service::{Caller, Protocol, Refusal, Service};
 
 const DEFAULT_NAME: &str = "snowflake";
 /// 32 KiB of integers: large enough that framing costs nothing, small enough to stay in cache.
@@ -30,13 +26,24 @@ pub struct Batch {
 
 pub(super) struct Ids(pub Arc<Service>);
 
+impl Ids {
+    /// The HTTP port has read the request's token, and left its role among the extensions.
+    fn caller<T>(&self, request: &Request<T>) -> Caller {
+        Caller::new(
+            &self.0,
+            Protocol::Grpc,
+            request.extensions().get().copied().unwrap_or_default(),
+        )
+    }
+}
+
 #[tonic::async_trait]
 impl ids_server::Ids for Ids {
     type StreamStream = BoxStream<'static, Result<Batch, Status>>;
 
     async fn next(&self, request: Request<NextRequest>) -> Result<Response<Batch>, Status> {
+        let mut caller = self.caller(&request);
         let NextRequest { name, count, key } = request.into_inner();
-        let mut caller = Caller::new(&self.0, Protocol::Grpc);
         Ok(Response::new(batch(&mut caller, &name, count.max(1) as usize, key.as_deref()).await?))
     }
 
@@ -44,12 +51,11 @@ impl ids_server::Ids for Ids {
         &self,
         request: Request<StreamRequest>,
     ) -> Result<Response<Self::StreamStream>, Status> {
-        let request = request.into_inner();
+        let (caller, request) = (self.caller(&request), request.into_inner());
         let feed = Feed {
-            service: self.0.clone(),
-            caller: Caller::new(&self.0, Protocol::Grpc),
+            caller,
             batch_size: match request.batch_size {
-                0 => DEFAULT_BATCH_SIZE.min(self.0.settings().max_count),
+                0 => DEFAULT_BATCH_SIZE.min(self.0.options().max_count),
                 size => size as usize,
             },
             left: if request.count == 0 { u64::MAX } else { request.count },
@@ -63,14 +69,14 @@ impl ids_server::Ids for Ids {
     }
 
     async fn decode(&self, request: Request<DecodeRequest>) -> Result<Response<Decoded>, Status> {
-        let role = request.extensions().get().copied().unwrap_or(Role::Stranger);
+        let caller = self.caller(&request);
         let DecodeRequest { id, source } = request.into_inner();
         let (layout, generator) = match &source {
             Some(Source::Layout(layout)) => (Some(layout.as_str()), None),
             Some(Source::Generator(generator)) => (None, Some(generator.as_str())),
             None => (None, None),
         };
-        let decoded = self.0.decode(Protocol::Grpc, role, &id, layout, generator).await?;
+        let decoded = caller.decode(&id, layout, generator).await?;
         let alternative = |other: &nivis::Alternative| Alternative {
             layout: other.layout.to_owned(),
             time: other.time.to_string(),
@@ -91,7 +97,6 @@ impl ids_server::Ids for Ids {
 
 /// What is left of one stream.
 struct Feed {
-    service: Arc<Service>,
     caller: Caller,
     request: StreamRequest,
     batch_size: usize,
@@ -103,7 +108,7 @@ impl Feed {
         if self.left == 0 {
             return Ok(None);
         }
-        if self.service.shutdown().draining.has_begun() {
+        if self.caller.service().shutdown().draining.has_begun() {
             return Err(error!(Closed, "this node is stopping; open the stream again").into());
         }
         let count = self.left.min(self.batch_size as u64);

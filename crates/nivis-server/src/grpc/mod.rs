@@ -14,13 +14,13 @@ use axum::response::{IntoResponse, Response};
 use http_body_util::BodyExt;
 use hyper::body::Frame;
 use tonic::server::NamedService;
+use tonic::{Code, Status};
 use tonic_health::pb::health_server::HealthServer;
 use tonic_reflection::server::Builder;
 
 use self::proto::ids_server::IdsServer;
-use crate::gauge::Gauge;
-use crate::service::Service;
-use crate::settings::MAX_REQUEST_BYTES;
+use crate::listener::MAX_REQUEST_BYTES;
+use crate::service::{Class, Refusal, Service, Usage};
 
 mod proto {
     tonic::include_proto!("nivis.v1");
@@ -47,13 +47,34 @@ pub(crate) fn routes<S: Clone + Send + Sync + 'static>(service: &Arc<Service>) -
         .merge(route(v1alpha.expect(BUILT_IN).max_decoding_message_size(limit)))
 }
 
+/// The reply to a call that is refused before it reaches its method.
+pub(crate) fn refuse(refusal: Refusal) -> Response {
+    Status::from(refusal).into_http()
+}
+
+impl From<Refusal> for Status {
+    fn from(refusal: Refusal) -> Self {
+        let code = match refusal.class() {
+            Class::Unauthenticated => Code::Unauthenticated,
+            Class::Forbidden => Code::PermissionDenied,
+            Class::InvalidInput => Code::InvalidArgument,
+            Class::NotFound => Code::NotFound,
+            Class::Conflict => Code::FailedPrecondition,
+            Class::Exhausted => Code::OutOfRange,
+            Class::TryAgain => Code::Unavailable,
+            Class::Broken => Code::Internal,
+        };
+        Self::new(code, refusal.to_string())
+    }
+}
+
 /// Puts batches that a client has not read under the limits on unsent replies and slow clients.
 async fn count_unsent(
     State(service): State<Arc<Service>>,
     request: Request,
     next: Next,
 ) -> Response {
-    let replies = request.extensions().get::<Gauge>().cloned();
+    let replies = request.extensions().get::<Usage>().cloned();
     let hold = move |frame: Frame<Bytes>| {
         frame.map_data(|data| service.unsent_bytes().hold(data, replies.as_ref()))
     };

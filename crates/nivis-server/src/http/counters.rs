@@ -1,12 +1,9 @@
 //! `/v1/counters`: listing, making and raising the counters in the store.
 
-use std::sync::Arc;
-
+use axum::Json;
 use axum::body::Body;
-use axum::extract::State;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use axum::{Extension, Json};
 use nivis::{Counter, NewCounter, Ordering};
 use nivis_core::error;
 use serde::de::{DeserializeOwned, Error as _};
@@ -16,12 +13,8 @@ use utoipa::ToSchema;
 
 use super::problem::Problem;
 use super::query;
-use super::store::ask;
-use crate::access::Role;
-use crate::metrics::Protocol;
-use crate::refusal::Refusal;
-use crate::service::Service;
-use crate::settings::MAX_REQUEST_BYTES;
+use crate::listener::MAX_REQUEST_BYTES;
+use crate::service::{Caller, Refusal, Role};
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Counters {
@@ -109,12 +102,8 @@ pub(super) struct Raise {
 }
 
 /// An administrator's JSON body. Its content type is not checked, so that `curl -d` works.
-async fn order<T: DeserializeOwned>(
-    service: &Service,
-    role: Role,
-    body: Body,
-) -> Result<T, Response> {
-    service.require(role, Role::Admin, Protocol::Http).map_err(Refusal::into_response)?;
+async fn admin_body<T: DeserializeOwned>(caller: &Caller, body: Body) -> Result<T, Response> {
+    caller.require(Role::Admin).map_err(Refusal::into_response)?;
     let Ok(bytes) = axum::body::to_bytes(body, MAX_REQUEST_BYTES).await else {
         let detail = format!("the body is broken off or over {MAX_REQUEST_BYTES} bytes");
         return Err(
@@ -128,7 +117,7 @@ async fn order<T: DeserializeOwned>(
     };
     read.map_err(|cause| {
         let unreadable = error!(InvalidInput, "cannot read the body: {cause}; see /openapi.json");
-        service.refused(Protocol::Http, unreadable).into_response()
+        caller.refused(unreadable).into_response()
     })
 }
 
@@ -137,11 +126,8 @@ async fn order<T: DeserializeOwned>(
     get, path = "/v1/counters", operation_id = "counters", tag = "state",
     responses((status = 200, description = "Tags, then the counters of serials", body = Counters)),
 )]
-pub(super) async fn list(State(service): State<Arc<Service>>) -> Result<Json<Counters>, Refusal> {
-    ask(&service, |nivis| {
-        Ok(Counters { counters: nivis.counters()?.into_iter().map(Into::into).collect() })
-    })
-    .await
+pub(super) async fn list(caller: Caller) -> Result<Json<Counters>, Refusal> {
+    Ok(Json(Counters { counters: caller.counters().await?.into_iter().map(Into::into).collect() }))
 }
 
 /// Make a segment tag
@@ -150,12 +136,8 @@ pub(super) async fn list(State(service): State<Arc<Service>>) -> Result<Json<Cou
     security(("token" = [])), request_body = NewTag,
     responses((status = 201, description = "The new counter", body = CounterRow)),
 )]
-pub(super) async fn add(
-    State(service): State<Arc<Service>>,
-    Extension(role): Extension<Role>,
-    body: Body,
-) -> Result<Response, Response> {
-    let NewTag { name, start, step, ordering } = order(&service, role, body).await?;
+pub(super) async fn add(caller: Caller, body: Body) -> Result<Response, Response> {
+    let NewTag { name, start, step, ordering } = admin_body(&caller, body).await?;
     let new = NewCounter::default();
     let new = start.map_or(new, |start| new.start(start));
     let new = step.map_or(new, |step| new.step(step));
@@ -164,12 +146,8 @@ pub(super) async fn add(
         Some(NewOrdering::Strict) => new.ordering(Ordering::Strict),
         None => new,
     };
-    let added = ask(&service, move |nivis| {
-        let counter = nivis.add_counter(&name, new)?;
-        tracing::info!(name, next = counter.next, "added a counter");
-        Ok(CounterRow::from(counter))
-    });
-    Ok(added.await.map(|row| (StatusCode::CREATED, row)).into_response())
+    let added = caller.add_counter(name, new).await;
+    Ok(added.map(|counter| (StatusCode::CREATED, Json(CounterRow::from(counter)))).into_response())
 }
 
 /// Raise a counter, which also lets nodes resume that stopped because it fell
@@ -179,18 +157,10 @@ pub(super) async fn add(
     params(("name" = String, Path, min_length = 1, example = "segment")),
     responses((status = 200, description = "The raised counter", body = CounterRow)),
 )]
-pub(super) async fn raise(
-    State(service): State<Arc<Service>>,
-    Extension(role): Extension<Role>,
-    uri: Uri,
-    body: Body,
-) -> Result<Response, Response> {
-    let Raise { to, key } = order(&service, role, body).await?;
-    let raised = ask(&service, move |nivis| {
-        let counter =
-            nivis.raise_counter(&query::segment(query::subject(&uri))?, key.as_deref(), to)?;
-        tracing::info!(name = counter.name, next = counter.next, "raised a counter");
-        Ok(CounterRow::from(counter))
-    });
-    Ok(raised.await.into_response())
+pub(super) async fn raise(caller: Caller, uri: Uri, body: Body) -> Result<Response, Response> {
+    let Raise { to, key } = admin_body(&caller, body).await?;
+    let name = query::segment(query::subject(&uri))
+        .map_err(|error| caller.refused(error).into_response())?;
+    let raised = caller.raise_counter(name.into_owned(), key, to).await;
+    Ok(raised.map(|counter| Json(CounterRow::from(counter))).into_response())
 }

@@ -1,8 +1,8 @@
 //! `/v1/ids` and Leaf's ID routes over HTTP/1.1, without the router: one read, one write, no lock.
 //!
 //! Only the plainest requests are answered here: `GET` or `POST`, with no body and no header that
-//! changes the framing. The first request of any other shape hands the connection to hyper, bytes
-//! and all, so there is no second opinion on what malformed HTTP means.
+//! changes the framing. At the first request of any other shape, the connection and its unread
+//! bytes go to hyper for good, so hyper alone decides what malformed HTTP means.
 
 use std::mem::MaybeUninit;
 use std::sync::Arc;
@@ -11,16 +11,12 @@ use std::time::{Duration, SystemTime};
 use axum::http::StatusCode;
 use bytes::{Buf, BytesMut};
 
+use super::guard::bearer;
 use super::ids::{self, Format};
 use super::{MAX_HEADERS, problem};
-use crate::access::{Role, bearer};
-use crate::caller::Caller;
 use crate::leaf;
-use crate::listener::Connection;
-use crate::metrics::Protocol;
-use crate::refusal::Refusal;
-use crate::service::Service;
-use crate::settings::MAX_REQUEST_BYTES;
+use crate::listener::{Connection, MAX_REQUEST_BYTES};
+use crate::service::{Caller, Protocol, Refusal, Role, Service};
 
 /// Replies to pipelined requests are sent once they reach this size, and a buffer that grew past
 /// it is not kept.
@@ -49,8 +45,8 @@ enum Parsed<'a> {
 
 /// Serves ID requests. Returns the unread bytes once something else arrives, or `None` at the end.
 pub(super) async fn serve(service: &Arc<Service>, connection: &mut Connection) -> Option<BytesMut> {
-    let mut caller = Caller::new(service, Protocol::Http);
-    let mut leaf_caller = Caller::new(service, Protocol::Leaf);
+    let mut caller = Caller::new(service, Protocol::Http, Role::Stranger);
+    let mut leaf_caller = Caller::new(service, Protocol::Leaf, Role::Stranger);
     let mut input = BytesMut::new();
     let mut output = Output::default();
     loop {
@@ -64,17 +60,18 @@ pub(super) async fn serve(service: &Arc<Service>, connection: &mut Connection) -
                 Parsed::Other => return output.flush(connection).await.then_some(input),
             };
             let Request { length, subject, token, accept, close } = request;
-            let role = service.role(token);
             match subject {
                 Subject::Ids { name, query } => {
+                    caller.present(token);
                     let (format, body) = (Format::accepted(accept), &mut output.body);
-                    match ids::answer(&mut caller, role, name, query, format, body).await {
+                    match ids::answer(&mut caller, name, query, format, body).await {
                         Ok(()) => output.succeed(format.content_type()),
                         Err(refusal) => output.refuse(&refusal),
                     }
                 }
                 Subject::Leaf { path, target } => {
-                    if let Err(refusal) = service.require(role, Role::User, Protocol::Leaf) {
+                    leaf_caller.present(token);
+                    if let Err(refusal) = leaf_caller.require(Role::User) {
                         output.refuse(&refusal);
                     } else if let Err(failure) =
                         leaf::issue(&mut leaf_caller, &target, &mut output.body).await
@@ -166,7 +163,7 @@ impl Output {
     }
 
     fn refuse(&mut self, refusal: &Refusal) {
-        self.fail(refusal.http(), problem::headers(refusal), problem::body(refusal));
+        self.fail(problem::status(refusal), problem::headers(refusal), problem::body(refusal));
     }
 
     fn fail(

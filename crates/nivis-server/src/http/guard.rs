@@ -1,17 +1,17 @@
 //! What happens around every routed request. A new route is closed to strangers unless named here.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 
-use axum::extract::{Request, State};
+use axum::extract::{FromRequestParts, Request, State};
 use axum::http::header::{AUTHORIZATION, CACHE_CONTROL, CONNECTION, CONTENT_TYPE};
+use axum::http::request::Parts;
 use axum::http::{HeaderValue, Version};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
-use crate::access::{Role, bearer};
-use crate::dashboard;
-use crate::metrics::Protocol;
-use crate::service::Service;
+use crate::service::{Caller, Protocol, Role, Service};
+use crate::{dashboard, grpc};
 
 pub(super) async fn guard(
     State(service): State<Arc<Service>>,
@@ -28,12 +28,13 @@ pub(super) async fn guard(
     let needed = if is_open { Role::Stranger } else { Role::User };
     let is_http1 = request.version() < Version::HTTP_2;
 
-    let mut response = match service.require(role, needed, protocol) {
+    let admitted = Caller::new(&service, protocol, role).require(needed);
+    let mut response = match admitted {
         Ok(()) => {
             request.extensions_mut().insert(role);
             next.run(request).await
         }
-        Err(refusal) if is_grpc => tonic::Status::from(refusal).into_http(),
+        Err(refusal) if is_grpc => grpc::refuse(refusal),
         Err(refusal) => refusal.into_response(),
     };
     response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
@@ -41,4 +42,22 @@ pub(super) async fn guard(
         response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
     }
     response
+}
+
+/// Gives a handler its caller, in the role that [`guard`] found.
+impl FromRequestParts<Arc<Service>> for Caller {
+    type Rejection = Infallible;
+
+    async fn from_request_parts(
+        head: &mut Parts,
+        service: &Arc<Service>,
+    ) -> Result<Self, Infallible> {
+        Ok(Self::new(service, Protocol::Http, head.extensions.get().copied().unwrap_or_default()))
+    }
+}
+
+/// The token in the value of an `Authorization` header.
+pub(super) fn bearer(header: &[u8]) -> Option<&[u8]> {
+    let (scheme, token) = header.split_at_checked("Bearer ".len())?;
+    scheme.eq_ignore_ascii_case(b"Bearer ").then(|| token.trim_ascii())
 }

@@ -1,9 +1,8 @@
 //! `/v1/ids/{name}`, for the direct path and the router alike.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use nivis::{Id, Ids};
@@ -12,12 +11,8 @@ use serde::Serialize;
 use utoipa::{IntoParams, ToSchema};
 
 use super::query;
-use crate::access::Role;
-use crate::caller::Caller;
-use crate::gauge::Gauge;
-use crate::metrics::Protocol;
-use crate::refusal::Refusal;
-use crate::service::Service;
+use crate::listener::MAX_REQUEST_BYTES;
+use crate::service::{Caller, Refusal, Role, Usage};
 
 pub(super) const PATH: &str = "/v1/ids/";
 
@@ -102,17 +97,15 @@ impl Format {
 /// Issues what the undecoded `name` and `query` ask for, and appends the reply's body to `body`.
 pub(super) async fn answer(
     caller: &mut Caller,
-    role: Role,
     name: &str,
     query: &str,
     format: Format,
     body: &mut Vec<u8>,
 ) -> Result<(), Refusal> {
-    let service = caller.service();
-    service.require(role, Role::User, Protocol::Http)?;
-    let refused = |error| service.refused(Protocol::Http, error);
+    caller.require(Role::User)?;
+    let refused = |error| caller.refused(error);
     let name = query::segment(name).map_err(refused)?;
-    let wanted = Wanted::read(query, service.settings().max_count).map_err(refused)?;
+    let wanted = Wanted::read(query, caller.service().options().max_count).map_err(refused)?;
     let ids = caller.issue(&name, wanted.count, wanted.key.as_deref()).await?;
     match format {
         Format::Json => serde_json::to_writer(body, &Issued { ids }).expect("strings, into memory"),
@@ -131,18 +124,13 @@ pub(super) async fn answer(
     responses((status = 200, description = "The IDs; one a line with `Accept: text/plain`",
         content((Issued = "application/json"), (String = "text/plain")))),
 )]
-pub(super) async fn get(
-    State(service): State<Arc<Service>>,
-    request: Request,
-) -> Result<Response, Refusal> {
+pub(super) async fn get(mut caller: Caller, request: Request) -> Result<Response, Refusal> {
     let (head, _) = request.into_parts();
-    let role = head.extensions.get().copied().unwrap_or(Role::Stranger);
     let format = Format::accepted(head.headers.get(ACCEPT).map(|value| value.as_bytes()));
     let (name, query) = (query::subject(&head.uri), head.uri.query().unwrap_or_default());
     let mut body = Vec::new();
-    answer(&mut Caller::new(&service, Protocol::Http), role, name, query, format, &mut body)
-        .await?;
-    let body = service.unsent_bytes().hold(body, head.extensions.get::<Gauge>());
+    answer(&mut caller, name, query, format, &mut body).await?;
+    let body = caller.service().unsent_bytes().hold(body, head.extensions.get::<Usage>());
     Ok(([(CONTENT_TYPE, format.content_type())], body).into_response())
 }
 
@@ -153,19 +141,16 @@ pub(super) async fn get(
     responses((status = 200, description = "The IDs; one a line with `Accept: text/plain`",
         content((Issued = "application/json"), (String = "text/plain")))),
 )]
-pub(super) async fn post(
-    State(service): State<Arc<Service>>,
-    request: Request,
-) -> Result<Response, Refusal> {
+pub(super) async fn post(caller: Caller, request: Request) -> Result<Response, Refusal> {
     let (head, body) = request.into_parts();
     // Parameters in a body would be ignored, and the caller would get one ID with the wrong key.
-    let body = axum::body::to_bytes(body, crate::settings::MAX_REQUEST_BYTES).await;
+    let body = axum::body::to_bytes(body, MAX_REQUEST_BYTES).await;
     if !body.is_ok_and(|body| matches!(body.trim_ascii(), b"" | b"{}" | b"null")) {
         let misplaced =
             error!(InvalidInput, "this route takes no body; put count and key in the query");
-        return Err(service.refused(Protocol::Http, misplaced));
+        return Err(caller.refused(misplaced));
     }
-    get(State(service), Request::from_parts(head, Default::default())).await
+    get(caller, Request::from_parts(head, Default::default())).await
 }
 
 #[cfg(test)]

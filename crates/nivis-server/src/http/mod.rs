@@ -8,7 +8,7 @@ mod openapi;
 mod problem;
 mod query;
 mod state;
-mod store;
+mod workers;
 
 use std::pin::{Pin, pin};
 use std::sync::Arc;
@@ -25,11 +25,8 @@ use hyper_util::service::TowerToHyperService;
 use tower::Layer;
 
 use self::problem::Problem;
-use crate::listener::{Adapter, Connection};
-use crate::metrics::Protocol;
-use crate::refusal::Refusal;
-use crate::service::Service;
-use crate::settings::MAX_REQUEST_BYTES;
+use crate::listener::{Adapter, Connection, MAX_REQUEST_BYTES};
+use crate::service::{Caller, Protocol, Refusal, Role, Service};
 use crate::{dashboard, grpc, leaf};
 
 const MAX_HEADERS: usize = 100;
@@ -49,7 +46,7 @@ fn router(service: &Arc<Service>) -> Router {
         .route("/v1/decode/{id}", get(state::decode))
         .route("/v1/generators", get(state::generators))
         .route("/v1/layouts", get(state::layouts))
-        .route("/v1/workers", get(store::workers))
+        .route("/v1/workers", get(workers::list))
         .route("/v1/counters", get(counters::list).post(counters::add))
         .route("/v1/counters/{name}/raise", post(counters::raise))
         .route("/healthz", get(state::healthz))
@@ -68,9 +65,13 @@ fn router(service: &Arc<Service>) -> Router {
 }
 
 /// Leaf matches paths too loosely for a router to list them.
-async fn leaf_or_nothing(State(service): State<Arc<Service>>, request: Request) -> Response {
+async fn leaf_or_nothing(
+    State(service): State<Arc<Service>>,
+    Extension(role): Extension<Role>,
+    request: Request,
+) -> Response {
     if let Some(target) = leaf::Target::of(request.uri().path()) {
-        return leaf::answer(&service, target, request).await;
+        return leaf::answer(Caller::new(&service, Protocol::Leaf, role), target, request).await;
     }
     let detail =
         "there is no such route; IDs are at /v1/ids/NAME, and /openapi.json lists the rest";

@@ -8,7 +8,7 @@ use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
 use utoipa::{OpenApi, ToSchema};
 
 use super::problem::{self, Problem};
-use super::{counters, ids, state, store};
+use super::{counters, ids, state, workers};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -19,7 +19,7 @@ use super::{counters, ids, state, store};
         state::decode,
         state::generators,
         state::layouts,
-        store::workers,
+        workers::list,
         counters::list,
         counters::add,
         counters::raise,

@@ -5,7 +5,7 @@ use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use crate::refusal::Refusal;
+use crate::service::{Class, Refusal};
 
 pub(super) const CONTENT_TYPE: &str = "application/problem+json";
 
@@ -42,24 +42,36 @@ impl IntoResponse for Problem {
     }
 }
 
+pub(super) fn status(refusal: &Refusal) -> StatusCode {
+    match refusal.class() {
+        Class::Unauthenticated => StatusCode::UNAUTHORIZED,
+        Class::Forbidden => StatusCode::FORBIDDEN,
+        Class::InvalidInput => StatusCode::BAD_REQUEST,
+        Class::NotFound => StatusCode::NOT_FOUND,
+        Class::Conflict | Class::Exhausted => StatusCode::CONFLICT,
+        Class::TryAgain => StatusCode::SERVICE_UNAVAILABLE,
+        Class::Broken => StatusCode::INTERNAL_SERVER_ERROR,
+    }
+}
+
 pub(super) fn headers(refusal: &Refusal) -> impl Iterator<Item = (&'static str, &'static str)> {
     let challenge = matches!(refusal, Refusal::Unauthenticated);
     [
         Some(("content-type", CONTENT_TYPE)),
         challenge.then_some(("www-authenticate", "Bearer")),
-        refusal.is_retryable().then_some(("retry-after", "1")),
+        (refusal.class() == Class::TryAgain).then_some(("retry-after", "1")),
     ]
     .into_iter()
     .flatten()
 }
 
 pub(super) fn body(refusal: &Refusal) -> Vec<u8> {
-    Problem::new(refusal.http(), refusal.code(), refusal.to_string()).to_json()
+    Problem::new(status(refusal), refusal.code(), refusal.to_string()).to_json()
 }
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        let mut response = (self.http(), body(&self)).into_response();
+        let mut response = (status(&self), body(&self)).into_response();
         for (name, value) in headers(&self) {
             response.headers_mut().insert(name, HeaderValue::from_static(value));
         }

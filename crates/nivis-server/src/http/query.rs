@@ -12,7 +12,7 @@ pub(super) fn segment(raw: &str) -> Result<Cow<'_, str>> {
         .map_err(|_| error!(InvalidInput, "{raw:?} is not UTF-8; percent-encode its UTF-8 bytes"))
 }
 
-/// The third segment, undecoded: the variable one in every route under `/v1`.
+/// The name or ID in a route like `/v1/ids/{name}`, which is always the third segment, undecoded.
 pub(super) fn subject(uri: &Uri) -> &str {
     uri.path().split('/').nth(3).unwrap_or_default()
 }

@@ -1,11 +1,11 @@
-//! The routes that answer from this node's memory.
+//! The routes that explain IDs and report on this node.
 
 use std::sync::Arc;
 
+use axum::Json;
 use axum::extract::State;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use axum::{Extension, Json};
 use nivis_core::decode::Decoded;
 use nivis_core::layout::Layout;
 use serde::Serialize;
@@ -13,12 +13,7 @@ use utoipa::ToSchema;
 
 use super::openapi::DecodedId;
 use super::query;
-use crate::access::Role;
-use crate::metrics::Protocol;
-use crate::readiness::Readiness;
-use crate::refusal::Refusal;
-use crate::report::NodeReport;
-use crate::service::Service;
+use crate::service::{Caller, NodeReport, Readiness, Refusal, Service};
 
 /// Explain an ID
 ///
@@ -33,20 +28,13 @@ use crate::service::Service;
     ),
     responses((status = 200, description = "What the ID holds", body = DecodedId)),
 )]
-pub(super) async fn decode(
-    State(service): State<Arc<Service>>,
-    Extension(role): Extension<Role>,
-    uri: Uri,
-) -> Result<Json<Decoded>, Refusal> {
-    let refused = |error| service.refused(Protocol::Http, error);
+pub(super) async fn decode(caller: Caller, uri: Uri) -> Result<Json<Decoded>, Refusal> {
+    let refused = |error| caller.refused(error);
     let id = query::segment(query::subject(&uri)).map_err(refused)?;
     let [layout, generator] =
         query::parameters(uri.query().unwrap_or_default(), ["layout", "generator"])
             .map_err(refused)?;
-    service
-        .decode(Protocol::Http, role, &id, layout.as_deref(), generator.as_deref())
-        .await
-        .map(Json)
+    caller.decode(&id, layout.as_deref(), generator.as_deref()).await.map(Json)
 }
 
 /// This node's generators and their state
@@ -54,8 +42,8 @@ pub(super) async fn decode(
     get, path = "/v1/generators", tag = "state",
     responses((status = 200, description = "The node's state", body = NodeReport)),
 )]
-pub(super) async fn generators(State(service): State<Arc<Service>>) -> Json<NodeReport> {
-    Json(NodeReport::of(&service).await)
+pub(super) async fn generators(caller: Caller) -> Result<Json<NodeReport>, Refusal> {
+    caller.report().await.map(Json)
 }
 
 #[derive(Serialize, ToSchema)]
@@ -85,7 +73,7 @@ struct BitField {
     get, path = "/v1/layouts", tag = "state",
     responses((status = 200, description = "The layouts", body = Layouts)),
 )]
-pub(super) async fn layouts(State(service): State<Arc<Service>>) -> Json<Layouts> {
+pub(super) async fn layouts(caller: Caller) -> Result<Json<Layouts>, Refusal> {
     let named = |name: &str, layout: Option<Layout>| {
         let fields = layout.map(|layout| {
             let fields = layout.fields().iter();
@@ -95,14 +83,14 @@ pub(super) async fn layouts(State(service): State<Arc<Service>>) -> Json<Layouts
         });
         NamedLayout { name: name.to_owned(), fields }
     };
-    let nivis = service.nivis();
-    Json(Layouts {
+    Ok(Json(Layouts {
         presets: Layout::presets().map(|preset| named(&preset.name(), Some(preset))).collect(),
-        generators: nivis
-            .defined()
-            .map(|(name, _)| named(name, nivis.layout(name).ok().flatten()))
+        generators: caller
+            .layouts()?
+            .into_iter()
+            .map(|(name, layout)| named(name, layout))
             .collect(),
-    })
+    }))
 }
 
 /// Whether the process answers, whatever the store does
@@ -134,7 +122,7 @@ pub(super) async fn readyz(State(service): State<Arc<Service>>) -> Response {
     get, path = "/metrics", tag = "probes",
     responses((status = 200, description = "Text format", body = String, content_type = "text/plain")),
 )]
-pub(super) async fn metrics(State(service): State<Arc<Service>>) -> Response {
-    let page = crate::metrics::render(&service).await;
-    ([("content-type", crate::metrics::CONTENT_TYPE)], page).into_response()
+pub(super) async fn metrics(caller: Caller) -> Result<Response, Refusal> {
+    let content_type = [("content-type", "text/plain; version=0.0.4; charset=utf-8")];
+    Ok((content_type, caller.metrics().await?).into_response())
 }

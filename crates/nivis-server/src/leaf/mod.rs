@@ -3,8 +3,6 @@
 mod pages;
 mod route;
 
-use std::sync::Arc;
-
 use axum::body::to_bytes;
 use axum::extract::Request;
 use axum::http::header::{ACCEPT, ALLOW, CONTENT_TYPE};
@@ -12,18 +10,14 @@ use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use nivis::Nivis;
 use nivis_core::{ErrorKind, error};
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 use serde_json::json;
 
 use self::route::Route;
 pub(crate) use self::route::Target;
-use crate::caller::Caller;
-use crate::metrics::Protocol;
-use crate::refusal::Refusal;
-use crate::service::Service;
-use crate::settings::MAX_REQUEST_BYTES;
+use crate::listener::MAX_REQUEST_BYTES;
+use crate::service::{Caller, Refusal};
 
 const JSON: &str = "application/json;charset=UTF-8";
 const HTML: &str = "text/html;charset=UTF-8";
@@ -32,8 +26,8 @@ const REASON_HEADER: &str = "nivis-error";
 /// Leaf decodes on this epoch, whatever it issues on.
 const EPOCH_MS: i64 = 1_288_834_974_657;
 
-/// Answers a request for one of Leaf's routes. Its token has been checked.
-pub(crate) async fn answer(service: &Arc<Service>, target: Target, request: Request) -> Response {
+/// Answers a request for one of Leaf's routes.
+pub(crate) async fn answer(mut caller: Caller, target: Target, request: Request) -> Response {
     let allow = [(ALLOW, "GET,HEAD,POST,PUT,PATCH,DELETE,OPTIONS")];
     match *request.method() {
         Method::OPTIONS => return allow.into_response(),
@@ -41,14 +35,14 @@ pub(crate) async fn answer(service: &Arc<Service>, target: Target, request: Requ
         _ => {}
     }
     let uri = request.uri().clone();
-    match body(service, &target, request).await {
+    match body(&mut caller, &target, request).await {
         Ok((content_type, body)) => ([(CONTENT_TYPE, content_type)], body).into_response(),
         Err(failure) => failure.reply(uri.path()).into_response(),
     }
 }
 
 async fn body(
-    service: &Arc<Service>,
+    caller: &mut Caller,
     target: &Target,
     request: Request,
 ) -> Result<(&'static str, Vec<u8>), Failure> {
@@ -57,20 +51,18 @@ async fn body(
             let content_type =
                 target.content_type(request.headers().get(ACCEPT).map(HeaderValue::as_bytes));
             let mut id = Vec::new();
-            issue(&mut Caller::new(service, Protocol::Leaf), target, &mut id).await?;
+            issue(caller, target, &mut id).await?;
             return Ok((content_type, id));
         }
         Route::Decode => return Ok((JSON, decode(request).await?.into())),
         Route::Cache => {
-            require_mode(service, target)?;
-            // The page must work while the store is away, which is when it is wanted.
-            let tags = service.blocking(Nivis::counters).await.unwrap_or_default();
-            pages::cache(&service.nivis().counter_statuses(), &tags)
+            require_mode(caller, target)?;
+            let (held, tags) = caller.ranges().await?;
+            pages::cache(&held, &tags)
         }
         Route::Db => {
-            require_mode(service, target)?;
-            let tags = service.blocking(Nivis::counters).await;
-            pages::db(&tags.map_err(|cause| service.refused(Protocol::Leaf, cause))?)
+            require_mode(caller, target)?;
+            pages::db(&caller.counters().await?)
         }
     };
     Ok((HTML, page.into()))
@@ -82,7 +74,7 @@ pub(crate) async fn issue(
     target: &Target,
     body: &mut Vec<u8>,
 ) -> Result<(), Failure> {
-    require_mode(caller.service(), target)?;
+    require_mode(caller, target)?;
     let name = match &target.route {
         Route::Segment(tag) => &["segment:", tag].concat(),
         _ => "snowflake",
@@ -92,8 +84,8 @@ pub(crate) async fn issue(
     Ok(())
 }
 
-fn require_mode(service: &Service, target: &Target) -> Result<(), Failure> {
-    let modes = service.nivis().leaf_modes();
+fn require_mode(caller: &Caller, target: &Target) -> Result<(), Failure> {
+    let modes = caller.service().leaf_modes();
     let (mode, is_on) = match target.route {
         Route::Snowflake => ("snowflake", modes.snowflake),
         _ => ("segment", modes.segment),
@@ -104,7 +96,7 @@ fn require_mode(service: &Service, target: &Target) -> Result<(), Failure> {
     Err(Failure {
         exception: "java.lang.IllegalArgumentException",
         message: format!("You should config leaf.{mode}.enable=true first"),
-        ..service.refused(Protocol::Leaf, error!(Config, "Leaf's {mode} mode is off")).into()
+        ..caller.refused(error!(Config, "Leaf's {mode} mode is off")).into()
     })
 }
 
@@ -146,7 +138,7 @@ fn local_time(unix_ms: i64, format: &str) -> String {
     time.to_zoned_datetime(TimeZone::system()).strftime(format).to_string()
 }
 
-/// Spring Boot's error object.
+/// An error as Leaf reports it, which is in the form of Spring Boot's error object.
 pub(crate) struct Failure {
     status: StatusCode,
     exception: &'static str,

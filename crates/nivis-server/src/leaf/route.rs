@@ -1,6 +1,6 @@
 //! Which of Leaf's routes a path means, by the loose rules of the Spring version that Leaf runs on.
 //!
-//! The rules matter for more than manners: Leaf serves `/get/a.b` from the tag `a`, and a node that
+//! Uniqueness depends on them: Leaf serves `/get/a.b` from the tag `a`, and a node that
 //! served it from `a.b` would give the same client values that it has already had.
 
 use percent_encoding::percent_decode_str;

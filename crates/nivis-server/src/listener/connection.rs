@@ -4,8 +4,8 @@
 //! 2. A client that takes no byte of a reply for `client_timeout` is dropped.
 //! 3. A connection on which nothing moves for `idle_timeout` is closed.
 //!
-//! A request costs no lock: the one timer is moved only when it would otherwise fire too late, and
-//! the drain is waited for once.
+//! Moving a timer and subscribing to the drain each take a lock. So the connection's one timer is
+//! moved only when it would otherwise fire too late, and it subscribes only once.
 
 use std::future::poll_fn;
 use std::io;
@@ -22,8 +22,7 @@ use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
-use crate::gauge::Gauge;
-use crate::service::Service;
+use crate::service::{Service, Usage};
 
 /// The least room offered to a read. Small, since every idle connection holds this much.
 const MIN_READ_BYTES: usize = 512;
@@ -37,9 +36,9 @@ pub(crate) struct Connection {
     service: Arc<Service>,
     /// Bytes that were received and handed back, to be read again.
     unread: BytesMut,
-    /// In HTTP/2, where not every read is a request, the replies that the client has yet to take.
-    held_replies: Option<Gauge>,
-    /// Whether the client owes us something: the rest of a request, or leave to send a reply.
+    /// After [`Connection::multiplex`], how many replies the client has yet to take.
+    held_replies: Option<Usage>,
+    /// Whether we wait for the client to send the rest of a request, or to make room for a reply.
     mid_request: bool,
     /// When the wait in progress began, if it has.
     read_wait: Option<Instant>,
@@ -67,7 +66,7 @@ impl Connection {
             mid_request: false,
             read_wait: None,
             write_wait: None,
-            timer: Box::pin(tokio::time::sleep(service.settings().idle_timeout)),
+            timer: Box::pin(tokio::time::sleep(service.options().idle_timeout)),
             drain: Box::pin(service.draining()),
             drain_waker: None,
         }
@@ -115,10 +114,11 @@ impl Connection {
         self.unread = bytes;
     }
 
-    /// Stops taking received bytes for the start of a request. An HTTP/2 client stalls a reply by
-    /// keeping silent, so its silence is timed while the returned gauge is above zero.
-    pub(crate) fn multiplex(&mut self) -> Gauge {
-        self.held_replies.insert(Gauge::default()).clone()
+    /// For a protocol with flow control, where received bytes need not start a request and a silent
+    /// client stalls its replies. The protocol counts those replies in the returned value, and
+    /// while there are any, the client may be silent for `client_timeout` at most.
+    pub(crate) fn multiplex(&mut self) -> Usage {
+        self.held_replies.insert(Usage::default()).clone()
     }
 
     fn poll_draining(&mut self, context: &mut Context<'_>) -> Poll<()> {
@@ -169,7 +169,7 @@ impl Connection {
             return outcome;
         }
         let since = *self.write_wait.get_or_insert_with(Instant::now);
-        self.poll_timeout(context, since + self.service.settings().client_timeout)
+        self.poll_timeout(context, since + self.service.options().client_timeout)
     }
 }
 
@@ -202,8 +202,8 @@ impl AsyncRead for Connection {
         if this.write_wait.is_some() {
             return Poll::Pending; // The timer belongs to the write.
         }
-        let settings = this.service.settings();
-        let limit = if this.mid_request { settings.client_timeout } else { settings.idle_timeout };
+        let options = this.service.options();
+        let limit = if this.mid_request { options.client_timeout } else { options.idle_timeout };
         let since = *this.read_wait.get_or_insert_with(Instant::now);
         this.poll_timeout(context, since + limit)
     }

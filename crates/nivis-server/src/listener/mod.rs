@@ -1,7 +1,6 @@
 //! What every protocol's port shares: TLS, the connection cap, timeouts and the drain.
 
 mod connection;
-pub(crate) mod tls;
 
 use std::io;
 use std::net::SocketAddr;
@@ -14,16 +13,15 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::task::TaskTracker;
 
 pub(crate) use self::connection::Connection;
-use crate::gauge::Gauge;
-use crate::metrics::Protocol;
-use crate::refusal::Refusal;
-use crate::service::Service;
+use crate::service::{Protocol, Refusal, Service, Usage};
 
+/// The most that the head or the body of a request, or one message, may take up.
+pub(crate) const MAX_REQUEST_BYTES: usize = 16 * 1024;
 /// Connections that the kernel may queue, so that a whole pool can reconnect at once.
 const BACKLOG: u32 = 4096;
-/// Connections over the cap that are being told so. Any more are closed without a word.
+/// How many connections over the cap may be getting an error at once. Any more are just closed.
 pub(crate) const MAX_TURNED_AWAY: usize = 64;
-/// How long one of them may take to hear it.
+/// How long one of them may take to read that error.
 const TURN_AWAY_TIMEOUT: Duration = Duration::from_secs(2);
 /// The pause after a failed accept, which would otherwise fail again at once.
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
@@ -40,7 +38,8 @@ pub(crate) trait Adapter: Send + Sync + 'static {
     fn serve(&self, connection: Connection) -> impl Future<Output = ()> + Send;
 }
 
-/// An address that is ours, but refuses connections, so that a balancer tries another node.
+/// An address that is bound but not yet listening. While the generators start it refuses
+/// connections, so that a balancer tries another node.
 pub(crate) struct Port {
     socket: TcpSocket,
     address: SocketAddr,
@@ -93,7 +92,7 @@ impl Listener {
             TlsAcceptor::from(Arc::new(config))
         });
         let mut closing = std::pin::pin!(service.shutdown().closing.wait());
-        let door = Arc::new(Door { service, adapter, tls, tasks, turned_away: Gauge::default() });
+        let door = Arc::new(Door { service, adapter, tls, tasks, turned_away: Usage::default() });
         loop {
             tokio::select! {
                 accepted = self.socket.accept() => match accepted {
@@ -124,7 +123,7 @@ struct Door<A> {
     adapter: A,
     tls: Option<TlsAcceptor>,
     tasks: TaskTracker,
-    turned_away: Gauge,
+    turned_away: Usage,
 }
 
 impl<A: Adapter> Door<A> {
@@ -157,7 +156,7 @@ impl<A: Adapter> Door<A> {
         let Some(tls) = &self.tls else { return Some(Connection::plain(stream, &self.service)) };
         // Boxed, so that the handshake's kilobytes are not part of every connection's task.
         Box::pin(async {
-            let timeout = self.service.settings().client_timeout;
+            let timeout = self.service.options().client_timeout;
             let stream = tokio::select! {
                 done = tokio::time::timeout(timeout, tls.accept(stream)) => done.ok()?,
                 () = self.service.draining() => return None,

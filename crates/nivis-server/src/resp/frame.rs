@@ -2,12 +2,12 @@
 //!
 //! 1. How the bytes were cut into reads never changes what they mean.
 //! 2. `MAX_FRAME_BYTES` of input always yield a command or an error, so no caller buffers more.
-//! 3. Nothing is allocated on a client's say-so.
+//! 3. A length that a client announces allocates nothing; only bytes that have arrived do.
 
 use std::fmt;
 
 /// The longest command, framing included.
-pub(super) const MAX_FRAME_BYTES: usize = crate::settings::MAX_REQUEST_BYTES;
+pub(super) const MAX_FRAME_BYTES: usize = crate::listener::MAX_REQUEST_BYTES;
 /// The most words in a command, its name included.
 pub(super) const MAX_WORDS: usize = 64;
 const MAX_LENGTH_DIGITS: usize = 19;

@@ -1,10 +1,9 @@
 //! The Redis protocol, RESP2 and RESP3.
 //!
-//! Whatever one read brings is answered with one write, and a run of equal `INCR`s is one request
+//! Whatever one read brings is answered with one write, and equal `INCR`s in a row are one request
 //! to the generator, so a pipeline on a strict counter costs one store write.
 
 mod command;
-mod counters;
 mod frame;
 mod reply;
 mod session;
@@ -15,13 +14,10 @@ use bytes::{Buf, BytesMut};
 use nivis_core::error;
 
 use self::command::Command;
-pub(crate) use self::counters::Census;
 use self::frame::{MAX_FRAME_BYTES, Words};
-use self::session::{Session, Step};
+use self::session::{Session, Then};
 use crate::listener::{Adapter, Connection};
-use crate::metrics::Protocol;
-use crate::refusal::Refusal;
-use crate::service::Service;
+use crate::service::{Protocol, Refusal, Service};
 
 /// Replies are sent once they reach this size, and a buffer that grew far past it is not kept.
 const FLUSH_BYTES: usize = 16 * 1024;
@@ -47,7 +43,7 @@ impl Adapter for Resp {
                 return;
             }
             input.advance(used);
-            // Idle connections keep a small buffer. One that pipelines earns a larger one.
+            // Idle connections keep a small buffer. One that pipelines gets a larger one.
             if filled {
                 input.reserve((2 * used).min(MAX_FRAME_BYTES));
             }
@@ -88,9 +84,9 @@ impl Wire {
                 used += repeats * frame.len();
             } else {
                 match self.session.step(command, frame).await {
-                    Step::Continue => {}
-                    Step::Exec(queued) => _ = Box::pin(self.answer(&queued)).await?,
-                    Step::Close => return self.close().await,
+                    Then::Continue => {}
+                    Then::Exec(queued) => _ = Box::pin(self.answer(&queued)).await?,
+                    Then::Close => return self.close().await,
                 }
             }
             if self.session.replies.bytes.len() >= FLUSH_BYTES && !self.flush().await {

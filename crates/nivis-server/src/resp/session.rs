@@ -6,13 +6,8 @@ use nivis::Id;
 use nivis_core::{ErrorKind, Result, error};
 
 use super::command::{Command, Fixed};
-use super::counters;
 use super::reply::Replies;
-use crate::access::Role;
-use crate::caller::Caller;
-use crate::metrics::Protocol;
-use crate::refusal::Refusal;
-use crate::service::Service;
+use crate::service::{Caller, Class, Protocol, Refusal, Role, Service};
 
 /// The most that commands between `MULTI` and `EXEC` may take up: about 8,000 `INCR`s.
 const MAX_TRANSACTION_BYTES: usize = 256 * 1024;
@@ -21,9 +16,7 @@ const REDIS_VERSION: &str = "7.0.0";
 
 pub(super) struct Session {
     pub(super) replies: Replies,
-    service: Arc<Service>,
     caller: Caller,
-    role: Role,
     transaction: Option<Transaction>,
 }
 
@@ -35,7 +28,7 @@ struct Transaction {
 }
 
 /// What the connection does after a command.
-pub(super) enum Step {
+pub(super) enum Then {
     Continue,
     /// Answers these frames next.
     Exec(Vec<u8>),
@@ -46,47 +39,52 @@ impl Session {
     pub(super) fn new(service: &Arc<Service>) -> Self {
         Self {
             replies: Replies::default(),
-            service: service.clone(),
-            caller: Caller::new(service, Protocol::Resp),
-            role: service.role(None),
+            caller: Caller::new(service, Protocol::Resp, service.role(None)),
             transaction: None,
         }
     }
 
     /// Whether a command would be run now, as opposed to refused or queued.
     pub(super) fn runs_commands(&self) -> bool {
-        self.role >= Role::User && self.transaction.is_none()
+        self.caller.role() >= Role::User && self.transaction.is_none()
     }
 
     /// Answers with an error that nothing has counted yet.
     pub(super) fn refuse(&mut self, reason: impl Into<Refusal>) {
-        let refusal = self.service.refused(Protocol::Resp, reason);
+        let refusal = self.caller.refused(reason);
         self.answer_refusal(&refusal);
     }
 
     fn answer_refusal(&mut self, refusal: &Refusal) {
-        self.replies.error(format_args!("{} {refusal}", refusal.resp()));
+        let word = match refusal.class() {
+            Class::Unauthenticated => "NOAUTH",
+            Class::Forbidden => "NOPERM",
+            Class::TryAgain => "TRYAGAIN",
+            _ => "ERR",
+        };
+        self.replies.error(format_args!("{word} {refusal}"));
         if let Some(transaction) = &mut self.transaction {
             *transaction = Transaction { failed: true, ..Transaction::default() };
         }
     }
 
     /// Answers a command, or queues its `frame` in a transaction.
-    pub(super) async fn step(&mut self, command: Result<Command<'_>>, frame: &[u8]) -> Step {
+    pub(super) async fn step(&mut self, command: Result<Command<'_>>, frame: &[u8]) -> Then {
         match command {
-            // A client that finds no HELLO falls back to AUTH, so a stranger may learn of mistakes.
+            // Even a stranger is told what is wrong with a command, since some clients try a
+            // newer way to log in first and choose the older one by that answer.
             Err(problem) => self.refuse(problem),
-            Ok(command) if self.role < Role::User && !command.is_open_to_strangers() => {
+            Ok(command) if self.caller.role() < Role::User && !command.is_open_to_strangers() => {
                 self.refuse(Refusal::Unauthenticated);
             }
-            Ok(Command::Http) => return Step::Close,
+            Ok(Command::Http) => return Then::Close,
             Ok(Command::Quit) => {
                 self.replies.status("OK");
-                return Step::Close;
+                return Then::Close;
             }
             Ok(Command::Reset) => {
                 let bytes = std::mem::take(&mut self.replies.bytes);
-                *self = Self::new(&self.service);
+                *self = Self::new(self.caller.service());
                 self.replies.bytes = bytes;
                 self.replies.status("RESET");
             }
@@ -100,10 +98,10 @@ impl Session {
                 }
             }
         }
-        Step::Continue
+        Then::Continue
     }
 
-    fn transact(&mut self, command: Command<'_>) -> Step {
+    fn transact(&mut self, command: Command<'_>) -> Then {
         match (command, self.transaction.take()) {
             (Command::Multi, None) => {
                 self.transaction = Some(Transaction::default());
@@ -120,11 +118,11 @@ impl Session {
             }
             (Command::Exec, Some(Transaction { frames, count, .. })) => {
                 self.replies.array(count);
-                return Step::Exec(frames);
+                return Then::Exec(frames);
             }
             (_, Some(_)) => self.replies.status("OK"),
         }
-        Step::Continue
+        Then::Continue
     }
 
     fn queue(&mut self, frame: &[u8]) {
@@ -142,11 +140,11 @@ impl Session {
     }
 
     async fn run(&mut self, command: Command<'_>) -> Result<(), Refusal> {
-        let (service, replies) = (&self.service, &mut self.replies);
+        let replies = &mut self.replies;
         match command {
             Command::Incr(name) => self.incr(name, 1).await,
             Command::IncrBy(name, count) => {
-                counters::prepare(service, &mut self.caller, name).await?;
+                start_integers(&mut self.caller, name).await?;
                 replies.integer(self.caller.issue_block(name, count).await?);
             }
             Command::Next { name, count, key } => {
@@ -160,15 +158,15 @@ impl Session {
                 }
                 self.caller.rest();
             }
-            Command::Get(name) => match Box::pin(counters::last(service, name)).await? {
+            Command::Get(name) => match Box::pin(self.caller.last_granted(name)).await? {
                 Some(last) => replies.bulk(last.to_string()),
                 None => replies.null(),
             },
             Command::Exists(name) => {
-                replies.integer(u8::from(Box::pin(counters::exists(service, name)).await?));
+                replies.integer(u8::from(Box::pin(self.caller.exists(name)).await?));
             }
             Command::Create { name, last, answers_integer } => {
-                match Box::pin(counters::create(service, name, last + 1)).await? {
+                match Box::pin(self.caller.create(name, last + 1)).await? {
                     made if answers_integer => replies.integer(u8::from(made)),
                     true => replies.status("OK"),
                     false => replies.null(),
@@ -181,7 +179,7 @@ impl Session {
             }
             Command::Hello { resp3, token } => {
                 if token.is_none_or(|token| self.log_in(token)) {
-                    self.service.require(self.role, Role::User, Protocol::Resp)?;
+                    self.caller.require(Role::User)?;
                     self.replies.resp3 = resp3.unwrap_or(self.replies.resp3);
                     hello(&mut self.replies);
                 }
@@ -200,12 +198,12 @@ impl Session {
 
     /// Answers `count` commands `INCR name`.
     pub(super) async fn incr(&mut self, name: &str, mut count: usize) {
-        let mut at_once = self.service.settings().max_count;
+        let mut at_once = self.caller.service().options().max_count;
         while count > 0 {
             let batch = count.min(at_once);
             match self.incr_batch(name, batch).await {
                 Ok(()) => {}
-                // The last few values go to the first few commands.
+                // Fewer values are left than were asked for, so give them out one at a time.
                 Err(refusal) if batch > 1 && refusal.kind() == Some(ErrorKind::Exhausted) => {
                     at_once = 1;
                     continue;
@@ -217,9 +215,9 @@ impl Session {
     }
 
     async fn incr_batch(&mut self, name: &str, count: usize) -> Result<(), Refusal> {
-        counters::prepare(&self.service, &mut self.caller, name).await?;
+        start_integers(&mut self.caller, name).await?;
         let ids = self.caller.issue(name, count, None).await?;
-        let numbers = ids.as_numbers().expect("`prepare` refuses generators of text");
+        let numbers = ids.as_numbers().expect("`start_integers` refuses generators of text");
         numbers.iter().for_each(|&number| self.replies.integer(number));
         self.caller.rest();
         Ok(())
@@ -227,15 +225,24 @@ impl Session {
 
     /// Takes on the token's role, or answers with an error and changes nothing.
     fn log_in(&mut self, token: &[u8]) -> bool {
-        let role = self.service.role(Some(token));
-        let accepted = self.service.require(role, Role::User, Protocol::Resp).is_ok();
-        if accepted {
-            self.role = role;
-        } else {
+        let accepted = self.caller.log_in(token).is_ok();
+        if !accepted {
             self.replies.error("WRONGPASS the password is not this server's token");
         }
         accepted
     }
+}
+
+/// Starts the generator `name` for `INCR` or `INCRBY`, whose replies can hold only integers.
+async fn start_integers(caller: &mut Caller, name: &str) -> Result<(), Refusal> {
+    if caller.start_or_create(name).await? {
+        return Ok(());
+    }
+    Err(caller.refused(error!(
+        InvalidInput,
+        "the IDs of generator {name:?} are not integers; take them with NEXT, or use the key \
+         \"segment:{name}\" for a counter"
+    )))
 }
 
 fn hello(replies: &mut Replies) {

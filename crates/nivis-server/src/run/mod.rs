@@ -12,15 +12,14 @@ use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
-use crate::Options;
 use crate::http::Http;
 use crate::listener::Port;
-use crate::metrics::Metrics;
+use crate::options::Options;
 use crate::resp::Resp;
-use crate::service::Service;
+use crate::service::{Metrics, Service, on_thread};
 
-/// Between closing the listeners and closing idle connections. A busy connection is told to close
-/// in its next reply within this time, and so is never closed under a request that is on its way.
+/// The pause between closing the listeners and closing idle connections. Within it, a busy client
+/// gets a reply that tells it to reconnect, so no connection closes while a request is on its way.
 const IDLE_GRACE: Duration = Duration::from_millis(500);
 
 /// Serves until SIGTERM or Ctrl-C, then drains and gives back every worker id.
@@ -42,7 +41,7 @@ pub fn serve(builder: Builder, options: Options) -> Result<()> {
 
 async fn open_and_run(
     builder: Builder,
-    mut settings: Options,
+    mut options: Options,
     stop: impl Future<Output = ()>,
     stop_now: impl Future<Output = ()>,
 ) -> Result<()> {
@@ -51,30 +50,30 @@ async fn open_and_run(
     let nivis = builder
         .observe_stores(move |call, took, failed| meter.store_call(call, took, failed))
         .open_lazily()?;
-    if let Some(warning) = settings.check_exposure(nivis.store_is_named())? {
+    if let Some(warning) = options.check_exposure(nivis.store_is_named())? {
         tracing::warn!("{warning}");
     }
-    process::fit_connections_to_files(&mut settings);
-    let outcome = run(&nivis, settings, metrics, stop, stop_now).await;
+    process::fit_connections_to_files(&mut options);
+    let outcome = run(&nivis, options, metrics, stop, stop_now).await;
     on_thread(move || nivis.close()).await?;
     outcome
 }
 
 async fn run(
     nivis: &Nivis,
-    settings: Options,
+    options: Options,
     metrics: Arc<Metrics>,
     stop: impl Future<Output = ()>,
     stop_now: impl Future<Output = ()>,
 ) -> Result<()> {
-    let http = Port::bind(settings.http)?;
-    let resp = settings.resp.map(Port::bind).transpose()?;
+    let http = Port::bind(options.http)?;
+    let resp = options.resp.map(Port::bind).transpose()?;
     let mut stop = pin!(stop);
     let service = tokio::select! {
-        started = start(nivis.clone(), settings, metrics) => started?,
+        started = start(nivis.clone(), options, metrics) => started?,
         () = &mut stop => return Ok(()),
     };
-    let (tasks, tls) = (TaskTracker::new(), &service.settings().tls);
+    let (tasks, tls) = (TaskTracker::new(), &service.options().tls);
     if let Some(resp) = resp {
         let resp = resp.listen()?;
         tracing::info!("listening for RESP on {}", resp.address());
@@ -95,7 +94,7 @@ async fn run(
 }
 
 /// Opens the store and starts, all at once, the generators that must be ready.
-async fn start(nivis: Nivis, settings: Options, metrics: Arc<Metrics>) -> Result<Arc<Service>> {
+async fn start(nivis: Nivis, options: Options, metrics: Arc<Metrics>) -> Result<Arc<Service>> {
     let opener = nivis.clone();
     let store = on_thread(move || opener.store()).await??;
     let (is_embedded, store) = (store.is_embedded(), store.describe());
@@ -108,7 +107,7 @@ async fn start(nivis: Nivis, settings: Options, metrics: Arc<Metrics>) -> Result
         tracing::info!("the store is {store}");
     }
     let mut starts = JoinSet::new();
-    for name in nivis.configured().iter().chain(&settings.preload) {
+    for name in nivis.configured().iter().chain(&options.preload) {
         let (nivis, name) = (nivis.clone(), name.clone());
         starts.spawn_blocking(move || nivis.generator(&name));
     }
@@ -116,27 +115,19 @@ async fn start(nivis: Nivis, settings: Options, metrics: Arc<Metrics>) -> Result
     while let Some(started) = starts.join_next().await {
         required.push(started.map_err(|cause| error!(Closed, "a start was cut short: {cause}"))??);
     }
-    Ok(Arc::new(Service::new(nivis, settings, metrics, store, required)))
+    Ok(Arc::new(Service::new(nivis, options, metrics, store, required)))
 }
 
 async fn drain(service: &Service, tasks: &TaskTracker) {
-    let (shutdown, settings) = (service.shutdown(), service.settings());
+    let (shutdown, options) = (service.shutdown(), service.options());
     tracing::info!(connections = service.connections(), "stopping: unready, then draining");
     shutdown.unready.begin();
-    sleep(settings.drain_delay).await;
+    sleep(options.drain_delay).await;
     shutdown.closing.begin();
     let _ = timeout(IDLE_GRACE, tasks.wait()).await;
     shutdown.draining.begin();
-    if timeout(settings.drain_timeout, tasks.wait()).await.is_err() {
+    if timeout(options.drain_timeout, tasks.wait()).await.is_err() {
         let connections = service.connections();
         tracing::warn!(connections, "drain_timeout has passed; dropping what is still open");
     }
-}
-
-/// Runs a call that blocks, away from the threads that serve.
-pub(crate) async fn on_thread<T: Send + 'static>(
-    call: impl FnOnce() -> T + Send + 'static,
-) -> Result<T> {
-    let outcome = tokio::task::spawn_blocking(call).await;
-    outcome.map_err(|cause| error!(Closed, "the call was cut short: {cause}"))
 }

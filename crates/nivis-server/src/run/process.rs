@@ -5,8 +5,8 @@ use std::io;
 use tokio::runtime::{self, Runtime};
 use tokio::sync::watch;
 
-use crate::Options;
 use crate::listener::MAX_TURNED_AWAY;
+use crate::options::Options;
 
 /// Descriptors kept back from clients, so that a flood of them cannot cut off the store.
 const RESERVED_FILES: usize = 128 + 2 * MAX_TURNED_AWAY;
@@ -43,17 +43,17 @@ pub(super) fn count_stop_signals(runtime: &Runtime) -> io::Result<watch::Receive
 }
 
 /// Raises the limit on open files as far as needed and allowed, and keeps the cap below it.
-pub(super) fn fit_connections_to_files(settings: &mut Options) {
-    let wanted = (settings.max_connections + RESERVED_FILES) as u64;
+pub(super) fn fit_connections_to_files(options: &mut Options) {
+    let wanted = (options.max_connections + RESERVED_FILES) as u64;
     if let Ok(files) = rlimit::increase_nofile_limit(wanted)
         && files < wanted
     {
         let files = files as usize;
-        settings.max_connections = files.saturating_sub(RESERVED_FILES).max(files / 4);
+        options.max_connections = files.saturating_sub(RESERVED_FILES).max(files / 4);
         tracing::info!(
             "serving at most {} connections, since this process may open {files} files; raise \
              `ulimit -n` for more",
-            settings.max_connections
+            options.max_connections
         );
     }
 }

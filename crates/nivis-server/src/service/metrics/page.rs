@@ -5,11 +5,9 @@ use std::sync::PoisonError;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::{BUCKETS_US, Histogram, OPERATIONS, Protocol};
-use crate::readiness::NodeState;
-use crate::report::{GeneratorReport, GeneratorState, NodeReport};
-use crate::service::Service;
-
-pub(crate) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+use crate::service::readiness::NodeState;
+use crate::service::report::{GeneratorReport, GeneratorState, NodeReport};
+use crate::service::{Caller, Refusal, Service};
 
 /// Tags can be made at run time, so only this many of them get a label of their own.
 const MAX_LABELLED: usize = 200;
@@ -60,13 +58,16 @@ fn seconds(ms: i64) -> f64 {
     ms as f64 / 1000.0
 }
 
-pub(crate) async fn render(service: &Service) -> String {
-    let node = NodeReport::of(service).await;
-    let mut page = Page::default();
-    node_series(&mut page, service, &node);
-    call_series(&mut page, service);
-    generator_series(&mut page, service, &node.generators);
-    page.text
+impl Caller {
+    /// The metrics, in version 0.0.4 of Prometheus's text format.
+    pub(crate) async fn metrics(&self) -> Result<String, Refusal> {
+        let (service, node) = (self.service(), self.report().await?);
+        let mut page = Page::default();
+        node_series(&mut page, service, &node);
+        call_series(&mut page, service);
+        generator_series(&mut page, service, &node.generators);
+        Ok(page.text)
+    }
 }
 
 fn node_series(page: &mut Page, service: &Service, node: &NodeReport) {
@@ -81,8 +82,8 @@ fn node_series(page: &mut Page, service: &Service, node: &NodeReport) {
         }),
         ("uptime_seconds", "Time since the start.", (node.uptime_ms / 1000) as usize),
         ("connections", "Open connections.", node.connections),
-        ("max_connections", "The cap on connections.", service.settings().max_connections),
-        ("waiting_callers", "Callers waiting for the store or the clock.", service.waiting()),
+        ("max_connections", "The cap on connections.", service.options().max_connections),
+        ("waiting_callers", "Callers waiting for the store or the clock.", service.waiting.get()),
         ("unsent_bytes", "Memory held by large replies.", service.unsent_bytes().get()),
         ("fallen_counters", "Counters stopped because the store went backwards.", fallen.count()),
     ] {
@@ -92,7 +93,7 @@ fn node_series(page: &mut Page, service: &Service, node: &NodeReport) {
 }
 
 fn call_series(page: &mut Page, service: &Service) {
-    let metrics = service.metrics();
+    let metrics = &service.metrics;
     page.family("request_duration_seconds", "histogram", "Time taken to issue or refuse IDs.");
     for (protocol, histogram) in Protocol::ALL.iter().zip(&metrics.requests) {
         page.histogram(("protocol", protocol.label()), histogram);
@@ -115,7 +116,7 @@ fn call_series(page: &mut Page, service: &Service) {
 fn generator_series(page: &mut Page, service: &Service, generators: &[GeneratorReport]) {
     let running = generators.iter().filter(|generator| generator.state != GeneratorState::Idle);
     let (labelled, others): (Vec<_>, Vec<_>) = running.partition(|generator| {
-        generator.is_defined || service.metrics().tally(&generator.name).rank < MAX_LABELLED
+        generator.is_defined || service.metrics.tally(&generator.name).rank < MAX_LABELLED
     });
     page.family("ids_total", "counter", "IDs issued.");
     for generator in &labelled {

@@ -4,7 +4,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
-/// A moment that comes once. Asking whether it has come takes no lock.
+/// A phase begins once and never ends. Asking whether it has begun takes no lock.
 #[derive(Default)]
 pub(crate) struct Phase {
     begun: AtomicBool,

@@ -1,18 +1,21 @@
-//! Issuing for one connection, which remembers its generators so that a request takes no lock.
+//! One client of the service: its role, and the IDs that it takes.
+//!
+//! A caller that lasts as long as its connection remembers the generators that it has used, so a
+//! request for one of them takes no lock.
 
 use std::sync::Arc;
 use std::time::Instant;
 
-use nivis::{Generator, Ids};
+use nivis::{Generator, Ids, Nivis};
 use nivis_core::{Result, bail};
 
-use crate::gauge::Share;
-use crate::metrics::{Protocol, Tally};
-use crate::refusal::Refusal;
-use crate::service::Service;
-use crate::settings::{MAX_KEY_BYTES, MAX_NAME_BYTES};
+use super::metrics::Tally;
+use super::{Portion, Protocol, Refusal, Role, Service};
 
-/// A proxy's connection carries requests for many generators.
+/// The longest generator name: 128 characters of UTF-8, and a prefix.
+const MAX_NAME_BYTES: usize = 520;
+const MAX_KEY_BYTES: usize = 256;
+/// More than one, because a proxy's connection carries requests for many generators.
 const MAX_REMEMBERED: usize = 8;
 /// A batch above this size counts towards the memory of unsent replies, and its buffer is not kept.
 const SMALL_BATCH: usize = 1000;
@@ -24,6 +27,7 @@ const MAX_UNSENT_BYTES: usize = 64 << 20;
 pub(crate) struct Caller {
     service: Arc<Service>,
     protocol: Protocol,
+    role: Role,
     remembered: Vec<Remembered>,
     ids: Ids,
     ids_are_large: bool,
@@ -36,28 +40,67 @@ struct Remembered {
 }
 
 impl Caller {
-    pub(crate) fn new(service: &Arc<Service>, protocol: Protocol) -> Self {
-        let service = Arc::clone(service);
-        Self { service, protocol, remembered: Vec::new(), ids: Ids::new(), ids_are_large: false }
+    pub(crate) fn new(service: &Arc<Service>, protocol: Protocol, role: Role) -> Self {
+        let (service, ids) = (Arc::clone(service), Ids::new());
+        Self { service, protocol, role, remembered: Vec::new(), ids, ids_are_large: false }
     }
 
-    pub(crate) fn service(&self) -> &Service {
+    pub(crate) fn service(&self) -> &Arc<Service> {
         &self.service
     }
 
-    /// The generator `name`, started if need be. A failure is left for the caller to count.
-    pub(crate) async fn generator(&mut self, name: &str) -> Result<&Generator> {
+    pub(crate) fn role(&self) -> Role {
+        self.role
+    }
+
+    /// Takes on the role of `token`, for a protocol in which each request carries its own.
+    pub(crate) fn present(&mut self, token: Option<&[u8]>) {
+        self.role = self.service.role(token);
+    }
+
+    /// Takes on the role of `token`. A wrong token is refused, and the role stays as it was.
+    pub(crate) fn log_in(&mut self, token: &[u8]) -> Result<(), Refusal> {
+        let role = self.service.role(Some(token));
+        self.service.permit(role, Role::User).map_err(|refusal| self.refused(refusal))?;
+        self.role = role;
+        Ok(())
+    }
+
+    /// Refuses a caller whose role is less than `needed`. Each operation checks this for itself; a
+    /// protocol calls it too in order to refuse before it reads the rest of a request.
+    pub(crate) fn require(&self, needed: Role) -> Result<(), Refusal> {
+        self.service.permit(self.role, needed).map_err(|refusal| self.refused(refusal))
+    }
+
+    /// Counts a refusal and returns it. One that a method of `Caller` returns is counted already.
+    pub(crate) fn refused(&self, reason: impl Into<Refusal>) -> Refusal {
+        self.service.refused(self.protocol, reason)
+    }
+
+    /// Makes a call that may block on the store, if the caller has the role `needed`.
+    pub(super) async fn ask<T: Send + 'static>(
+        &self,
+        needed: Role,
+        call: impl FnOnce(&Nivis) -> Result<T> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        self.require(needed)?;
+        self.service.blocking(call).await.map_err(|error| self.refused(error))
+    }
+
+    /// The generator `name`, started if need be. A failure is not counted.
+    pub(super) async fn generator(&mut self, name: &str) -> Result<&Generator> {
         let at = self.find(name).await?;
         Ok(&self.remembered[at].generator)
     }
 
-    /// `count` new IDs. The caller's role must have been checked.
+    /// `count` new IDs.
     pub(crate) async fn issue(
         &mut self,
         name: &str,
         count: usize,
         key: Option<&str>,
     ) -> Result<&Ids, Refusal> {
+        self.require(Role::User)?;
         let started = Instant::now();
         let issued = async {
             self.check(count, key)?;
@@ -72,6 +115,7 @@ impl Caller {
 
     /// The last of `count` consecutive values of a counter.
     pub(crate) async fn issue_block(&mut self, name: &str, count: usize) -> Result<u64, Refusal> {
+        self.require(Role::User)?;
         let started = Instant::now();
         let issued = async {
             self.check(count, None)?;
@@ -97,7 +141,7 @@ impl Caller {
     }
 
     fn check(&self, count: usize, key: Option<&str>) -> Result<()> {
-        let limit = self.service.settings().max_count;
+        let limit = self.service.options().max_count;
         if !(1..=limit).contains(&count) {
             bail!(InvalidInput, "count {count} does not fit; ask for 1 to {limit} IDs at a time");
         }
@@ -109,7 +153,7 @@ impl Caller {
         }
     }
 
-    fn make_room(&mut self, count: usize) -> Result<Option<Share>> {
+    fn make_room(&mut self, count: usize) -> Result<Option<Portion>> {
         self.rest();
         if count <= SMALL_BATCH {
             return Ok(None);
@@ -137,9 +181,9 @@ impl Caller {
                 name.len()
             );
         }
-        let start = Box::pin(self.service.nivis().generator_async(name));
+        let start = Box::pin(self.service.nivis.generator_async(name));
         let generator = self.service.queued(start).await?;
-        let tally = self.service.metrics().tally(generator.name());
+        let tally = self.service.metrics.tally(generator.name());
         if self.remembered.len() == MAX_REMEMBERED {
             self.remembered.remove(0);
         }
@@ -153,8 +197,8 @@ impl Caller {
         count: usize,
         issued: Result<(usize, T)>,
     ) -> Result<T, Refusal> {
-        self.service.metrics().count_request(self.protocol, started.elapsed());
-        let (at, value) = issued.map_err(|error| self.service.refused(self.protocol, error))?;
+        self.service.metrics.count_request(self.protocol, started.elapsed());
+        let (at, value) = issued.map_err(|error| self.refused(error))?;
         self.remembered[at].tally.add(count);
         Ok(value)
     }

@@ -7,8 +7,8 @@ use nivis::{CounterStatus, State, Status, WindowStatus};
 use serde::{Serialize, Serializer};
 use utoipa::ToSchema;
 
-use crate::readiness::NodeState;
-use crate::service::Service;
+use super::readiness::NodeState;
+use super::{Caller, Refusal, Role, Service};
 
 /// One node and its generators.
 #[derive(Serialize, ToSchema)]
@@ -94,7 +94,7 @@ pub(crate) struct CounterReport {
     pub period_used: Option<f64>,
 }
 
-/// JavaScript would round a large number.
+/// Writes a number as a string, since JavaScript would round a large one.
 fn as_text<S: Serializer>(value: &impl Display, to: S) -> Result<S::Ok, S::Error> {
     to.collect_str(value)
 }
@@ -105,24 +105,31 @@ pub(crate) fn holds_grant(status: &Status) -> bool {
         && (status.window.is_some() || status.counter.as_ref().is_some_and(|c| c.left > 0))
 }
 
+impl Caller {
+    pub(crate) async fn report(&self) -> Result<NodeReport, Refusal> {
+        self.require(Role::User)?;
+        Ok(NodeReport::of(self.service()).await)
+    }
+}
+
 impl NodeReport {
-    pub(crate) async fn of(service: &Service) -> Self {
+    async fn of(service: &Service) -> Self {
         let state = service.readiness().await.status;
         let mut generators = BTreeMap::new();
-        for (name, kind) in service.nivis().defined() {
+        for (name, kind) in service.nivis.defined() {
             generators.insert(name.to_owned(), GeneratorReport::idle(name, kind, true));
         }
-        for generator in service.nivis().running() {
+        for generator in service.nivis.running() {
             let name = generator.name();
             let tag = || GeneratorReport::idle(name, generator.kind(), false);
             let report = generators.entry(name.to_owned()).or_insert_with(tag);
-            report.update(&generator.status(), service.metrics().tally(name).get());
+            report.update(&generator.status(), service.metrics.tally(name).get());
         }
         Self {
             version: env!("CARGO_PKG_VERSION"),
-            store: service.store_name().to_owned(),
+            store: service.store.clone(),
             state,
-            uptime_ms: service.metrics().uptime().as_millis() as u64,
+            uptime_ms: service.metrics.uptime().as_millis() as u64,
             connections: service.connections(),
             generators: generators.into_values().collect(),
         }

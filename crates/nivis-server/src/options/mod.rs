@@ -1,5 +1,8 @@
 //! The `[server]` table, and the `NIVIS_…` variables that override each of its keys.
 
+mod tls;
+mod token;
+
 use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
@@ -7,14 +10,8 @@ use std::time::Duration;
 use nivis::{Config, Generator, Secret, Section, Value};
 use nivis_core::{Result, bail, error};
 
-use crate::access::Token;
-use crate::listener::tls;
+pub(crate) use self::token::Token;
 
-/// The longest generator name: 128 characters of UTF-8, and a prefix.
-pub(crate) const MAX_NAME_BYTES: usize = 520;
-pub(crate) const MAX_KEY_BYTES: usize = 256;
-/// The most that an HTTP head, an HTTP body, a RESP command or a gRPC message may take up.
-pub(crate) const MAX_REQUEST_BYTES: usize = 16 * 1024;
 const MAX_TOKEN_BYTES: usize = 4096;
 
 /// The keys that `NIVIS_` and the key in capitals can set.
@@ -36,7 +33,7 @@ const VARIABLE_KEYS: [&str; 16] = [
     "tls_cert_file",
     "tls_key_file",
 ];
-/// The variables that hold a secret itself, and the keys that would point at them.
+/// The variables that hold a secret itself. Each acts as if the key beside it named that variable.
 const SECRET_VARIABLES: [(&str, &str); 2] =
     [("NIVIS_TOKEN", "token_env"), ("NIVIS_ADMIN_TOKEN", "admin_token_env")];
 
@@ -61,7 +58,7 @@ pub struct Options {
     pub(crate) tls: Option<rustls::ServerConfig>,
 }
 
-/// What is read only after the last layer has had its say.
+/// Where the secrets are. They are read last, since a variable may replace a path in the file.
 #[derive(Default)]
 struct Secrets {
     token: Option<Secret>,
@@ -95,22 +92,23 @@ impl Default for Options {
 impl Options {
     /// Reads the file's `[server]` table, then the environment, then the two addresses if given.
     pub fn read(config: &Config, http: Option<&str>, resp: Option<&str>) -> Result<Self> {
-        let (mut settings, mut secrets) = (Self::default(), Secrets::default());
+        let (mut options, mut secrets) = (Self::default(), Secrets::default());
         if let Some(mut section) = config.root().table("server")? {
-            settings.apply(&mut section, &mut secrets)?;
+            options.apply(&mut section, &mut secrets)?;
         }
         let flags = [("http", http), ("resp", resp)]
             .into_iter()
             .filter_map(|(key, value)| Some((format!("--{key}"), key, value?.into())));
         for (source, key, value) in variables()?.into_iter().chain(flags) {
             let layer = Config::default().set(key, value);
-            settings.apply(&mut layer.root(), &mut secrets).map_err(|e| e.context(source))?;
+            options.apply(&mut layer.root(), &mut secrets).map_err(|e| e.context(source))?;
         }
-        settings.load(secrets)?;
-        Ok(settings)
+        options.load(secrets)?;
+        Ok(options)
     }
 
-    /// Refuses to serve other hosts from a store that nobody named. Otherwise says what is unwise.
+    /// Judges an address that other hosts can reach. It is an error if no store is named, and gives
+    /// a warning if the token or TLS is missing.
     pub fn check_exposure(&self, store_is_named: bool) -> Result<Option<String>> {
         let is_wide = |address: &SocketAddr| !address.ip().to_canonical().is_loopback();
         let Some(address) = [self.http].into_iter().chain(self.resp).find(is_wide) else {

@@ -8,7 +8,7 @@ use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 /// Reads a PEM certificate chain and its key.
-pub(crate) fn load(certificate_file: &Path, key_file: &Path) -> Result<rustls::ServerConfig> {
+pub(super) fn load(certificate_file: &Path, key_file: &Path) -> Result<rustls::ServerConfig> {
     let (certificate_path, key_path) = (certificate_file.display(), key_file.display());
     let chain = CertificateDer::pem_slice_iter(&read("tls_cert_file", certificate_file)?)
         .collect::<Result<Vec<_>, _>>()
@@ -28,7 +28,7 @@ pub(crate) fn load(certificate_file: &Path, key_file: &Path) -> Result<rustls::S
              (\"BEGIN PRIVATE KEY\")"
         )
     })?;
-    #[allow(deprecated, reason = "ring builds with a C compiler alone, and the stores use it")]
+    #[allow(deprecated, reason = "ring builds with a C compiler alone")]
     let provider = Arc::new(rustls::crypto::ring::default_provider());
     rustls::ServerConfig::builder_with_provider(provider)
         .with_safe_default_protocol_versions()

@@ -14,11 +14,11 @@ use serde::Serialize;
 use tokio::sync::Mutex;
 use utoipa::ToSchema;
 
-use crate::report;
+use super::{on_thread, report};
 
 /// Anyone may ask for readiness, so the store is asked at most this often.
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
-/// Shorter than a probe's usual timeout.
+/// Short, so that a balancer gets an answer before its own check gives up.
 const PROBE_TIMEOUT: Duration = Duration::from_millis(1500);
 
 /// Whether a node can issue.
@@ -56,7 +56,8 @@ pub(crate) async fn judge(nivis: &Nivis, required: &[Generator], probe: &StorePr
     };
     let failures: Vec<_> = required.iter().filter_map(failure).collect();
     let is_local = |kind: &ErrorKind| matches!(kind, ErrorKind::NoWorker | ErrorKind::Clock);
-    // A counter that missed the store finds it again only on its next request, so must get one.
+    // A failure that may pass, such as a store outage, does not count here. Counters retry the
+    // store on their own, and meanwhile the node is judged by its grants and by the probe below.
     let all_lasting = !required.is_empty()
         && failures.len() == required.len()
         && !failures.iter().any(|kind| kind.is_retryable());
@@ -95,7 +96,7 @@ impl StoreProbe {
                 return outcome.clone();
             }
             let nivis = nivis.clone();
-            crate::run::on_thread(move || {
+            on_thread(move || {
                 let read =
                     nivis.store().and_then(|store| store.counter(CounterKind::Segment, "segment"));
                 last.insert((Instant::now(), read.map(drop))).1.clone()

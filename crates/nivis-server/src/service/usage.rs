@@ -7,41 +7,41 @@ use bytes::Bytes;
 
 /// How much of something is in use.
 #[derive(Clone, Default)]
-pub(crate) struct Gauge(Arc<AtomicUsize>);
+pub(crate) struct Usage(Arc<AtomicUsize>);
 
-/// A part of a [`Gauge`].
-pub(crate) struct Share(Gauge, usize);
+/// A part of a [`Usage`].
+pub(crate) struct Portion(Usage, usize);
 
-impl Gauge {
+impl Usage {
     pub(crate) fn get(&self) -> usize {
         self.0.load(Relaxed)
     }
 
-    pub(crate) fn take(&self, amount: usize) -> Share {
+    pub(crate) fn take(&self, amount: usize) -> Portion {
         self.0.fetch_add(amount, Relaxed);
-        Share(self.clone(), amount)
+        Portion(self.clone(), amount)
     }
 
-    /// Counts `bytes` until whoever sends them has let go of them, here by their size and in
-    /// `replies`, the count that an HTTP/2 connection keeps, as one.
+    /// Counts the size of `bytes` as in use until the last copy of the result is dropped, which is
+    /// when they have been sent. For that long they also count as one reply in `replies`.
     pub(crate) fn hold(
         &self,
         bytes: impl AsRef<[u8]> + Send + 'static,
         replies: Option<&Self>,
     ) -> Bytes {
-        let shares = (self.take(bytes.as_ref().len()), replies.map(|replies| replies.take(1)));
-        Bytes::from_owner(Held(bytes, shares))
+        let portions = (self.take(bytes.as_ref().len()), replies.map(|replies| replies.take(1)));
+        Bytes::from_owner(Held(bytes, portions))
     }
 
     /// Takes `amount` unless that would pass `limit`.
-    pub(crate) fn take_within(&self, amount: usize, limit: usize) -> Option<Share> {
+    pub(crate) fn take_within(&self, amount: usize, limit: usize) -> Option<Portion> {
         let grow = |used: usize| used.checked_add(amount).filter(|sum| *sum <= limit);
         self.0.fetch_update(Relaxed, Relaxed, grow).ok()?;
-        Some(Share(self.clone(), amount))
+        Some(Portion(self.clone(), amount))
     }
 }
 
-struct Held<T>(T, #[expect(dead_code, reason = "held for its drop")] (Share, Option<Share>));
+struct Held<T>(T, #[expect(dead_code, reason = "held for its drop")] (Portion, Option<Portion>));
 
 impl<T: AsRef<[u8]>> AsRef<[u8]> for Held<T> {
     fn as_ref(&self) -> &[u8] {
@@ -49,7 +49,7 @@ impl<T: AsRef<[u8]>> AsRef<[u8]> for Held<T> {
     }
 }
 
-impl Drop for Share {
+impl Drop for Portion {
     fn drop(&mut self) {
         self.0.0.fetch_sub(self.1, Relaxed);
     }

@@ -10,13 +10,13 @@ use std::time::{Duration, Instant};
 
 use nivis_core::ErrorKind;
 
-pub(crate) use self::page::{CONTENT_TYPE, render};
 use self::store::OPERATIONS;
-use crate::refusal::Refusal;
+use super::Refusal;
 
 /// A refusal that is the server's fault is logged at most this often for its protocol and code.
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
 
+/// The label under which a request is counted. No decision of the service depends on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Protocol {
     Http,

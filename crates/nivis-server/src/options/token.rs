@@ -1,19 +1,8 @@
-//! Who is asking.
+//! The secrets that callers present.
 
 use std::fmt;
 
 use subtle::ConstantTimeEq;
-
-/// What a caller may do. Each role may do all that the one before it may.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Role {
-    /// Probes and the dashboard's empty page.
-    Stranger,
-    /// Taking and decoding IDs, and reading state.
-    User,
-    /// Changing state, and reversing scrambled IDs.
-    Admin,
-}
 
 /// A secret that prints as nothing and compares in constant time.
 #[derive(Clone)]
@@ -41,12 +30,6 @@ impl fmt::Debug for Token {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Token(..)")
     }
-}
-
-/// The token in the value of an `Authorization` header.
-pub(crate) fn bearer(header: &[u8]) -> Option<&[u8]> {
-    let (scheme, token) = header.split_at_checked("Bearer ".len())?;
-    scheme.eq_ignore_ascii_case(b"Bearer ").then(|| token.trim_ascii())
 }
 
 #[cfg(test)]

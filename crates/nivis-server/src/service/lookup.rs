@@ -1,0 +1,55 @@
+//! Questions about IDs and generators, which issue nothing and change nothing.
+
+use nivis::{Decoded, Layout, Worker};
+use nivis_core::error;
+
+use super::{Caller, Refusal, Role};
+
+impl Caller {
+    /// Explains an ID by a layout, by a generator or, with neither, by its shape.
+    pub(crate) async fn decode(
+        &self,
+        id: &str,
+        layout: Option<&str>,
+        generator: Option<&str>,
+    ) -> Result<Decoded, Refusal> {
+        self.require(Role::User)?;
+        let now = nivis::UnixMs(jiff::Timestamp::now().as_millisecond());
+        let decoded = match (layout, generator) {
+            (Some(_), Some(_)) => {
+                Err(error!(InvalidInput, "give a layout or a generator, not both"))
+            }
+            (None, Some(name)) => {
+                let is_secret = self.service().nivis.is_scrambled(name);
+                let needed = if is_secret { Role::Admin } else { Role::User };
+                let (name, id) = (name.to_owned(), id.to_owned());
+                return self.ask(needed, move |nivis| nivis.decode(&name, &id)).await;
+            }
+            // A layout that cannot be read is this caller's fault, not the configuration's.
+            (layout, None) => layout
+                .map(|text| Layout::parse(text).map_err(|cause| error!(InvalidInput, "{cause}")))
+                .transpose()
+                .and_then(|layout| nivis_core::decode::decode(id, layout.as_ref(), now)),
+        };
+        decoded.map_err(|error| self.refused(error))
+    }
+
+    /// Each configured and built-in generator, with its layout if its IDs are made of bit fields.
+    pub(crate) fn layouts(&self) -> Result<Vec<(&str, Option<Layout>)>, Refusal> {
+        self.require(Role::User)?;
+        let nivis = &self.service().nivis;
+        Ok(nivis.defined().map(|(name, _)| (name, nivis.layout(name).ok().flatten())).collect())
+    }
+
+    /// Every worker id that any node has claimed, with the name of its generator.
+    pub(crate) async fn workers(&self) -> Result<Vec<(String, Worker)>, Refusal> {
+        self.ask(Role::User, |nivis| {
+            let mut workers = Vec::new();
+            for name in nivis.with_workers() {
+                workers.extend(nivis.workers(name)?.into_iter().map(|w| (name.to_owned(), w)));
+            }
+            Ok(workers)
+        })
+        .await
+    }
+}

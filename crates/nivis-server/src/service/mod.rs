@@ -1,0 +1,176 @@
+//! What every protocol shares: the generators, the access rules, the limits and the metrics.
+//!
+//! A protocol makes a [`Caller`] for each client and asks it for IDs, counters and workers. The
+//! caller checks the client's role, applies the limits and counts each refusal. The generators and
+//! the store are private to this module, so a protocol has no way round those checks.
+
+mod access;
+mod caller;
+mod counters;
+mod lookup;
+mod metrics;
+mod readiness;
+mod refusal;
+mod report;
+mod shutdown;
+mod usage;
+
+use std::future::poll_fn;
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+
+use nivis::{Generator, LeafModes, Nivis};
+use nivis_core::{Result, bail, error};
+use tokio::sync::Semaphore;
+use tokio_util::sync::WaitForCancellationFutureOwned;
+
+pub(crate) use self::access::Role;
+pub(crate) use self::caller::Caller;
+use self::counters::Census;
+pub(crate) use self::metrics::{Metrics, Protocol};
+pub(crate) use self::readiness::Readiness;
+use self::readiness::StoreProbe;
+pub(crate) use self::refusal::{Class, Refusal};
+pub(crate) use self::report::NodeReport;
+use self::shutdown::Shutdown;
+use self::usage::Portion;
+pub(crate) use self::usage::Usage;
+use crate::options::Options;
+
+/// Requests that may be reading or changing the store's state at once, each on a thread.
+const MAX_STORE_CALLS: usize = 8;
+
+pub(crate) struct Service {
+    nivis: Nivis,
+    options: Options,
+    metrics: Arc<Metrics>,
+    shutdown: Shutdown,
+    /// The store's URL, without its password.
+    store: String,
+    /// The generators that started with the server.
+    required: Vec<Generator>,
+    probe: StoreProbe,
+    store_calls: Arc<Semaphore>,
+    connections: Usage,
+    waiting: Usage,
+    unsent_bytes: Usage,
+    census: Census,
+}
+
+impl Service {
+    pub(crate) fn new(
+        nivis: Nivis,
+        options: Options,
+        metrics: Arc<Metrics>,
+        store: String,
+        required: Vec<Generator>,
+    ) -> Self {
+        Self {
+            nivis,
+            options,
+            metrics,
+            shutdown: Shutdown::default(),
+            store,
+            required,
+            probe: StoreProbe::default(),
+            store_calls: Arc::new(Semaphore::new(MAX_STORE_CALLS)),
+            connections: Usage::default(),
+            waiting: Usage::default(),
+            unsent_bytes: Usage::default(),
+            census: Census::default(),
+        }
+    }
+
+    pub(crate) fn options(&self) -> &Options {
+        &self.options
+    }
+
+    pub(crate) fn shutdown(&self) -> &Shutdown {
+        &self.shutdown
+    }
+
+    /// Which of Leaf's two modes the configuration leaves on.
+    pub(crate) fn leaf_modes(&self) -> LeafModes {
+        self.nivis.leaf_modes()
+    }
+
+    pub(crate) fn connections(&self) -> usize {
+        self.connections.get()
+    }
+
+    /// The memory held by large replies that are being made or that their clients have not read.
+    pub(crate) fn unsent_bytes(&self) -> &Usage {
+        &self.unsent_bytes
+    }
+
+    /// Ends when the server is stopping and connections must finish their requests.
+    pub(crate) fn draining(&self) -> WaitForCancellationFutureOwned {
+        self.shutdown.draining.wait()
+    }
+
+    pub(crate) async fn readiness(&self) -> Readiness {
+        if self.shutdown.unready.has_begun() {
+            return Readiness::stopping();
+        }
+        readiness::judge(&self.nivis, &self.required, &self.probe).await
+    }
+
+    /// Counts a refusal in the metrics, and returns it.
+    #[cold]
+    fn refused(&self, protocol: Protocol, refusal: impl Into<Refusal>) -> Refusal {
+        let refusal = refusal.into();
+        self.metrics.count_refusal(protocol, &refusal);
+        refusal
+    }
+
+    /// Takes one of the `max_connections` places, which is given back when it is dropped.
+    pub(crate) fn admit_connection(&self, protocol: Protocol) -> Result<Portion, Refusal> {
+        let limit = self.options.max_connections;
+        self.connections.take_within(1, limit).ok_or_else(|| {
+            let full = error!(
+                Overloaded,
+                "this node has its {limit} connections; close idle ones, or raise max_connections"
+            );
+            self.refused(protocol, full)
+        })
+    }
+
+    /// Runs `work`. If it cannot finish at once, it takes one of the places for waiting callers.
+    async fn queued<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let mut work = pin!(work);
+        if let Poll::Ready(outcome) = poll_fn(|cx| Poll::Ready(work.as_mut().poll(cx))).await {
+            return outcome;
+        }
+        let limit = self.options.max_waiting;
+        let Some(_place) = self.waiting.take_within(1, limit) else {
+            bail!(Overloaded, "{limit} callers are waiting already; retry, or raise max_waiting");
+        };
+        work.await
+    }
+
+    /// Runs a call that may block on the store.
+    async fn blocking<T: Send + 'static>(
+        &self,
+        call: impl FnOnce(&Nivis) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.queued(async {
+            let turn = Arc::clone(&self.store_calls).acquire_owned();
+            let Ok(turn) = tokio::time::timeout(self.options.client_timeout, turn).await else {
+                bail!(Timeout, "earlier requests are still waiting for the store; retry");
+            };
+            let nivis = self.nivis.clone();
+            // The thread keeps the turn, because it runs on even if the client hangs up.
+            on_thread(move || (call(&nivis), turn).0).await?
+        })
+        .await
+    }
+}
+
+/// Runs a call that blocks, away from the threads that serve.
+pub(crate) async fn on_thread<T: Send + 'static>(
+    call: impl FnOnce() -> T + Send + 'static,
+) -> Result<T> {
+    let outcome = tokio::task::spawn_blocking(call).await;
+    outcome.map_err(|cause| error!(Closed, "the call was cut short: {cause}"))
+}

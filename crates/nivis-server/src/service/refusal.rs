@@ -1,0 +1,83 @@
+//! Why a request was not served.
+
+use std::fmt;
+
+use nivis_core::{Error, ErrorKind};
+
+#[derive(Clone, Debug)]
+pub(crate) enum Refusal {
+    /// The token is missing or wrong.
+    Unauthenticated,
+    /// The caller's role is not enough, for the reason given.
+    Forbidden(&'static str),
+    Failed(Error),
+}
+
+/// What a refusal means to a client. Each protocol has a status for each class.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Class {
+    Unauthenticated,
+    Forbidden,
+    InvalidInput,
+    NotFound,
+    /// The request disagrees with the store or the configuration.
+    Conflict,
+    Exhausted,
+    /// The same request may succeed soon, here or on another node.
+    TryAgain,
+    /// An operator must mend something first.
+    Broken,
+}
+
+impl Refusal {
+    pub(crate) fn kind(&self) -> Option<ErrorKind> {
+        match self {
+            Self::Failed(error) => Some(error.kind()),
+            Self::Unauthenticated | Self::Forbidden(_) => None,
+        }
+    }
+
+    /// A stable name for problem objects and metrics.
+    pub(crate) fn code(&self) -> &'static str {
+        match self {
+            Self::Unauthenticated => "unauthenticated",
+            Self::Forbidden(_) => "forbidden",
+            Self::Failed(error) => error.kind().code(),
+        }
+    }
+
+    pub(crate) fn class(&self) -> Class {
+        let kind = match self {
+            Self::Unauthenticated => return Class::Unauthenticated,
+            Self::Forbidden(_) => return Class::Forbidden,
+            Self::Failed(error) => error.kind(),
+        };
+        match kind {
+            ErrorKind::InvalidInput => Class::InvalidInput,
+            ErrorKind::NotFound => Class::NotFound,
+            ErrorKind::Conflict | ErrorKind::Config => Class::Conflict,
+            ErrorKind::Exhausted => Class::Exhausted,
+            _ if kind.is_retryable() || kind == ErrorKind::Closed => Class::TryAgain,
+            _ => Class::Broken,
+        }
+    }
+}
+
+impl From<Error> for Refusal {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Unauthenticated => f.write_str(
+                "the token is missing or wrong; send it as \"Authorization: Bearer TOKEN\", or \
+                 with AUTH over the Redis protocol",
+            ),
+            Self::Forbidden(reason) => f.write_str(reason),
+            Self::Failed(error) => error.fmt(f),
+        }
+    }
+}
