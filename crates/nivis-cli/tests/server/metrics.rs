@@ -19,6 +19,8 @@ fn ids_errors_latency_and_grants_are_counted_and_nothing_is_logged() {
         ("errors_total{protocol=\"http\",code=\"not_found\"}", 1.0..=1.0),
         ("request_duration_seconds_count{protocol=\"http\"}", 5.0..=5.0),
         ("request_duration_seconds_bucket{protocol=\"http\",le=\"+Inf\"}", 5.0..=5.0),
+        ("request_duration_seconds_bucket{protocol=\"resp\",le=\"0.00001\"}", 0.0..=0.0),
+        ("request_duration_seconds_bucket{protocol=\"resp\",le=\"0.00005\"}", 0.0..=0.0),
         ("store_call_duration_seconds_count{operation=\"advance\"}", 1.0..=2.0),
         ("window_left_seconds{generator=\"snowflake\"}", 1.0..=61.0),
         ("free_workers{generator=\"snowflake\"}", 1023.0..=1023.0),

@@ -4,11 +4,14 @@ mod page;
 mod store;
 
 use std::collections::{BTreeMap, HashMap};
+use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
 use nivis_core::ErrorKind;
+use prometheus_client::encoding::{EncodeMetric, MetricEncoder, NoLabelSet};
+use prometheus_client::metrics::{MetricType, TypedMetric};
 
 use self::store::OPERATIONS;
 use super::Refusal;
@@ -131,7 +134,8 @@ impl Metrics {
 const BUCKETS_US: [u64; 12] =
     [10, 50, 250, 1000, 2500, 5000, 10_000, 25_000, 100_000, 250_000, 1_000_000, 5_000_000];
 
-/// A histogram of durations that takes no lock. Aligned so that no two share a cache line.
+/// A histogram of durations. Unlike `prometheus_client`'s it takes no lock, which every request
+/// on every core would share. It is aligned so that no two share a cache line.
 #[derive(Default)]
 #[repr(align(128))]
 struct Histogram {
@@ -146,5 +150,23 @@ impl Histogram {
         let bucket = BUCKETS_US.iter().take_while(|bound| ns > **bound * 1000).count();
         self.counts[bucket].fetch_add(1, Relaxed);
         self.sum_ns.fetch_add(ns, Relaxed);
+    }
+}
+
+impl TypedMetric for &Histogram {
+    const TYPE: MetricType = MetricType::Histogram;
+}
+
+impl EncodeMetric for &Histogram {
+    fn encode(&self, mut out: MetricEncoder) -> fmt::Result {
+        let bounds = BUCKETS_US.iter().map(|us| *us as f64 / 1e6).chain([f64::INFINITY]);
+        let buckets: Vec<_> = bounds.zip(self.counts.iter().map(|n| n.load(Relaxed))).collect();
+        let count = buckets.iter().map(|(_, count)| count).sum();
+        let sum = self.sum_ns.load(Relaxed) as f64 / 1e9;
+        out.encode_histogram::<NoLabelSet>(sum, count, &buckets, None)
+    }
+
+    fn metric_type(&self) -> MetricType {
+        Self::TYPE
     }
 }
