@@ -2,7 +2,7 @@
 """Measures `nivis serve` beside nginx and Redis. Linux, two cores or more.
 
     scripts/install-packages nginx-light redis-server wrk
-    cargo build --release && bench/servers.py [http] [resp] [memory] [tail] [scale] [nodes]
+    cargo build --release && bench/servers.py [http] [direct] [resp] [memory] [tail] [scale] [nodes]
 
 Servers run on one core and the load on another. The load saturates first, so servers are compared by
 their CPU time per request. Each round runs every contender once, in an order that alternates; a ratio
@@ -249,6 +249,23 @@ def http(bench: Bench) -> None:
         bench.ratio(f"HTTP {name}, p99 / nginx", "p99", samples, theirs)
 
 
+def direct(bench: Bench) -> None:
+    """Compares the server's direct path for IDs with its router.
+
+    The direct path takes a length only if it is written "0". It leaves "00" to the router, which
+    reads that as the same request.
+    """
+    nivis = bench.nivis()
+    for path in ("/v1/ids/snowflake", "/api/segment/get/segment", "/v1/ids/snowflake?count=1000"):
+        taken, routed = bench.race(
+            *(
+                partial(bench.wrk, nivis, path, script=f'wrk.headers["content-length"] = "{zero}"')
+                for zero in ("0", "00")
+            )
+        )
+        bench.ratio(f"{path}, CPU per request, router / direct", "cpu", routed, taken)
+
+
 def resp(bench: Bench) -> None:
     nivis, redis = bench.nivis(), bench.redis(SERVER_CORE)
     names = ["snowflake", "segment"]
@@ -399,4 +416,4 @@ def run_subjects(about: str | None, offered: list[Callable[[Bench], None]]) -> N
 
 
 if __name__ == "__main__":
-    run_subjects(__doc__, [http, resp, memory, tail, scale, nodes])
+    run_subjects(__doc__, [http, direct, resp, memory, tail, scale, nodes])
