@@ -11,7 +11,8 @@ pub enum Format {
 }
 
 pub fn start(level: LevelFilter, format: Format) {
-    // Drivers log statements and addresses of their own; what matters reaches us as an error.
+    // Database drivers log statements and addresses, so only our own lines are kept. A driver's
+    // failures still reach us as errors.
     let ours = Targets::new().with_target("nivis", level);
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(std::io::stderr)

@@ -19,7 +19,7 @@ pub enum Unit {
 #[derive(Clone)]
 pub struct Progress {
     bar: ProgressBar,
-    /// `None` where nobody is watching.
+    /// `None` if no bar is shown.
     show_at: Option<Instant>,
 }
 
@@ -49,7 +49,7 @@ impl Progress {
         Self { bar: ProgressBar::hidden(), show_at: None }
     }
 
-    /// Call it for a batch at a time: it reads the clock.
+    /// It reads the clock, so call it once for a batch and not for each item.
     pub fn advance(&self, amount: u64) {
         let Some(show_at) = self.show_at else { return };
         if self.bar.is_hidden() && Instant::now() >= show_at {

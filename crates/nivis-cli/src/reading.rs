@@ -64,7 +64,7 @@ pub fn now() -> UnixMs {
 }
 
 impl Reading {
-    /// Only `--generator` reads the configuration, so a broken one stands in nobody's way.
+    /// Only `--generator` reads the configuration, so a broken file does not stop other uses.
     pub fn new(options: &Options, global: &Global) -> Result<Self> {
         let zone = options.tz.as_deref().map(Zone::parse).transpose()?;
         let Some(name) = &options.generator else {
@@ -73,7 +73,7 @@ impl Reading {
         };
         let nivis = global.nivis()?;
         let known = || nivis.defined().map(|(name, _)| name);
-        // Any other name would pass for a segment tag, and a typo would read as "holds no time".
+        // The library takes an unknown name for a tag, so a typo would decode as "holds no time".
         if !name.starts_with("segment:") && !known().any(|known| known == name) {
             let hint = nearest(name, known()).map(|near| format!(" (did you mean {near:?}?)"));
             bail!(
@@ -87,7 +87,7 @@ impl Reading {
         Ok(Self { layout: nivis.layout(name)?, generator: Some((nivis, name.clone())), zone })
     }
 
-    /// The zone of a local time that is read: UTC unless named, so that every host reads alike.
+    /// The zone for a typed time that has no offset. It is UTC unless named, so that hosts agree.
     pub fn zone(&self) -> &Zone {
         static UTC: Zone = Zone::UTC;
         self.zone.as_ref().unwrap_or(&UTC)

@@ -9,9 +9,9 @@ use nivis_core::decode::Decoded;
 use nivis_core::time::UnixMs;
 use serde::Serialize;
 
-/// A stream of live IDs outruns the records, so a miss reads them again, but not more often than this.
+/// An ID may be newer than the records that were read. They are then read again, at most this often.
 const FRESH: Duration = Duration::from_secs(1);
-/// A store that is down costs a timeout each time that it is asked.
+/// The pause after a failed read. It is long, since each try on a dead store costs a timeout.
 const RETRY: Duration = Duration::from_secs(60);
 
 #[derive(Serialize)]

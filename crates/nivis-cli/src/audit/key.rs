@@ -17,7 +17,8 @@ pub enum Key {
 }
 
 impl Key {
-    /// Any one word is an ID where the column `holds_codes`; elsewhere it must be one we know.
+    /// If the column `holds_codes`, such as order numbers with letters, any single word is an ID.
+    /// Otherwise the text must have a known form.
     #[inline(always)]
     pub fn new(text: &str, holds_codes: bool, reading: &Reading) -> Result<Self> {
         match long_integer(text.as_bytes()).or_else(|| text.parse().ok()) {
@@ -52,7 +53,7 @@ impl Key {
     }
 }
 
-/// Reads 16 to 19 digits, eight at a time. Reading them singly was half the cost of an audit.
+/// Reads 16 to 19 digits, eight at a time. Read singly, they take half of an audit's time.
 #[inline]
 fn long_integer(text: &[u8]) -> Option<u64> {
     let (head @ ([] | [_] | [_, _] | [_, _, _]), &[high, low]) = text.as_rchunks::<8>() else {

@@ -28,12 +28,12 @@ pub struct Report {
     pub repeated: u64,
     pub bad_lines: u64,
     pub files: Vec<Source>,
-    /// What the workers and times were read by.
+    /// The layout by which workers and times were read.
     pub layout: Option<String>,
     pub assumed: bool,
-    /// One of each for every kind of ID that was met.
+    /// The smallest and the largest ID of each kind that was met.
     pub ranges: Vec<IdRange>,
-    /// The largest of the first kind: of the integers, if there are any.
+    /// The largest ID of the first range, which is that of the integers if there are any.
     pub largest: Option<String>,
     pub workers: Vec<WorkerSeen>,
     pub groups: Vec<Group>,
@@ -94,7 +94,7 @@ pub struct Place {
     pub index: usize,
     pub file: String,
     pub count: u64,
-    /// The first few, where the file could be read a second time.
+    /// The first few line numbers. There are none if the file could not be read a second time.
     pub lines: Vec<u64>,
 }
 
@@ -209,7 +209,7 @@ impl Report {
         report
     }
 
-    /// Warns of integers that cannot be taken at their word, and returns a typical one that can.
+    /// Warns of integers that do not look like IDs as issued, and returns a typical one that does.
     fn judge_integers(&mut self, tally: &Tally, reading: &Reading) -> Option<Decoded> {
         let sample: Vec<_> = tally.sample(SAMPLE_IDS).collect();
         let decoded: Vec<_> =

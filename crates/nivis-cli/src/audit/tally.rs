@@ -11,25 +11,25 @@ use super::Key;
 /// The IDs of each file, kept apart so that a repeat can name its files at no cost in memory.
 #[derive(Default)]
 pub struct Tally {
-    integers: Runs<u64>,
-    wide: Runs<Wide>,
-    /// Led by their length, so that longer numbers sort later.
-    texts: Runs<(usize, Box<str>)>,
+    integers: Sorted<u64>,
+    wide: Sorted<Wide>,
+    /// Each text follows its length, so that longer numbers sort later.
+    texts: Sorted<(usize, Box<str>)>,
 }
 
-/// One sorted run for each finished file, end to end.
-struct Runs<T> {
+/// The IDs of all files in one vector. Each finished file's part is sorted, and `ends` marks it.
+struct Sorted<T> {
     items: Vec<T>,
     ends: Vec<usize>,
 }
 
-impl<T> Default for Runs<T> {
+impl<T> Default for Sorted<T> {
     fn default() -> Self {
         Self { items: Vec::new(), ends: Vec::new() }
     }
 }
 
-/// How often an ID occurs in the file with this index.
+/// A file's index, and how often an ID occurs in that file.
 pub type Count = (usize, u64);
 
 impl Tally {
@@ -43,9 +43,9 @@ impl Tally {
     }
 
     pub fn end_file(&mut self) {
-        self.integers.end_run();
-        self.wide.end_run();
-        self.texts.end_run();
+        self.integers.end_file();
+        self.wide.end_file();
+        self.texts.end_file();
     }
 
     /// About `count` integers, spread evenly.
@@ -75,8 +75,8 @@ fn sort<T: Ord + Send>(items: &mut [T], threads: usize) {
     });
 }
 
-impl<T: Ord + Send> Runs<T> {
-    fn end_run(&mut self) {
+impl<T: Ord + Send> Sorted<T> {
+    fn end_file(&mut self) {
         let start = self.ends.last().copied().unwrap_or(0);
         let threads = std::thread::available_parallelism().map_or(1, usize::from);
         sort(&mut self.items[start..], threads);
@@ -85,20 +85,20 @@ impl<T: Ord + Send> Runs<T> {
 
     fn merge(&self, mut visit: impl FnMut(&T, &[Count])) {
         let starts = std::iter::once(&0).chain(&self.ends);
-        let mut runs: Vec<_> =
+        let mut files: Vec<_> =
             starts.zip(&self.ends).map(|(start, end)| &self.items[*start..*end]).collect();
-        let mut heads: BinaryHeap<_> = (runs.iter().copied().enumerate())
-            .filter_map(|(file, run)| Some(Reverse((run.first()?, file))))
+        let mut heads: BinaryHeap<_> = (files.iter().copied().enumerate())
+            .filter_map(|(file, rest)| Some(Reverse((rest.first()?, file))))
             .collect();
         let mut counts = Vec::new();
         while let Some(&Reverse((least, _))) = heads.peek() {
             counts.clear();
             while let Some(mut head) = heads.peek_mut().filter(|head| head.0.0 == least) {
-                let (file, run) = (head.0.1, runs[head.0.1]);
-                let copies = run.iter().take_while(|item| *item == least).count();
+                let (file, rest) = (head.0.1, files[head.0.1]);
+                let copies = rest.iter().take_while(|item| *item == least).count();
                 counts.push((file, copies as u64));
-                runs[file] = &run[copies..];
-                match run.get(copies) {
+                files[file] = &rest[copies..];
+                match rest.get(copies) {
                     Some(next) => head.0.0 = next,
                     None => drop(PeekMut::pop(head)),
                 }

@@ -75,7 +75,7 @@ pub fn run(args: Args, global: &Global) -> Outcome {
             .and_then(|()| writeln!(out)),
         false => audit::print(&mut out, &report, args.show),
     };
-    // The verdict stands even if nobody reads the report to its end.
+    // The exit status gives the verdict even if the reader closes the pipe early.
     match written.and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
         _ => Ok(ExitCode::from(u8::from(report.repeated + report.bad_lines > 0))),

@@ -47,7 +47,7 @@ pub enum Command {
         #[arg(long, allow_negative_numbers = true)]
         key: Option<String>,
     },
-    /// Change the pinned ordering of a tag or a serial generator
+    /// Change the recorded ordering of a tag or a serial generator
     SetOrdering {
         /// A tag or a serial generator
         name: String,

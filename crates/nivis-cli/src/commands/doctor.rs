@@ -18,7 +18,7 @@ use crate::server::Options;
 const NOTABLE_OFFSET_MS: i64 = 1000;
 /// The default `max_skew`, past which time-based generators do not start.
 const FATAL_OFFSET_MS: i64 = 60_000;
-/// A rolling restart needs one spare worker id, and a crash parks another.
+/// A rolling restart needs one spare worker id, and a crashed node keeps another for a window.
 const SPARE_WORKERS: u64 = 2;
 
 #[derive(clap::Args)]
@@ -52,7 +52,7 @@ pub fn run(args: Args, global: &Global) -> Outcome {
     let config = global.config()?;
     let server = Options::read(&config, None, None)?;
     let allow_lossy = config.root().boolean("allow_lossy_store")?.unwrap_or(false);
-    // Durability is judged below, and must not hide what else there is to find.
+    // A store that may lose writes is reported below. Refusing it here would hide other findings.
     let nivis = Builder::from(config.set("allow_lossy_store", true)).open_lazily()?;
 
     let mut findings = Findings::default();
@@ -100,7 +100,7 @@ fn check_store(store: &Store, allow_lossy: bool, findings: &mut Findings) -> niv
         findings.add(Verdict::Ok, "clock", "this store has no clock of its own to compare with");
         return Ok(());
     };
-    // The store read its clock at some point of the round trip.
+    // The store read its clock at some point of the round trip, so half of that is the error.
     let doubt = asked.elapsed().as_millis() as i64 / 2 + 1;
     let offset = now() - doubt - theirs;
     let side = if offset > 0 { "ahead of" } else { "behind" };

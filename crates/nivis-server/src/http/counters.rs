@@ -30,7 +30,7 @@ pub(super) struct CounterRow {
     /// The first value that no node has been granted.
     next: String,
     step: i64,
-    /// A tag's ordering, once it is pinned.
+    /// A tag's ordering, once it is recorded in the store.
     ordering: Option<String>,
     /// Whether a node found it below values already granted, so that it waits to be raised.
     fallen: bool,
