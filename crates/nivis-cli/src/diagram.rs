@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
-use nivis_core::layout::{Field, Layout, Role};
+use nivis::{Field, Layout, Role};
 
 const DIM: Style = Style::new().dimmed();
 

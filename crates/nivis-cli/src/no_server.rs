@@ -1,7 +1,7 @@
 //! Takes the place of `nivis_server` in a build without the feature `server`.
 
+use nivis::internal::bail;
 use nivis::{Builder, Config, Result};
-use nivis_core::bail;
 
 /// The `[server]` table, which this build accepts without reading its keys.
 pub struct Options {

@@ -2,13 +2,10 @@
 
 use std::time::SystemTime;
 
-use nivis::Nivis;
-use nivis_core::decode::{self, Decoded};
-use nivis_core::error::nearest;
-use nivis_core::layout::Layout;
-use nivis_core::time::{UnixMs, parse_duration, parse_epoch};
-use nivis_core::zone::Zone;
-use nivis_core::{Result, bail};
+use nivis::Name;
+use nivis::internal::{Zone, bail, nearest, parse_duration, parse_epoch};
+use nivis::internal::{clean, decode_in, doubt_time, is_scientific, parse_integer, ungroup};
+use nivis::{Decoded, Layout, Nivis, Result, UnixMs};
 
 use crate::global::Global;
 
@@ -74,14 +71,14 @@ impl Reading {
         let nivis = global.nivis()?;
         let known = || nivis.defined().map(|(name, _)| name);
         // The library takes an unknown name for a tag, so a typo would decode as "holds no time".
-        if !name.starts_with("segment:") && !known().any(|known| known == name) {
+        if matches!(Name::parse(name), Name::Bare(_)) && !known().any(|known| known == name) {
             let hint = nearest(name, known()).map(|near| format!(" (did you mean {near:?}?)"));
             bail!(
                 Config,
                 "no generator is named {name:?}{}; name its file with --config, or write \
-                 \"segment:{}\" for a segment tag",
+                 {:?} for a segment tag",
                 hint.unwrap_or_default(),
-                name.escape_debug()
+                Name::Tag(name).to_string()
             );
         }
         Ok(Self { layout: nivis.layout(name)?, generator: Some((nivis, name.clone())), zone })
@@ -99,19 +96,16 @@ impl Reading {
 
     pub fn decode(&self, text: &str) -> Result<Decoded> {
         let Some((nivis, name)) = &self.generator else {
-            return decode::decode_in(text, self.layout.as_ref(), self.zone(), now());
+            return decode_in(text, self.layout.as_ref(), self.zone(), now());
         };
-        let text = decode::clean(text)?;
-        let mut decoded =
-            nivis.decode(name, &text).or_else(|error| match decode::ungroup(&text) {
-                Some(digits) if digits != text => nivis.decode(name, &digits),
-                None if decode::is_scientific(&text) => {
-                    decode::parse_integer(&text).and(Err(error))
-                }
-                _ => Err(error),
-            })?;
+        let text = clean(text)?;
+        let mut decoded = nivis.decode(name, &text).or_else(|error| match ungroup(&text) {
+            Some(digits) if digits != text => nivis.decode(name, &digits),
+            None if is_scientific(&text) => parse_integer(&text).and(Err(error)),
+            _ => Err(error),
+        })?;
         if let Some(layout) = &self.layout {
-            decode::doubt_time(&mut decoded, layout, now());
+            doubt_time(&mut decoded, layout, now());
         }
         Ok(decoded)
     }

@@ -3,10 +3,7 @@
 use std::fmt;
 use std::time::{Duration, Instant};
 
-use nivis::{Nivis, Worker};
-use nivis_core::Result;
-use nivis_core::decode::Decoded;
-use nivis_core::time::UnixMs;
+use nivis::{Decoded, Nivis, Result, UnixMs, Worker};
 use serde::Serialize;
 
 /// An ID may be newer than the records that were read. They are then read again, at most this often.

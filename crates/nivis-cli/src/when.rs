@@ -5,11 +5,8 @@ use std::ops::RangeInclusive;
 use jiff::civil::{Date, DateTime, Time};
 use jiff::tz::{AmbiguousOffset, TimeZone};
 use jiff::{Span, Timestamp};
-use nivis_core::decode::clean;
-use nivis_core::text::excerpt;
-use nivis_core::time::UnixMs;
-use nivis_core::zone::Zone;
-use nivis_core::{Error, Result, bail, error};
+use nivis::internal::{Zone, bail, clean, error, excerpt};
+use nivis::{Error, Result, UnixMs};
 
 /// Every millisecond that a typed time covers: a date is a whole day, `14:30` a whole minute.
 ///

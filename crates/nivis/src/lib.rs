@@ -46,6 +46,19 @@ pub use registry::{Builder, Counter, NewCounter, Nivis};
 #[doc(inline)]
 pub use store::CounterKind;
 
+/// What the server and the command line share with the library. It may change with any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use nivis_core::decode::{
+        Wide, clean, decode_in, doubt_time, is_scientific, parse_integer, ungroup,
+    };
+    pub use nivis_core::error::nearest;
+    pub use nivis_core::text::excerpt;
+    pub use nivis_core::time::{format_duration, parse_duration, parse_epoch};
+    pub use nivis_core::zone::Zone;
+    pub use nivis_core::{bail, error};
+}
+
 /// Explains an ID of any kind that its shape reveals, as `nivis decode` does.
 ///
 /// An integer is read by `layout`, or else as `twitter` and marked as [assumed](Decoded::assumed).

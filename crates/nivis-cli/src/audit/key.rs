@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use nivis_core::Result;
-use nivis_core::decode::{Wide, clean, parse_integer, ungroup};
+use nivis::Result;
+use nivis::internal::{Wide, clean, parse_integer, ungroup};
 
 use crate::input::is_word;
 use crate::reading::Reading;

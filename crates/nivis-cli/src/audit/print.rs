@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use nivis_core::time::UnixMs;
+use nivis::UnixMs;
 
 use super::report::{Dated, Group, Place, Report, WorkerSeen};
 use crate::table::{self, grouped};

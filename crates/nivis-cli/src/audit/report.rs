@@ -3,9 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem::discriminant;
 
-use nivis_core::decode::{Decoded, Wide};
-use nivis_core::layout::Layout;
-use nivis_core::time::UnixMs;
+use nivis::internal::Wide;
+use nivis::{Decoded, Layout, UnixMs};
 use serde::{Serialize, Serializer};
 
 use super::tally::Count;

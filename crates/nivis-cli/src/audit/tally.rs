@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 
-use nivis_core::decode::Wide;
+use nivis::internal::Wide;
 
 use super::Key;
 

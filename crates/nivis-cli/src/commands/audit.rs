@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use nivis_core::{Error, Result};
+use nivis::{Error, Result};
 
 use crate::audit::{self, Key, Place, Report, Source, Tally};
 use crate::failure::Outcome;

@@ -3,9 +3,8 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use nivis_core::decode::Wide;
-use nivis_core::time::UnixMs;
-use nivis_core::{Result, bail, error};
+use nivis::internal::{Wide, bail, error};
+use nivis::{Result, UnixMs};
 use serde_json::json;
 
 use crate::failure::Outcome;

@@ -95,7 +95,8 @@ fn add(nivis: &Nivis, name: &str, new: NewCounter) -> Outcome<()> {
     let Counter { name: tag, next, step, .. } = nivis.add_counter(name, new)?;
     writeln!(io::stdout(), "added {tag}: the next value is {next}, and the step is {step}")?;
     if nivis.defined().any(|(generator, kind)| generator == tag && kind != "segment") {
-        writeln!(io::stderr(), "{tag} is also a generator, so ask for this tag as segment:{tag}")?;
+        let name = nivis::Name::Tag(&tag);
+        writeln!(io::stderr(), "{tag} is also a generator, so ask for this tag as {name}")?;
     }
     Ok(())
 }

@@ -6,9 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use jiff::tz::TimeZone;
-use nivis_core::decode::Decoded;
-use nivis_core::layout::Role;
-use nivis_core::time::format_duration;
+use nivis::internal::format_duration;
+use nivis::{Decoded, Role};
 use serde::Serialize;
 
 use crate::failure::Outcome;

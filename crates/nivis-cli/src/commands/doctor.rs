@@ -5,9 +5,9 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use anstyle::AnsiColor;
+use nivis::internal::format_duration;
 use nivis::store::{Severity, Store};
 use nivis::{Builder, ErrorKind, Nivis, UnixMs, WorkerState};
-use nivis_core::time::format_duration;
 use serde_json::json;
 
 use crate::failure::Outcome;

@@ -3,8 +3,8 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use nivis_core::layout::{Field, Layout};
-use nivis_core::time::format_duration;
+use nivis::internal::format_duration;
+use nivis::{Field, Layout};
 use serde_json::json;
 
 use crate::failure::Outcome;

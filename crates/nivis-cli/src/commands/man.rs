@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::CommandFactory;
-use nivis_core::error;
+use nivis::internal::error;
 
 use crate::failure::Outcome;
 

@@ -1,6 +1,6 @@
 //! What a cell looks like.
 
-use nivis_core::decode::{Wide, clean, is_scientific, ungroup};
+use nivis::internal::{Wide, clean, is_scientific, ungroup};
 
 /// Fewer digits may as well be a timestamp, a phone number or an amount.
 const LONG_DIGITS: usize = 15;

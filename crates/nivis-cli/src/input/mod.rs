@@ -14,7 +14,8 @@ use std::fs::{self, File};
 use std::io::{self, IsTerminal, Read};
 use std::path::Path;
 
-use nivis_core::{Error, Result, error};
+use nivis::internal::error;
+use nivis::{Error, Result};
 
 pub use self::cell::is_word;
 use self::cell::{Knows, Likeness, likeness};

@@ -4,7 +4,8 @@ use std::collections::VecDeque;
 use std::io;
 
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
-use nivis_core::{Result, error};
+use nivis::Result;
+use nivis::internal::error;
 
 use super::lines::{Line, MAX_LINE_BYTES};
 

@@ -2,9 +2,8 @@
 
 use std::collections::VecDeque;
 
-use nivis_core::decode::{Wide, clean, ungroup};
-use nivis_core::text::excerpt;
-use nivis_core::{Result, bail, error};
+use nivis::Result;
+use nivis::internal::{Wide, bail, clean, error, excerpt, ungroup};
 
 use super::cell::{
     Knows, Likeness, fold, is_blank, is_furniture, is_missing, is_total, likeness, names_ids,
@@ -134,7 +133,7 @@ impl Sample {
         columns.into_iter().take(MAX_LISTED).map(describe).collect::<Vec<_>>().join(", ")
     }
 
-    fn ambiguous(&self, columns: Vec<usize>) -> nivis_core::Error {
+    fn ambiguous(&self, columns: Vec<usize>) -> nivis::Error {
         error!(
             InvalidInput,
             "more than one column could hold the IDs: {}; choose one with --column, by name or \

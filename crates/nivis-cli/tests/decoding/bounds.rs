@@ -1,4 +1,4 @@
-use nivis_core::time::parse_epoch;
+use nivis::internal::parse_epoch;
 
 use crate::{Desk, Ran};
 

@@ -1,4 +1,4 @@
-use nivis_core::layout::{Layout, Parts};
+use nivis::{Layout, Parts};
 use serde_json::Value;
 
 use crate::{Desk, IDS};

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::stream::{self, BoxStream, StreamExt};
-use nivis_core::error;
+use nivis::internal::error;
 use tonic::{Request, Response, Status};
 
 use super::proto::decode_request::Source;

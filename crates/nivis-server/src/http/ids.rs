@@ -5,8 +5,8 @@ use std::borrow::Cow;
 use axum::extract::Request;
 use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
-use nivis::{Id, Ids};
-use nivis_core::{Result, error};
+use nivis::internal::error;
+use nivis::{Id, Ids, Result};
 use serde::Serialize;
 use utoipa::{IntoParams, ToSchema};
 

@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use axum::http::Uri;
-use nivis_core::{Result, bail, error};
+use nivis::Result;
+use nivis::internal::{bail, error};
 
 /// The decoded text of one segment of a path.
 pub(super) fn segment(raw: &str) -> Result<Cow<'_, str>> {

@@ -6,8 +6,7 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use nivis_core::decode::Decoded;
-use nivis_core::layout::Layout;
+use nivis::{Decoded, Layout};
 use serde::Serialize;
 use utoipa::ToSchema;
 

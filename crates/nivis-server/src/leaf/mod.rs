@@ -10,7 +10,8 @@ use axum::http::{HeaderValue, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
-use nivis_core::{ErrorKind, error};
+use nivis::internal::error;
+use nivis::{ErrorKind, Name};
 use percent_encoding::{CONTROLS, utf8_percent_encode};
 use serde_json::json;
 
@@ -76,7 +77,7 @@ pub(crate) async fn issue(
 ) -> Result<(), Failure> {
     require_mode(caller, target)?;
     let name = match &target.route {
-        Route::Segment(tag) => &["segment:", tag].concat(),
+        Route::Segment(tag) => &Name::Tag(tag).to_string(),
         _ => "snowflake",
     };
     caller.issue(name, 1, None).await?.write_lines(body);

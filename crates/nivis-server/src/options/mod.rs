@@ -7,8 +7,8 @@ use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use nivis::{Config, Generator, Secret, Section, Value};
-use nivis_core::{Result, bail, error};
+use nivis::internal::{bail, error};
+use nivis::{Config, Generator, Result, Secret, Section, Value};
 
 pub(crate) use self::token::Token;
 

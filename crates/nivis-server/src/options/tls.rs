@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use nivis_core::{Result, bail, error};
+use nivis::Result;
+use nivis::internal::{bail, error};
 use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 

@@ -2,7 +2,8 @@
 
 use std::str;
 
-use nivis_core::{Result, bail, error};
+use nivis::Result;
+use nivis::internal::{bail, error};
 
 use super::frame::Words;
 
@@ -218,7 +219,7 @@ fn subcommand(words: &Words) -> Result<Command<'_>> {
 }
 
 /// Worded as Redis words it, since clients look for "unknown command" to try an older way.
-fn unknown(name: &[u8]) -> nivis_core::Error {
+fn unknown(name: &[u8]) -> nivis::Error {
     error!(
         InvalidInput,
         "unknown command {}; nivis issues IDs with INCR, INCRBY and NEXT",

@@ -11,7 +11,7 @@ mod session;
 use std::sync::Arc;
 
 use bytes::{Buf, BytesMut};
-use nivis_core::error;
+use nivis::internal::error;
 
 use self::command::Command;
 use self::frame::{MAX_FRAME_BYTES, Words};

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use nivis::Id;
-use nivis_core::{ErrorKind, Result, error};
+use nivis::internal::error;
+use nivis::{ErrorKind, Id, Name, Result};
 
 use super::command::{Command, Fixed};
 use super::reply::Replies;
@@ -241,7 +241,8 @@ async fn start_integers(caller: &mut Caller, name: &str) -> Result<(), Refusal> 
     Err(caller.refused(error!(
         InvalidInput,
         "the IDs of generator {name:?} are not integers; take them with NEXT, or use the key \
-         \"segment:{name}\" for a counter"
+         \"{}\" for a counter",
+        Name::Tag(name)
     )))
 }
 

@@ -6,8 +6,8 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use nivis::{Builder, Nivis};
-use nivis_core::{Result, error};
+use nivis::internal::error;
+use nivis::{Builder, Nivis, Result};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
@@ -48,7 +48,7 @@ async fn open_and_run(
     let metrics = Arc::new(Metrics::default());
     let meter = Arc::clone(&metrics);
     let nivis = builder
-        .observe_stores(move |call, took, failed| meter.store_call(call, took, failed))
+        .observe_stores(move |call, took, failed| meter.count_store_call(call, took, failed))
         .open_lazily()?;
     if let Some(warning) = options.check_exposure(nivis.store_is_named())? {
         tracing::warn!("{warning}");

@@ -6,8 +6,8 @@
 use std::sync::Arc;
 use std::time::Instant;
 
-use nivis::{Generator, Ids, Nivis};
-use nivis_core::{Result, bail};
+use nivis::internal::bail;
+use nivis::{Generator, Ids, Nivis, Result};
 
 use super::metrics::Tally;
 use super::{Portion, Protocol, Refusal, Role, Service};

@@ -6,8 +6,10 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use nivis::{Counter, CounterKind, CounterStatus, NewCounter, Nivis, Ordering};
-use nivis_core::{ErrorKind, Result, bail, error};
+use nivis::internal::{bail, error};
+use nivis::{
+    Counter, CounterKind, CounterStatus, ErrorKind, Name, NewCounter, Nivis, Ordering, Result,
+};
 
 use super::{Caller, Refusal, Role};
 
@@ -35,7 +37,7 @@ impl Census {
                 stale.insert((strict.count(), Instant::now()))
             }
         };
-        let name = format!("segment:{tag}");
+        let name = Name::Tag(tag).to_string();
         // Another client, here or on another node, may have been quicker.
         let exists = || nivis.counter(&name, None).map(|counter| counter.is_some());
         if exists()? {
@@ -120,7 +122,7 @@ impl Caller {
         if self.exists(name).await? {
             return Ok(false);
         }
-        let (service, tag) = (Arc::clone(self.service()), tag_of(name).to_owned());
+        let (service, tag) = (Arc::clone(self.service()), Name::parse(name).tag().to_owned());
         self.ask(Role::User, move |nivis| {
             if !service.options.auto_create {
                 bail!(
@@ -149,12 +151,8 @@ impl Caller {
                 error!(InvalidInput, "{name:?} is not a plain counter; take its IDs with NEXT");
             return Err(self.refused(problem));
         }
-        let name = format!("segment:{}", tag_of(name));
+        let name = Name::Tag(Name::parse(name).tag()).to_string();
         let counter = self.ask(Role::User, move |nivis| nivis.counter(&name, None)).await?;
         Ok(counter.map(|counter| counter.next.saturating_sub(1)))
     }
-}
-
-fn tag_of(name: &str) -> &str {
-    name.strip_prefix("segment:").unwrap_or(name)
 }

@@ -1,7 +1,7 @@
 //! Questions about IDs and generators, which issue nothing and change nothing.
 
+use nivis::internal::error;
 use nivis::{Decoded, Layout, Worker};
-use nivis_core::error;
 
 use super::{Caller, Refusal, Role};
 
@@ -14,7 +14,6 @@ impl Caller {
         generator: Option<&str>,
     ) -> Result<Decoded, Refusal> {
         self.require(Role::User)?;
-        let now = nivis::UnixMs(jiff::Timestamp::now().as_millisecond());
         let decoded = match (layout, generator) {
             (Some(_), Some(_)) => {
                 Err(error!(InvalidInput, "give a layout or a generator, not both"))
@@ -29,7 +28,7 @@ impl Caller {
             (layout, None) => layout
                 .map(|text| Layout::parse(text).map_err(|cause| error!(InvalidInput, "{cause}")))
                 .transpose()
-                .and_then(|layout| nivis_core::decode::decode(id, layout.as_ref(), now)),
+                .and_then(|layout| nivis::decode(id, layout.as_ref())),
         };
         decoded.map_err(|error| self.refused(error))
     }

@@ -20,8 +20,8 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::task::Poll;
 
-use nivis::{Generator, LeafModes, Nivis};
-use nivis_core::{Result, bail, error};
+use nivis::internal::{bail, error};
+use nivis::{Generator, LeafModes, Nivis, Result};
 use tokio::sync::Semaphore;
 use tokio_util::sync::WaitForCancellationFutureOwned;
 

@@ -7,9 +7,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use nivis::store::CounterKind;
-use nivis::{Generator, Nivis, State, Status};
-use nivis_core::{ErrorKind, Result, error};
+use nivis::internal::error;
+use nivis::{CounterKind, ErrorKind, Generator, Nivis, Result, State, Status};
 use serde::Serialize;
 use tokio::sync::Mutex;
 use utoipa::ToSchema;

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use nivis_core::{Error, ErrorKind};
+use nivis::{Error, ErrorKind};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Refusal {

@@ -1,7 +1,6 @@
 //! What the server counts. Counting a served request is three atomic adds.
 
 mod page;
-mod store;
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
@@ -9,15 +8,17 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
-use nivis_core::ErrorKind;
+use nivis::ErrorKind;
+use nivis::store::Call;
 use prometheus_client::encoding::{EncodeMetric, MetricEncoder, NoLabelSet};
 use prometheus_client::metrics::{MetricType, TypedMetric};
 
-use self::store::OPERATIONS;
 use super::Refusal;
 
 /// A refusal that is the server's fault is logged at most this often for its protocol and code.
 const LOG_INTERVAL: Duration = Duration::from_secs(10);
+/// The label of each kind of [`Call`] to a store, in the order of that type.
+const OPERATIONS: [&str; 4] = ["read", "swap", "advance", "admin"];
 
 /// The label under which a request is counted. No decision of the service depends on it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -112,6 +113,11 @@ impl Metrics {
 
     pub(crate) fn count_request(&self, protocol: Protocol, took: Duration) {
         self.requests[protocol as usize].observe(took);
+    }
+
+    pub(crate) fn count_store_call(&self, call: Call, took: Duration, failed: bool) {
+        self.store_calls[call as usize].observe(took);
+        self.store_errors[call as usize].fetch_add(failed.into(), Relaxed);
     }
 
     pub(crate) fn count_refusal(&self, protocol: Protocol, refusal: &Refusal) {
