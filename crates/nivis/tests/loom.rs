@@ -1,4 +1,5 @@
-//! Checks the hot path's own source under every interleaving and weak memory ordering.
+//! Checks the dispenser's own source with loom, which tries the schedules that preempt threads at
+//! most twice, under the weak memory orderings that it can model.
 
 #[path = "../src/grant/dispenser.rs"]
 #[allow(dead_code)]

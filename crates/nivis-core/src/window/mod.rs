@@ -1,177 +1,131 @@
 //! The window protocol, which grants time-based IDs, as a state machine.
 //!
+//! A *window* is the right to use one worker id up to a time, its *horizon*. A [`Leaser`] gets
+//! windows from the store, and an [`Issuer`] makes IDs inside them. Neither knows the other, and
+//! either can run alone. [`Window`] joins one of each for a process that does both.
+//!
 //! 1. An ID is taken only from a grant that the store has acknowledged.
 //! 2. A claim starts at or above the record's horizon, and every write is a compare-and-swap, so
 //!    the grants of one worker id never overlap.
-//! 3. A horizon falls only in a release, after issuing has stopped, to above the last ID.
+//! 3. A horizon falls only in a release, after issuing has stopped, and stays above the last ID.
 //! 4. IDs rise, except across a switch of workers under [`OnClockBack::SwitchWorker`].
 //!
-//! None of these depends on a clock. Clocks decide how true the time in an ID is.
+//! None of these depends on a clock. Clocks decide only how true the time in an ID is.
 
-mod cursor;
-mod exchange;
-mod issue;
-mod lane;
+mod grant;
+mod issuing;
+mod leasing;
+mod notice;
 mod rules;
-mod search;
 mod status;
-mod timekeeper;
-mod worker;
 
-pub use cursor::Span;
-pub use exchange::{Poll, Reply, Request};
-pub use issue::Take;
+pub use grant::{Demand, Grant, Stopped, Supply};
+pub use issuing::{Issuer, Span, Take};
+pub use leasing::{
+    Holder, Leaser, Outcome, Poll, Reply, Request, Reserved, Tenure, WorkerRecord, Written,
+};
+pub use notice::{Level, Notice};
 pub use rules::{Geometry, OnClockBack, Rules};
-pub use search::Reserved;
 pub use status::{Health, WindowStatus};
-pub use worker::{Holder, Tenure, WorkerRecord};
 
-use crate::Error;
-use crate::time::{MonoMs, Reading, UnixMs};
-use cursor::Cursor;
-use exchange::Asked;
-use lane::Lane;
-use search::Search;
-use timekeeper::Timekeeper;
+use std::collections::BTreeSet;
 
-/// Notices beyond this many, unread, are dropped.
-const MAX_NOTICES: usize = 256;
-
-/// Something for the log.
-#[derive(Debug)]
-pub enum Notice {
-    /// Routine.
-    Info(String),
-    /// Worth a look.
-    Warning(String),
-    /// A worker id was lost, or the store forgot a write.
-    Alarm(String),
-}
+use crate::Result;
+use crate::time::Reading;
 
 /// One process's side of the protocol, for one generator.
 #[derive(Debug)]
 pub struct Window {
-    rules: Rules,
-    holder: Holder,
-    random: fastrand::Rng,
-    timekeeper: Timekeeper,
-    cursor: Cursor,
-    /// The latest tick of the clock at which an ID was taken.
-    followed: UnixMs,
-    closed: bool,
-
-    lanes: Vec<Lane>,
-    search: Option<Search>,
-    /// Whether the latest write was a renewal.
-    has_renewed: bool,
-    reserved: Reserved,
-    free_workers: u64,
-    /// Why no worker id can be had.
-    obstacle: Option<Error>,
-
-    asked: Option<Asked>,
-    /// Since when callers have waited for a renewal rather than coast.
-    overdue_since: Option<MonoMs>,
-    /// The store's latest error, until it works again.
-    failure: Option<Error>,
-    retry_at: MonoMs,
-    retry_ms: i64,
-    clock_is_checked: bool,
-    ask_time_at: MonoMs,
-
-    alarms: u64,
-    notices: Vec<Notice>,
+    leaser: Leaser,
+    issuer: Issuer,
 }
 
 impl Window {
     /// A machine that holds nothing yet. No two may share a `seed`.
     pub fn new(rules: Rules, holder: Holder, seed: u64, now: Reading) -> Self {
-        Self {
-            holder,
-            random: fastrand::Rng::with_seed(seed),
-            timekeeper: Timekeeper::new(&rules, now),
-            cursor: Cursor::new(&rules, now.mono),
-            followed: UnixMs(i64::MIN),
-            closed: false,
-            lanes: Vec::new(),
-            search: None,
-            has_renewed: false,
-            reserved: Reserved::default(),
-            free_workers: 0,
-            obstacle: None,
-            asked: None,
-            overdue_since: None,
-            failure: None,
-            retry_at: now.mono,
-            retry_ms: 0,
-            clock_is_checked: false,
-            ask_time_at: now.mono,
-            alarms: 0,
-            notices: Vec::new(),
-            rules,
+        let issuer = Issuer::new(rules.clone(), !seed, now.mono);
+        Self { leaser: Leaser::new(rules, holder, seed, now), issuer }
+    }
+
+    /// Takes up to `wanted` IDs, as [`Issuer::take`] does, at the time that the leaser believes.
+    pub fn take(&mut self, reading: Reading, wanted: u64) -> Result<Take> {
+        let now = self.leaser.observe(reading);
+        if let Some(behind_ms) = self.issuer.wants_switch(now.wall) {
+            self.switch(behind_ms, now);
         }
+        self.issuer.take(now, wanted, self.leaser.supply())
+    }
+
+    /// Gives up every worker id and forgets the order, so that other ids can carry the true time.
+    #[cold]
+    fn switch(&mut self, behind_ms: i64, now: Reading) {
+        self.leaser.note(Notice::Switching { behind_ms });
+        self.retire(|_| true);
+        self.issuer.start_over(now.mono);
+    }
+
+    /// See [`Issuer::give_back`].
+    pub fn give_back(&mut self, unused: u64) {
+        self.issuer.give_back(unused);
+    }
+
+    /// The next thing to do. Each [`Poll::Ask`] must be handled before the next poll.
+    pub fn poll(&mut self, reading: Reading) -> Poll {
+        self.leaser.poll(reading, self.issuer.demand())
+    }
+
+    /// See [`Leaser::is_due`].
+    pub fn is_due(&self) -> bool {
+        self.leaser.is_due(self.issuer.demand())
+    }
+
+    /// Takes the reply to the last request. After an error, a write may or may not have been made.
+    pub fn handle(&mut self, reply: Result<Reply>, reading: Reading) {
+        match self.leaser.handle(reply, reading, self.issuer.demand()) {
+            Some(Outcome::Written(written)) => self.accept(written),
+            Some(Outcome::Revoked(revoked)) => self.retire(|worker| worker == revoked),
+            None => {}
+        }
+    }
+
+    fn accept(&mut self, written: Written) {
+        let Some(grant) = self.leaser.accept(written) else { return };
+        self.issuer.grant(grant, self.leaser.timekeeper.now());
+        if self.leaser.is_complete() {
+            // The rest of a lapsed lease's grant was used only until another replaced it.
+            let held: BTreeSet<_> = self.leaser.held().collect();
+            self.issuer.stop(|worker| !held.contains(&worker));
+        }
+        if let Some(surplus) = self.leaser.surplus() {
+            self.retire(|worker| worker == surplus);
+        }
+    }
+
+    /// Keeps off the worker ids of another system from now on.
+    pub fn reserve(&mut self, reserved: Reserved) {
+        self.leaser.reserve(reserved.clone());
+        self.retire(|worker| reserved.taken.contains(&worker));
     }
 
     /// Stops issuing for good and begins to give every worker id back.
     pub fn close(&mut self) {
-        self.closed = true;
-        self.retry_at = MonoMs(i64::MIN);
+        self.issuer.close();
+        self.leaser.close();
         self.retire(|_| true);
     }
 
-    /// Whether it holds all the worker ids that it wants.
-    pub fn is_complete(&self) -> bool {
-        self.held().count() >= self.rules.lanes
-    }
-
-    /// Why no worker id can be had, once waiting for one has been given its time.
-    pub fn obstacle(&self) -> Option<&Error> {
-        self.obstacle.as_ref()
-    }
-
-    /// The store's latest error, until it works again.
-    pub fn failure(&self) -> Option<&Error> {
-        self.failure.as_ref()
-    }
-
-    /// What has happened since the last call.
-    pub fn take_notices(&mut self) -> Vec<Notice> {
-        std::mem::take(&mut self.notices)
-    }
-
-    fn trouble(&self) -> Option<&Error> {
-        self.failure().or(self.obstacle())
-    }
-
-    fn held(&self) -> impl Iterator<Item = u64> {
-        self.lanes.iter().filter(|lane| lane.is_held()).map(|lane| lane.worker)
-    }
-
-    /// Stops issuing on some worker ids, and only then fixes the horizons to leave on them.
+    /// The only way in which a worker id is given back, so that rule 3 holds.
     fn retire(&mut self, chosen: impl Fn(u64) -> bool) {
-        self.cursor.keep_grants(|worker| !chosen(worker));
-        let first_unused = self.cursor.first_unused(&self.rules);
-        for lane in self.lanes.iter_mut().filter(|lane| chosen(lane.worker)) {
-            lane.retire(first_unused);
-        }
+        self.leaser.release(self.issuer.stop(chosen));
     }
 
-    fn inform(&mut self, text: String) {
-        self.note(Notice::Info(text));
+    /// The leasing half, for asking how it fares.
+    pub fn leaser(&self) -> &Leaser {
+        &self.leaser
     }
 
-    fn warn(&mut self, text: String) {
-        self.note(Notice::Warning(text));
-    }
-
-    fn alarm(&mut self, text: String) {
-        self.alarms += 1;
-        self.note(Notice::Alarm(text));
-    }
-
-    fn note(&mut self, notice: Notice) {
-        if self.notices.len() < MAX_NOTICES {
-            self.notices.push(notice);
-        }
+    /// See [`Leaser::take_notices`].
+    pub fn take_notices(&mut self) -> Vec<Notice> {
+        self.leaser.take_notices()
     }
 }

@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use crate::time::UnixMs;
 
-/// The shape of an ID space: ticks, each with workers, each with a sequence.
+/// Which IDs there are. Time is cut into *ticks*, and each worker id has a sequence in each tick.
 #[derive(Clone, Copy, Debug)]
 pub struct Geometry {
     /// The start of the first tick.
@@ -29,14 +29,14 @@ impl Geometry {
     }
 }
 
-/// What to do while the wall clock is behind a time that IDs have already followed.
+/// What to do when the wall clock steps back below a time at which an ID was issued.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OnClockBack {
     /// Go on from the last ID.
     Continue,
     /// Wait for the clock if it is within the tolerance, else refuse.
     Wait,
-    /// Take other worker ids and use the true time, if the step is larger than the lead.
+    /// Take other worker ids and use the true time, if the step is larger than `max_lead`.
     SwitchWorker,
     /// Refuse.
     Error,
@@ -45,15 +45,15 @@ pub enum OnClockBack {
 /// The settings of one generator. Durations are in milliseconds.
 #[derive(Clone, Debug)]
 pub struct Rules {
-    /// The ID space.
+    /// Which IDs there are.
     pub geometry: Geometry,
     /// The worker ids that may be claimed.
     pub workers: RangeInclusive<u64>,
-    /// Whether exactly those ids are wanted, whoever held them last.
+    /// Whether `worker = N` chose those ids, so that they are wanted whoever held them last.
     pub pinned: bool,
     /// Whether to claim the highest free id rather than the lowest.
     pub descending: bool,
-    /// How many worker ids to hold.
+    /// How many worker ids to hold at once. Each is a *lane*.
     pub lanes: usize,
     /// The first tick that may be used.
     pub first_tick: UnixMs,
@@ -69,7 +69,7 @@ pub struct Rules {
     pub on_clock_back: OnClockBack,
     /// The longest step that [`OnClockBack::Wait`] waits out.
     pub clock_tolerance_ms: i64,
-    /// Whether a tick that the clock moves to starts at a random sequence.
+    /// Whether the sequence starts at random in a new tick, unless the last tick was filled.
     pub random_start: bool,
 }
 
@@ -101,7 +101,8 @@ impl Rules {
         self.window_ms = ((window_ms + tick_ms - 1) / tick_ms).max(6) * tick_ms;
     }
 
-    /// A sixth of the window in whole ticks: the pace of renewals, and the room kept for coasting.
+    /// A sixth of the window in whole ticks. Renewals come this often, and the last sixth of a
+    /// grant is kept for issuing through an outage.
     pub fn sixth_ms(&self) -> i64 {
         self.window_ms / self.geometry.tick_ms / 6 * self.geometry.tick_ms
     }

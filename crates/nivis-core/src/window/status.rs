@@ -12,11 +12,11 @@ pub struct WindowStatus {
     pub workers: Vec<u64>,
     /// The length of a window.
     pub window_ms: i64,
-    /// How far the horizon is ahead of the clock or, if later, of the last ID.
+    /// How far the end of its grant is ahead of the clock or, if later, of the last ID.
     pub left_ms: i64,
     /// How far the time in its IDs is ahead of the clock.
     pub lead_ms: i64,
-    /// How far the time in its IDs is behind the clock, while it coasts.
+    /// How far the time in its IDs is behind the clock, because the store has not renewed its grant.
     pub lag_ms: i64,
     /// How often the wall clock has stepped back.
     pub steps_back: u64,
@@ -30,47 +30,45 @@ pub struct WindowStatus {
     pub end: UnixMs,
 }
 
-/// `Err` if it cannot issue; otherwise whatever needs attention all the same.
+/// `Err` if it cannot issue. `Ok(Some(_))` if it can, but something needs attention.
 pub type Health = Result<Option<Error>>;
 
 impl Window {
     /// Its state at `reading`.
     pub fn status(&mut self, reading: Reading) -> (Health, WindowStatus) {
-        let now = self.timekeeper.observe(reading).wall;
-        let (clock, position) = (self.rules.geometry.tick_of(now), self.cursor.position());
-        let mut workers: Vec<_> = self.held().collect();
+        let now = self.leaser.observe(reading).wall;
+        let Self { leaser, issuer } = &*self;
+        let mut workers: Vec<_> = leaser.held().collect();
         workers.sort_unstable();
-        let place = self.place(now);
-        let next_tick = self.next_place(clock).map_or(clock, |place| place.tick);
         let status = WindowStatus {
             workers,
-            window_ms: self.rules.window_ms,
-            left_ms: self.cursor.horizon().map_or(0, |end| (end - clock.max(position)).max(0)),
-            lead_ms: (position - clock).max(0),
-            lag_ms: (clock - next_tick).max(0),
-            steps_back: self.timekeeper.steps_back,
-            jumps_forward: self.timekeeper.jumps_forward,
-            alarms: self.alarms,
-            free_workers: self.free_workers,
-            end: self.rules.geometry.end,
+            window_ms: leaser.rules.window_ms,
+            left_ms: issuer.left_ms(now),
+            lead_ms: (issuer.demand().position - leaser.rules.geometry.tick_of(now)).max(0),
+            lag_ms: issuer.lag_ms(now),
+            steps_back: leaser.timekeeper.steps_back,
+            jumps_forward: leaser.timekeeper.jumps_forward,
+            alarms: leaser.alarms,
+            free_workers: leaser.free_workers,
+            end: leaser.rules.geometry.end,
         };
-        let health = match place {
-            Ok(Some(_)) => Ok(self.concern(status.lag_ms)),
-            Ok(None) => Err(error!(Unavailable, "it is waiting for a grant from the store")),
-            Err(cause) => Err(cause),
-        };
+        let health = issuer.is_ready(now, leaser.supply()).and_then(|is_ready| match is_ready {
+            true => Ok(self.concern(status.lag_ms)),
+            false => Err(error!(Unavailable, "it is waiting for a grant from the store")),
+        });
         (health, status)
     }
 
     fn concern(&self, lag_ms: i64) -> Option<Error> {
+        let trouble = self.leaser.failure().or(self.leaser.obstacle());
         if lag_ms > 0 {
             let slow = error!(Unavailable, "the store has not renewed the window");
             let coasting = format!("coasting {} behind the clock", format_duration(lag_ms));
-            return Some(self.trouble().unwrap_or(&slow).context(coasting));
+            return Some(trouble.unwrap_or(&slow).context(coasting));
         }
-        let doubt = self.timekeeper.doubted_ms().map(format_duration);
+        let doubt = self.leaser.timekeeper.doubted_ms().map(format_duration);
         let jump =
             doubt.map(|by| error!(Clock, "the clock jumped {by} ahead and is not followed yet"));
-        self.trouble().cloned().or(jump)
+        trouble.cloned().or(jump)
     }
 }

@@ -12,7 +12,8 @@ pub struct Ledger {
 }
 
 impl Ledger {
-    pub fn record(&mut self, span: Span, rules: &Rules) {
+    /// Returns whether the span repeats an ID.
+    pub fn record(&mut self, span: Span, rules: &Rules) -> bool {
         let sequences = span.sequence..span.sequence + span.count;
         assert!(span.count > 0 && sequences.end <= rules.geometry.sequences, "{span:?} spills");
         assert!(rules.workers.contains(&span.worker), "{span:?} is on a forbidden worker");
@@ -20,8 +21,9 @@ impl Ledger {
         assert_eq!(span.tick, rules.geometry.tick_of(span.tick), "not a whole tick");
         let earlier = self.issued.entry((span.worker, span.tick)).or_default();
         let overlaps = |old: &Range<u64>| old.start < sequences.end && sequences.start < old.end;
-        assert!(!earlier.iter().any(overlaps), "duplicate: {span:?} overlaps {earlier:?}");
+        let repeats = earlier.iter().any(overlaps);
         earlier.push(sequences);
+        repeats
     }
 }
 

@@ -2,7 +2,7 @@
 
 use nivis_core::Result;
 use nivis_core::time::{MonoMs, Reading, UnixMs};
-use nivis_core::window::{Reply, Request, Rules, Span, Window};
+use nivis_core::window::{Reply, Request, Rules, Span, Tenure, Window};
 
 pub struct Node {
     pub rules: Rules,
@@ -19,8 +19,10 @@ pub struct Process {
     pub window: Window,
     pub call: Option<Call>,
     pub last: Option<Span>,
-    /// Worker, start and horizon of each write that the store has acknowledged to this process.
-    pub acknowledged: Vec<(u64, UnixMs, UnixMs)>,
+    /// The worker id and tenure of each write that the store has acknowledged to this process.
+    pub acknowledged: Vec<(u64, Tenure)>,
+    /// The worker ids whose writes it has found lost, and has not written again yet.
+    pub lost: Vec<u64>,
     /// Whether it has taken an ID with a true time since the faults stopped.
     pub has_recovered: bool,
 }
@@ -30,6 +32,17 @@ pub struct Call {
     pub request: Request,
     pub reply: Option<Result<Reply>>,
     pub arrives_at: i64,
+}
+
+impl Process {
+    pub fn holds(&self, worker: u64) -> bool {
+        self.window.leaser().held().any(|held| held == worker)
+    }
+
+    /// Its latest acknowledged write to a worker id.
+    pub fn granted(&self, worker: u64) -> Option<&Tenure> {
+        self.acknowledged.iter().rfind(|write| write.0 == worker).map(|write| &write.1)
+    }
 }
 
 impl Node {

@@ -1,32 +1,35 @@
 //! Hosts and a store, under a mix of faults that the seed picks.
 
-use std::collections::BTreeMap;
-
 use fastrand::Rng;
-use nivis_core::time::UnixMs;
+use nivis_core::time::{Reading, UnixMs};
 use nivis_core::window::{
-    Geometry, Holder, Notice, OnClockBack, Poll, Reply, Request, Reserved, Rules, Take, Window,
-    WorkerRecord,
+    Geometry, Holder, Notice, OnClockBack, Poll, Reply, Request, Reserved, Rules, Take, Tenure,
+    Window, WorkerRecord,
 };
-use nivis_core::{Result, error};
+use nivis_core::{ErrorKind, Result, error};
 
 use crate::ledger::{Ledger, assert_rises};
 use crate::node::{Call, Node, Process};
+use crate::seeds::Seen;
+use crate::store::Store;
 
-/// How often each interesting thing happened.
-pub type Seen = BTreeMap<&'static str, u64>;
-
-pub const MUST_SEE: [&str; 13] = [
+pub const MUST_SEE: [&str; 19] = [
     "change of worker",
     "clock error",
     "coasting",
     "crash",
+    "duplicate after forgetting",
+    "horizon written back",
     "late write applied",
     "logical clock",
     "long tick",
+    "loss noticed",
     "lost reply",
+    "overlap noticed",
     "pinned takeover",
+    "record lost",
     "release",
+    "rollback",
     "second lane",
     "switch of workers",
     "worker lost",
@@ -46,6 +49,7 @@ struct Faults {
     glitch: u32,
     outage: u32,
     reserve: u32,
+    forget: u32,
     /// Per call rather than per step.
     lose: u32,
 }
@@ -56,7 +60,7 @@ pub struct World {
     window_ms: i64,
     faults: Faults,
     calm: bool,
-    store: BTreeMap<u64, WorkerRecord>,
+    store: Store,
     store_has_clock: bool,
     outage_until: i64,
     /// Writes whose senders have given up on them, and when they reach the store all the same.
@@ -96,19 +100,20 @@ impl World {
             outage: rate(10),
             reserve: rate(3),
             lose: rate(400),
+            forget: rate(20),
         };
         Self {
             now: START_MS,
             window_ms,
             faults,
             calm: false,
-            store: BTreeMap::new(),
+            store: Store::default(),
             store_has_clock: random.bool(),
             outage_until: 0,
             strays: Vec::new(),
             nodes,
             ledger: Ledger::default(),
-            seen: Seen::new(),
+            seen: Seen::default(),
             random: random.fork(),
         }
     }
@@ -143,13 +148,23 @@ impl World {
         self.calm_down();
         for _ in 0..CALM_STEPS {
             self.step();
-            if self.nodes.iter().all(|n| n.process.as_ref().is_some_and(|p| p.has_recovered)) {
+            let is_well = |process: &Process| process.has_recovered && self.is_stored(process);
+            if self.nodes.iter().all(|node| node.process.as_ref().is_some_and(is_well)) {
                 return self.seen;
             }
         }
         let windows: Vec<_> =
             self.nodes.iter().flat_map(|n| &n.process).map(|p| &p.window).collect();
         panic!("no progress by {} after the faults stopped: {windows:#?}", self.now);
+    }
+
+    /// Whether the store shows all that a process holds, whatever it forgot on the way.
+    fn is_stored(&self, process: &Process) -> bool {
+        process.window.leaser().held().all(|worker| {
+            let ours = process.granted(worker).expect("what is held was acknowledged");
+            let stored = self.store.read(worker).map(|record| &record.current);
+            stored.is_some_and(|now| now.is_same(ours) && now.horizon >= ours.horizon)
+        })
     }
 
     /// Stops the faults, and stops as many hosts as it takes for the rest to have worker ids.
@@ -176,9 +191,7 @@ impl World {
     }
 
     fn see(&mut self, event: &'static str, happened: bool) {
-        if happened {
-            *self.seen.entry(event).or_default() += 1;
-        }
+        self.seen.note(event, happened);
     }
 
     /// A length of time from a millisecond up to `windows`, small ones as likely as large.
@@ -192,6 +205,9 @@ impl World {
         self.now += self.random.i64(0..=most_ms);
         if self.chance(self.faults.outage) {
             self.outage_until = self.now + self.some_time(8);
+        }
+        if self.chance(self.faults.forget) {
+            self.forget();
         }
         while let Some(at) = self.strays.iter().position(|(due, _)| *due <= self.now) {
             let request = self.strays.swap_remove(at).1;
@@ -209,6 +225,17 @@ impl World {
             }
         }
         self.nodes = nodes;
+    }
+
+    fn forget(&mut self) {
+        if self.random.bool() {
+            let writes = 1 + (self.random.usize(..64) >> self.random.u32(..6));
+            let changed = self.store.roll_back(writes);
+            self.see("rollback", changed);
+        } else {
+            let changed = self.store.lose(self.random.u64(..4));
+            self.see("record lost", changed);
+        }
     }
 
     fn disturb(&mut self, node: &mut Node) {
@@ -243,6 +270,7 @@ impl World {
         let now = node.read_clock(self.now);
         let process = node.process.get_or_insert_with(|| Process {
             window: Window::new(node.rules.clone(), Holder::default(), self.random.u64(..), now),
+            lost: Vec::new(),
             call: None,
             last: None,
             acknowledged: Vec::new(),
@@ -270,17 +298,77 @@ impl World {
                     process.call = Some(Call { request, reply, arrives_at: self.delay() });
                 }
                 Some(Call { request, reply: Some(reply), .. }) => {
-                    if let (Request::Swap { worker, new, .. }, Ok(Reply::Swap(true))) =
-                        (request, &reply)
-                    {
-                        let took_over = new.earlier.last().is_some_and(|old| !old.released);
-                        self.see("pinned takeover", new.pinned && took_over);
-                        process.acknowledged.push((worker, new.current.start, new.current.horizon));
-                    }
-                    process.window.handle(reply, now);
+                    self.hear(process, &node.rules, request, reply, now);
                 }
             }
         }
+    }
+
+    /// Passes a reply to a process, and checks what it makes of a store that has forgotten.
+    fn hear(
+        &mut self,
+        process: &mut Process,
+        rules: &Rules,
+        request: Request,
+        reply: Result<Reply>,
+        now: Reading,
+    ) {
+        let mut must_notice = None;
+        match (request, &reply) {
+            (Request::Swap { worker, new, .. }, Ok(Reply::Swap(true))) => {
+                let WorkerRecord { pinned, current, earlier, .. } = *new;
+                let took_over = earlier.last().is_some_and(|old| !old.released);
+                self.see("pinned takeover", pinned && took_over);
+                let before = process.granted(worker).filter(|old| old.is_same(&current));
+                let fell = before.is_some_and(|old| current.horizon < old.horizon);
+                let is_held = process.holds(worker);
+                assert!(!(fell && is_held), "the horizon of {worker} fell while it was in use");
+                let was_lost = process.lost.extract_if(.., |lost| *lost == worker).count() > 0;
+                self.see("horizon written back", was_lost && is_held);
+                process.acknowledged.push((worker, current));
+            }
+            (Request::Read { worker }, Ok(Reply::Read(found))) if process.holds(worker) => {
+                let ours = process.granted(worker).unwrap();
+                let is_behind = found.as_ref().is_none_or(|WorkerRecord { current, .. }| {
+                    current.horizon <= ours.start
+                        || (current.is_same(ours) && current.horizon < ours.horizon)
+                });
+                must_notice = is_behind.then(|| (Notice::WritesLost { worker }, found.clone()));
+            }
+            _ => {}
+        }
+        process.window.handle(reply, now);
+        let notices = self.read_notices(process, rules);
+        if let Some((due, found)) = must_notice {
+            assert!(notices.contains(&due), "a loss went unnoticed: {found:?} gave {notices:?}");
+        }
+    }
+
+    fn read_notices(&mut self, process: &mut Process, rules: &Rules) -> Vec<Notice> {
+        let notices = process.window.take_notices();
+        for notice in &notices {
+            match *notice {
+                Notice::Switching { .. } => {
+                    assert_eq!(rules.on_clock_back, OnClockBack::SwitchWorker);
+                    self.see("switch of workers", process.last.take().is_some());
+                }
+                Notice::WritesLost { worker } => {
+                    assert!(self.store.has_forgotten(worker), "a false alarm: {notice}");
+                    process.lost.push(worker);
+                    self.see("loss noticed", true);
+                }
+                Notice::MayOverlap { worker, .. } => {
+                    // A record's history is short, so a long pause also hides who came next.
+                    let is_cut = self.store.read(worker).is_some_and(|now| now.forgotten > 0);
+                    let has_forgotten = self.store.has_forgotten(worker);
+                    assert!(has_forgotten || is_cut, "a false alarm: {notice}");
+                    self.see("overlap noticed", has_forgotten);
+                }
+                Notice::Lapsed { .. } => self.see("worker lost", true),
+                _ => {}
+            }
+        }
+        notices
     }
 
     fn delay(&mut self) -> i64 {
@@ -307,21 +395,7 @@ impl World {
     }
 
     fn apply(&mut self, request: &Request) -> Reply {
-        match request {
-            Request::Time => Reply::Time(self.store_has_clock.then_some(UnixMs(self.now))),
-            Request::List => Reply::List(self.store.clone().into_iter().collect()),
-            Request::Read { worker } => Reply::Read(self.store.get(worker).cloned()),
-            Request::Swap { worker, expected, new } => {
-                let matches = match (self.store.get(worker), expected) {
-                    (Some(stored), Some(expected)) => stored.is_same_write(expected),
-                    (stored, expected) => stored.is_none() && expected.is_none(),
-                };
-                if matches {
-                    self.store.insert(*worker, (**new).clone());
-                }
-                Reply::Swap(matches)
-            }
-        }
+        self.store.apply(request, self.store_has_clock.then_some(UnixMs(self.now)))
     }
 
     fn ask_for_ids(&mut self, node: &mut Node) {
@@ -333,31 +407,22 @@ impl World {
             return;
         }
         let taken = process.window.take(now, pick(&mut self.random, [1, 3, 1000]));
-        for notice in process.window.take_notices() {
-            match notice {
-                Notice::Warning(text) if text.contains("switching") => {
-                    assert_eq!(rules.on_clock_back, OnClockBack::SwitchWorker);
-                    self.see("switch of workers", process.last.take().is_some());
-                }
-                Notice::Alarm(text) => {
-                    assert!(!text.contains("lost acknowledged"), "a false alarm: {text}");
-                    self.see("worker lost", text.contains("now belongs"));
-                }
-                _ => {}
-            }
-        }
+        self.read_notices(process, rules);
         let mut span = match taken {
             Ok(Take::Span(span)) => span,
             Ok(Take::AwaitClock(ms) | Take::AwaitStore(ms)) => return assert!(ms > 0),
-            Err(refusal) => return self.see("clock error", refusal.kind().code() == "clock"),
+            Err(refusal) => return self.see("clock error", refusal.kind() == ErrorKind::Clock),
         };
         let unused = if self.random.bool() { self.random.u64(..span.count) } else { 0 };
         process.window.give_back(unused);
         span.count -= unused;
 
-        self.ledger.record(span, rules);
-        let covers = |&(worker, start, horizon): &(u64, UnixMs, UnixMs)| {
-            worker == span.worker && (start..horizon).contains(&span.tick)
+        if self.ledger.record(span, rules) {
+            assert!(self.store.forgot_grant(span.worker, span.tick), "duplicate: {span:?}");
+            self.see("duplicate after forgetting", true);
+        }
+        let covers = |(worker, tenure): &(u64, Tenure)| {
+            *worker == span.worker && (tenure.start..tenure.horizon).contains(&span.tick)
         };
         assert!(process.acknowledged.iter().rev().any(covers), "{span:?} was not granted");
         if let Some(last) = process.last.replace(span) {
@@ -367,9 +432,9 @@ impl World {
         }
         let (tick_ms, ahead_ms) = (rules.geometry.tick_ms, span.tick - now.wall);
         self.see("long tick", tick_ms >= 1000);
-        self.see("coasting", ahead_ms <= -tick_ms && process.window.failure().is_some());
+        self.see("coasting", ahead_ms <= -tick_ms && process.window.leaser().failure().is_some());
         self.see("logical clock", ahead_ms > rules.max_lead_ms);
         let is_true = (1 - tick_ms..=rules.max_lead_ms).contains(&ahead_ms);
-        process.has_recovered |= self.calm && is_true && process.window.is_complete();
+        process.has_recovered |= self.calm && is_true && process.window.leaser().is_complete();
     }
 }

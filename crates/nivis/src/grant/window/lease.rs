@@ -4,11 +4,10 @@ use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use nivis_core::Result;
-use nivis_core::time::Reading;
-use nivis_core::window::{Notice, Poll, Reply, Request, WorkerRecord};
+use nivis_core::window::{Level, Notice, Poll, Reply, Request, WorkerRecord};
 
+use super::Shared;
 use super::workers::{group, list};
-use super::{Shared, State};
 use crate::host::wait::{Wait, block_on, lock};
 use crate::store::Store;
 
@@ -49,13 +48,13 @@ fn ask(store: &Store, group: &str, request: Request) -> Result<Reply> {
 impl<const N: usize> Shared<N> {
     fn drive(&self, store: &Store) {
         let group = group(&self.name);
-        let (mut failed_releases, mut clock_faults) = (0, (0, 0));
+        let mut failed_releases = 0;
         let mut state = lock(&self.state);
         while failed_releases < RELEASE_ATTEMPTS {
             let now = self.clock.read();
-            let had_obstacle = state.window.obstacle().is_some();
+            let had_obstacle = state.window.leaser().obstacle().is_some();
             let poll = state.window.poll(now);
-            if !had_obstacle && state.window.obstacle().is_some() {
+            if !had_obstacle && state.window.leaser().obstacle().is_some() {
                 self.changed.notify(usize::MAX);
             }
             match poll {
@@ -71,14 +70,13 @@ impl<const N: usize> Shared<N> {
                     let reply = ask(store, &group, request);
                     state = lock(&self.state);
                     self.expire(&mut state);
-                    let now = self.clock.read();
                     let has_failed = reply.is_err();
-                    state.window.handle(reply, now);
+                    state.window.handle(reply, self.clock.read());
                     if has_failed && state.closing {
                         failed_releases += 1;
                         state.window.close();
                     }
-                    let notices = self.gather_notices(&mut state, now, &mut clock_faults);
+                    let notices = state.window.take_notices();
                     drop(state);
                     self.changed.notify(usize::MAX);
                     notices.into_iter().for_each(|notice| self.log(notice));
@@ -88,30 +86,12 @@ impl<const N: usize> Shared<N> {
         }
     }
 
-    /// The state machine's notices, and one for all the clock's faults since the last call.
-    fn gather_notices(
-        &self,
-        state: &mut State,
-        now: Reading,
-        reported: &mut (u64, u64),
-    ) -> Vec<Notice> {
-        let mut notices = state.window.take_notices();
-        let (_, status) = state.window.status(now);
-        let (steps, jumps) = (status.steps_back - reported.0, status.jumps_forward - reported.1);
-        *reported = (status.steps_back, status.jumps_forward);
-        if steps + jumps > 0 {
-            let text = format!("the clock moved abruptly: {steps} back, {jumps} forward");
-            notices.push(Notice::Warning(text));
-        }
-        notices
-    }
-
     fn log(&self, notice: Notice) {
         let generator = &self.name;
-        match notice {
-            Notice::Info(text) => tracing::info!(generator, "{text}"),
-            Notice::Warning(text) => tracing::warn!(generator, "{text}"),
-            Notice::Alarm(text) => tracing::error!(generator, "{text}"),
+        match notice.level() {
+            Level::Info => tracing::info!(generator, "{notice}"),
+            Level::Warning => tracing::warn!(generator, "{notice}"),
+            Level::Alarm => tracing::error!(generator, "{notice}"),
         }
     }
 
@@ -122,12 +102,12 @@ impl<const N: usize> Shared<N> {
         loop {
             let changed = self.changed.listen();
             let state = lock(&self.state);
-            if state.window.is_complete() {
+            if state.window.leaser().is_complete() {
                 return Ok(());
             }
-            let failure = state.window.failure().cloned();
+            let failure = state.window.leaser().failure().cloned();
             let lasting = failure.as_ref().filter(|cause| !cause.kind().is_retryable());
-            if let Some(cause) = state.window.obstacle().or(lasting) {
+            if let Some(cause) = state.window.leaser().obstacle().or(lasting) {
                 return Err(cause.clone());
             }
             drop(state);
@@ -161,7 +141,7 @@ impl<const N: usize> Shared<N> {
                 lock(&self.state).release_is_over = true;
                 let text =
                     "the store did not confirm the release; the worker id will lapse instead";
-                return self.log(Notice::Warning(text.to_owned()));
+                return tracing::warn!(generator = &self.name, "{text}");
             }
         }
     }

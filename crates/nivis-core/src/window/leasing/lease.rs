@@ -1,15 +1,15 @@
 //! One worker id from claim to release.
 //!
 //! 1. Only an acknowledged write extends a grant. What a read shows may not be durable, so after a
-//!    lost reply the lane reads, then writes again.
+//!    lost reply the lease reads, then writes again.
 //! 2. A write never lowers a horizon below an ID that was, or still could be, handed out.
 
-use super::cursor::Grant;
-use super::{Request, Tenure, WorkerRecord};
+use super::{Request, Tenure, WorkerRecord, Written};
 use crate::time::{MonoMs, UnixMs};
+use crate::window::Grant;
 
 #[derive(Debug)]
-pub(super) struct Lane {
+pub(super) struct Lease {
     pub worker: u64,
     /// Our latest write, acknowledged or not.
     ours: WorkerRecord,
@@ -18,22 +18,22 @@ pub(super) struct Lane {
     basis: Basis,
     /// When the latest write began. `None` when one is needed now.
     pub written_at: Option<MonoMs>,
-    /// Once retired, the horizon to leave behind.
+    /// The horizon that the release will write. A lease that has one is *retired*.
     final_horizon: Option<UnixMs>,
 }
 
-/// What the next swap expects to find.
+/// What the next swap expects to find. While that is unknown, the record must be read first.
 #[derive(Debug)]
 enum Basis {
     Known(Option<WorkerRecord>),
     Unknown,
 }
 
-/// What a read says about a lane.
+/// What a read says about a lease.
 pub(super) enum Verdict {
     /// The record is ours.
     Intact,
-    /// The store forgot writes that it acknowledged, and nobody else has used the gap.
+    /// The store forgot writes that it acknowledged, and shows nobody else using our ticks.
     FellBack,
     /// There is nothing to hold: the claim never took effect, or the release did.
     Over,
@@ -41,7 +41,7 @@ pub(super) enum Verdict {
     Taken { by: Tenure, clear: bool },
 }
 
-impl Lane {
+impl Lease {
     pub fn new(worker: u64, found: Option<WorkerRecord>, ours: WorkerRecord) -> Self {
         let basis = Basis::Known(found);
         Self { worker, ours, acknowledged: None, basis, written_at: None, final_horizon: None }
@@ -85,13 +85,18 @@ impl Lane {
         Request::Swap { worker, expected, new: Box::new(self.ours.clone()) }
     }
 
-    /// Notes that the latest write was acknowledged. Returns whether it was the release.
-    pub fn acknowledge(&mut self) -> bool {
-        self.acknowledged = Some((self.ours.version, self.ours.current.horizon));
-        self.basis = Basis::Known(Some(self.ours.clone()));
-        self.ours.current.released
+    /// The latest write.
+    pub fn written(&self) -> Written {
+        Written { worker: self.worker, tenure: self.ours.current.clone() }
     }
 
+    /// Notes that the latest write was acknowledged.
+    pub fn acknowledge(&mut self) {
+        self.acknowledged = Some((self.ours.version, self.ours.current.horizon));
+        self.basis = Basis::Known(Some(self.ours.clone()));
+    }
+
+    /// Takes the record that a read found, which the next swap will then expect.
     pub fn judge(&mut self, found: Option<WorkerRecord>) -> Verdict {
         let verdict = self.verdict(found.as_ref());
         self.basis = Basis::Known(found);
@@ -100,7 +105,7 @@ impl Lane {
 
     fn verdict(&self, found: Option<&WorkerRecord>) -> Verdict {
         let tenure = &self.ours.current;
-        if let Some(found) = found.filter(|found| found.current.id == tenure.id) {
+        if let Some(found) = found.filter(|found| found.current.is_same(tenure)) {
             return match self.acknowledged {
                 _ if found.current.released => Verdict::Over,
                 Some((version, _)) if found.version < version => Verdict::FellBack,
@@ -113,7 +118,8 @@ impl Lane {
         if self.final_horizon.is_some_and(|ours| found.current.horizon >= ours) {
             return Verdict::Over;
         }
-        let ended = |old: &Tenure| old.id == found.current.id && old.released;
+        // A tenure that had ended before ours began can be current only if the store went back.
+        let ended = |old: &Tenure| old.is_same(&found.current) && old.released;
         if found.current.horizon <= tenure.start || self.ours.earlier.iter().any(ended) {
             return Verdict::FellBack;
         }
@@ -121,7 +127,7 @@ impl Lane {
             return Verdict::Over;
         }
         let tenures = found.earlier.iter().chain([&found.current]);
-        let successor = tenures.skip_while(|old| old.id != tenure.id).nth(1);
+        let successor = tenures.skip_while(|old| !old.is_same(tenure)).nth(1);
         let clear = successor.is_some_and(|next| next.start >= horizon);
         Verdict::Taken { by: found.current.clone(), clear }
     }

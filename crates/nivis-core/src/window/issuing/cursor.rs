@@ -1,19 +1,11 @@
-//! Walks through what was granted.
+//! Walks through the granted *places*: each is a tick, a worker id and a sequence number.
 //!
 //! 1. Every place handed out lies inside a grant.
 //! 2. Places only rise, by tick, then worker, then sequence. With one lane a tick has one worker,
 //!    so IDs rise even where the worker bits are below the sequence.
 
-use super::Rules;
 use crate::time::{MonoMs, Reading, UnixMs};
-
-/// The ticks `[start, horizon)` of one worker id, acknowledged by the store.
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Grant {
-    pub worker: u64,
-    pub start: UnixMs,
-    pub horizon: UnixMs,
-}
+use crate::window::{Grant, Rules};
 
 /// Consecutive sequence numbers of one worker in one tick.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,7 +25,7 @@ pub struct Span {
 pub(super) struct Place {
     pub tick: UnixMs,
     pub worker: u64,
-    /// `None` in a tick that the clock, rather than a full sequence, has moved to.
+    /// `None` if the clock moved to this tick, so that the sequence may start anywhere.
     pub sequence: Option<u64>,
 }
 
@@ -45,7 +37,7 @@ pub(super) struct Cursor {
     last: Option<Span>,
     /// No later ID is below this tick.
     floor: UnixMs,
-    /// Stands in for a wall clock that is behind it. It never steps back.
+    /// The logical clock, which never steps back. It stands in while the wall clock is behind it.
     logical: UnixMs,
     logical_at: MonoMs,
 }
@@ -66,11 +58,12 @@ impl Cursor {
         self.last.map_or(self.floor, |last| self.floor.max(last.tick + rules.geometry.tick_ms))
     }
 
+    /// The furthest horizon among the grants.
     pub fn horizon(&self) -> Option<UnixMs> {
         self.grants.iter().map(|grant| grant.horizon).max()
     }
 
-    /// Adds or extends a grant. All lanes go on from the latest start.
+    /// Adds or extends a grant. No later ID, on any lane, is below its start.
     pub fn grant(&mut self, grant: Grant, rules: &Rules, now: Reading) {
         match self.grants.binary_search_by_key(&grant.worker, |known| known.worker) {
             Ok(at) => self.grants[at] = grant,

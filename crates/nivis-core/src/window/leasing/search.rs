@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::lane::Lane;
-use super::{Poll, Request, Tenure, Window, WorkerRecord};
+use super::lease::Lease;
+use super::{Leaser, Poll, Request, Tenure, WorkerRecord};
 use crate::time::{MonoMs, Reading, UnixMs};
+use crate::window::Demand;
 use crate::{Error, error};
 
 /// How often to look again while every worker id is taken.
@@ -13,31 +14,25 @@ const LOOK_AGAIN_MS: i64 = 200;
 /// The longest wait for the end of a tick that a released worker id was last used in.
 const MAX_TICK_WAIT_MS: i64 = 1000;
 
-/// The longest wait for a worker id, however long the window: with long ticks one lasts days.
+/// The longest wait for a worker id, however long the window. With long ticks, a window lasts days.
 const MAX_PATIENCE_MS: i64 = 120_000;
 
 /// How many holders an error names.
 const NAMED_HOLDERS: usize = 8;
 
-/// Worker ids that another system hands out from 0 upward.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Reserved {
-    /// Never used, and dropped at once if held.
-    pub taken: BTreeSet<u64>,
-    /// Ids below this one are left as soon as a higher one is free.
-    pub near: u64,
-}
+/// The records of the allowed worker ids.
+type Listing = BTreeMap<u64, WorkerRecord>;
 
 #[derive(Debug)]
 pub(super) struct Search {
     since: MonoMs,
-    /// Whether it began for a better id, and so takes its time, rather than for a missing one.
+    /// Whether it only seeks a better id than one that is held, and so can take its time.
     is_leisurely: bool,
     /// The store's records, until they prove stale. A stale one only makes a swap fail.
-    listing: Option<BTreeMap<u64, WorkerRecord>>,
+    listing: Option<Listing>,
     list_at: MonoMs,
     lost_races: u32,
-    /// For pinned ids: the write last seen, and since when.
+    /// For each pinned id, the token of the write last seen, and when it was first seen.
     watched: BTreeMap<u64, (u64, MonoMs)>,
 }
 
@@ -48,18 +43,16 @@ impl Search {
     }
 }
 
-impl Window {
-    /// How many more worker ids are wanted, counting those that should be replaced.
-    pub(super) fn missing_lanes(&self) -> usize {
-        let near = if self.rules.pinned { 0 } else { self.reserved.near };
-        let settled = self.lanes.iter().filter(|lane| lane.is_held() && lane.worker >= near);
-        self.rules.lanes.saturating_sub(settled.count())
-    }
-
-    pub(super) fn listed(&mut self, records: Vec<(u64, WorkerRecord)>, now: Reading) {
-        let listing: BTreeMap<_, _> =
+impl Leaser {
+    pub(super) fn listed(
+        &mut self,
+        records: Vec<(u64, WorkerRecord)>,
+        now: Reading,
+        demand: Demand,
+    ) {
+        let listing: Listing =
             records.into_iter().filter(|(worker, _)| self.rules.workers.contains(worker)).collect();
-        let busy = listing.iter().filter(|(_, record)| !self.is_free(record, now.wall));
+        let busy = listing.iter().filter(|(_, record)| !self.is_free(record, now.wall, demand));
         let reserved = self.reserved.taken.range(self.rules.workers.clone());
         let unavailable: BTreeSet<_> = busy.map(|(worker, _)| worker).chain(reserved).collect();
         let allowed = self.rules.workers.end() - self.rules.workers.start() + 1;
@@ -69,7 +62,7 @@ impl Window {
             let seen = search.watched.entry(worker).or_insert((record.token, now.mono));
             if seen.0 != record.token {
                 *seen = (record.token, now.mono);
-                if !record.current.released && !self.lanes.iter().any(|l| l.worker == worker) {
+                if !record.current.released && !self.leases.iter().any(|l| l.worker == worker) {
                     self.obstacle = Some(error!(
                         NoWorker,
                         "worker {worker} is in use by {}; stop that process, pin another worker, \
@@ -83,7 +76,7 @@ impl Window {
     }
 
     /// The next step of the search, which begins here if need be.
-    pub(super) fn search(&mut self, now: Reading) -> Poll {
+    pub(super) fn search(&mut self, now: Reading, demand: Demand) -> Poll {
         let is_leisurely = self.is_complete();
         let ongoing = self.search.take().filter(|search| search.is_leisurely == is_leisurely);
         let mut search = ongoing.unwrap_or_else(|| Search {
@@ -94,12 +87,12 @@ impl Window {
             lost_races: 0,
             watched: BTreeMap::new(),
         });
-        let poll = self.search_step(&mut search, now);
+        let poll = self.search_step(&mut search, now, demand);
         self.search = Some(search);
         poll
     }
 
-    fn search_step(&mut self, search: &mut Search, now: Reading) -> Poll {
+    fn search_step(&mut self, search: &mut Search, now: Reading, demand: Demand) -> Poll {
         let Some(mut listing) = search.listing.take() else {
             return if now.mono < search.list_at {
                 Poll::Sleep(search.list_at)
@@ -107,33 +100,34 @@ impl Window {
                 Poll::Ask(Request::List)
             };
         };
-        if let Some(worker) = self.choose(search, &listing, now) {
-            // Starting above every run that has just ended keeps runs in turn rising, even when a
-            // lower id has come free in between.
-            let free = listing.values().filter(|record| self.is_free(record, now.wall));
+        if let Some(worker) = self.choose(search, &listing, now, demand) {
+            // Start above the horizon of every free id. Processes that run one after another then
+            // give rising IDs, even when a lower worker id has come free in between.
+            let free = listing.values().filter(|record| self.is_free(record, now.wall, demand));
             let ended = free.map(|record| record.current.horizon).fold(now.wall, Ord::max);
+            let start = self.rules.geometry.tick_of(ended).max(demand.first_unused);
             let found = listing.remove(&worker);
             search.listing = Some(listing);
-            return Poll::Ask(self.claim(worker, found, ended, now));
+            return Poll::Ask(self.claim(worker, found, start, now.mono));
         }
-        let is_short = self.held().count() < self.rules.lanes;
+        let is_short = !self.is_complete();
         let waited_ms = now.mono - search.since;
-        if is_short && waited_ms >= self.patience_ms(&listing, now.wall) {
-            self.obstacle = Some(self.none_free(&listing, now.wall));
+        if is_short && waited_ms >= self.patience_ms(&listing, now.wall, demand) {
+            self.obstacle = Some(self.none_free(&listing, now.wall, demand));
         }
         self.store_is_well();
-        search.list_at = now.mono + if is_short { LOOK_AGAIN_MS } else { self.rules.sixth_ms() };
+        search.list_at = now.mono + if is_short { LOOK_AGAIN_MS } else { self.renew_ms };
         Poll::Sleep(search.list_at)
     }
 
     /// How long to wait for a worker id: not at all if no holder could give one back in time.
-    fn patience_ms(&self, listing: &BTreeMap<u64, WorkerRecord>, now: UnixMs) -> i64 {
+    fn patience_ms(&self, listing: &Listing, now: UnixMs, demand: Demand) -> i64 {
         let patience_ms = match self.rules.pinned {
             true => MAX_PATIENCE_MS,
             false => MAX_PATIENCE_MS.min(self.rules.window_ms + self.rules.reach_ms()),
         };
         let is_hopeless = |record: &WorkerRecord| {
-            record.current.released && !self.is_free(record, now + patience_ms)
+            record.current.released && !self.is_free(record, now + patience_ms, demand)
         };
         if listing.values().all(is_hopeless) { 0 } else { patience_ms }
     }
@@ -141,18 +135,20 @@ impl Window {
     fn choose(
         &mut self,
         search: &Search,
-        listing: &BTreeMap<u64, WorkerRecord>,
+        listing: &Listing,
         now: Reading,
+        demand: Demand,
     ) -> Option<u64> {
         // Nodes that start together spread out, so that a race costs each few writes.
         let skip = self.random.usize(..1 << search.lost_races.saturating_sub(1).min(10));
-        let is_replacing = self.held().count() >= self.rules.lanes;
+        let is_replacing = self.is_complete();
         let (low, high) = (*self.rules.workers.start(), *self.rules.workers.end());
         let low = if is_replacing { low.max(self.reserved.near) } else { low };
         let in_order =
             (low..=high).map(|n| if self.rules.descending { high - (n - low) } else { n });
         let mut allowed = in_order.filter(|worker| {
-            !self.reserved.taken.contains(worker) && !self.lanes.iter().any(|l| l.worker == *worker)
+            !self.reserved.taken.contains(worker)
+                && !self.leases.iter().any(|l| l.worker == *worker)
         });
         if self.rules.pinned {
             let is_abandoned = |worker: &u64, record: &WorkerRecord| {
@@ -163,17 +159,18 @@ impl Window {
             };
             return allowed.find(|w| listing.get(w).is_none_or(|record| is_abandoned(w, record)));
         }
-        let mut free = allowed.filter(|w| listing.get(w).is_none_or(|r| self.is_free(r, now.wall)));
+        let mut free =
+            allowed.filter(|w| listing.get(w).is_none_or(|r| self.is_free(r, now.wall, demand)));
         let unpinned = free.clone().filter(|w| listing.get(w).is_none_or(|record| !record.pinned));
         unpinned.take(skip + 1).last().or_else(|| free.next())
     }
 
     /// Whether a record's id can be had without waiting and without putting our IDs far ahead.
-    fn is_free(&self, record: &WorkerRecord, now: UnixMs) -> bool {
-        // A generator that must run ahead anyway, as `above` can demand, would otherwise find its
-        // own released ids too far ahead and take a new one at each start.
-        let ahead_ms = (self.cursor.position() - now - self.rules.reach_ms()).max(0);
-        // Waiting out a short tick keeps successive runs rising; a long one is not worth the wait.
+    fn is_free(&self, record: &WorkerRecord, now: UnixMs, demand: Demand) -> bool {
+        // The `above` setting can put a generator ahead of the clock. It must then accept horizons
+        // that are ahead too, or it would pass over the ids that it released itself, at each start.
+        let ahead_ms = (demand.position - now - self.rules.reach_ms()).max(0);
+        // Waiting out a short tick keeps IDs rising across a restart. A long one is not worth it.
         let wait_ms = self.rules.geometry.tick_ms.min(MAX_TICK_WAIT_MS);
         let reach_ms = self.rules.max_lead_ms + wait_ms + ahead_ms.saturating_mul(2);
         let limit = if record.current.released { now + reach_ms } else { now };
@@ -184,11 +181,10 @@ impl Window {
         &mut self,
         worker: u64,
         found: Option<WorkerRecord>,
-        earliest: UnixMs,
-        now: Reading,
+        mut start: UnixMs,
+        now: MonoMs,
     ) -> Request {
         let geometry = &self.rules.geometry;
-        let mut start = geometry.tick_of(earliest).max(self.cursor.first_unused(&self.rules));
         if let Some(found) = &found {
             start = start.max(geometry.tick_of(found.current.horizon + (geometry.tick_ms - 1)));
         }
@@ -197,14 +193,14 @@ impl Window {
         let tenure = Tenure { id, holder, start, horizon, released: false };
         let (window_ms, pinned) = (self.rules.window_ms, self.rules.pinned);
         let ours = WorkerRecord::succeeding(found.as_ref(), tenure, window_ms, pinned);
-        let mut lane = Lane::new(worker, found, ours);
-        let request = lane.request(horizon, self.random.u64(..), now.mono);
-        self.lanes.push(lane);
+        let mut lease = Lease::new(worker, found, ours);
+        let request = lease.request(horizon, self.random.u64(..), now);
+        self.leases.push(lease);
         request
     }
 
-    fn none_free(&self, listing: &BTreeMap<u64, WorkerRecord>, now: UnixMs) -> Error {
-        let busy = listing.iter().filter(|(_, record)| !self.is_free(record, now));
+    fn none_free(&self, listing: &Listing, now: UnixMs, demand: Demand) -> Error {
+        let busy = listing.iter().filter(|(_, record)| !self.is_free(record, now, demand));
         let mut holders: Vec<_> = busy
             .map(|(worker, WorkerRecord { current, .. })| {
                 let verb = if current.released { "was used" } else { "is held" };
@@ -225,25 +221,5 @@ impl Window {
             self.rules.workers.end(),
             holders.join(", ")
         )
-    }
-
-    /// Keeps off the worker ids of another system from now on.
-    pub fn reserve(&mut self, reserved: Reserved) {
-        let is_newly_near = |worker: &u64| (self.reserved.near..reserved.near).contains(worker);
-        let crowded: Vec<_> =
-            self.held().filter(|w| is_newly_near(w) || reserved.taken.contains(w)).collect();
-        for worker in crowded {
-            self.alarm(format!(
-                "another system has reached or come near worker {worker}; moving away"
-            ));
-        }
-        self.retire(|worker| reserved.taken.contains(&worker));
-        if self.rules.pinned
-            && let Some(worker) = reserved.taken.range(self.rules.workers.clone()).next()
-        {
-            let problem = "is reserved by another system; pin another, or remove `worker`";
-            self.obstacle = Some(error!(NoWorker, "worker {worker} {problem}"));
-        }
-        self.reserved = reserved;
     }
 }

@@ -10,7 +10,7 @@ use crate::{Result, record};
 /// How many past tenures a record keeps, for tracing an ID to its host.
 const HISTORY: usize = 16;
 
-/// A process, as people would look for it.
+/// The process that holds or held a worker id, named so that an operator can find it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Holder {
@@ -34,9 +34,10 @@ impl fmt::Display for Holder {
     }
 }
 
-/// One process's time with a worker id. Its IDs hold times in `[start, horizon)`.
+/// One process's lease of a worker id, as it is stored. Its IDs hold times in `[start, horizon)`.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tenure {
+    /// A random number that tells this tenure from every other.
     pub(super) id: u64,
     /// Who held it.
     pub holder: Holder,
@@ -48,15 +49,24 @@ pub struct Tenure {
     pub released: bool,
 }
 
+impl Tenure {
+    /// Whether both are the same lease, perhaps at different writes.
+    #[doc(hidden)]
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
 /// The record of one worker id of one generator.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct WorkerRecord {
+    /// Rises with each write, so that a holder can tell when the store has gone back.
     pub(super) version: u64,
     /// Makes the text of each write unlike any other.
     pub(super) token: u64,
-    /// The holder's window.
+    /// The length of the holder's windows.
     pub window_ms: i64,
-    /// Whether the holder asked for this very id.
+    /// Whether the holder is pinned: it asked for this very id with `worker = N`.
     pub pinned: bool,
     /// The latest tenure. No ID at or past its horizon has been granted to anyone.
     pub current: Tenure,
@@ -79,11 +89,6 @@ impl WorkerRecord {
     /// The text that a store holds, or is to hold.
     pub fn to_text(&self) -> String {
         self.text.clone().unwrap_or_else(|| record::encode(self))
-    }
-
-    /// Whether both came from the same write.
-    pub fn is_same_write(&self, other: &Self) -> bool {
-        self.token == other.token
     }
 
     /// The record that puts `current` after whatever `previous` holds.
