@@ -1,4 +1,5 @@
-//! Sharding genes: the low bits of a key, carried in the low bits of an ID.
+//! A *gene* is the low bits of a key, such as a user's id, copied into the low bits of an ID. The ID
+//! and the key then fall on the same database shard.
 
 use crate::layout::{Layout, Role};
 use crate::text::excerpt;
@@ -24,7 +25,7 @@ impl Layout {
     /// # Errors
     ///
     /// If `shards` does not divide 2 to the power of the gene's width, since an ID and its key
-    /// could then part ways.
+    /// could then fall on different shards.
     pub fn shard(&self, id: u64, shards: u64) -> Result<u64> {
         let Some(gene) = self.fields().last().filter(|field| field.role() == Role::Gene) else {
             bail!(

@@ -1,4 +1,6 @@
-//! A keyed, reversible shuffle of the numbers of one length: NIST FF1, radix 10, empty tweak.
+//! Hides the order of IDs by encrypting each into another number with as many digits.
+//!
+//! The cipher is NIST FF1, in radix 10 and with an empty tweak.
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -11,11 +13,11 @@ use crate::{Result, bail, error};
 /// FF1 needs a million values at least, and 38 digits are the most that 128 bits hold.
 pub const DIGITS: RangeInclusive<u64> = 6..=38;
 
-/// Keeps the fingerprint apart from every public number, which has an empty tweak.
+/// A key's fingerprint is made with this tweak, so that it reveals no ID's scrambled form.
 const FINGERPRINT_TWEAK: &[u8] = b"nivis key fingerprint";
 const FINGERPRINT_DIGITS: u32 = 20;
 
-/// A key and a length.
+/// A key and a number of digits. It maps an ID to its scrambled, *public* number and back.
 ///
 /// ```
 /// use nivis_core::scramble::Scramble;
@@ -67,7 +69,7 @@ impl Scramble {
         Ok(Self { cipher: cipher.expect("FF1 takes radix 10"), digits: digits as u32 })
     }
 
-    /// The largest number on either side.
+    /// The largest ID that fits, which is also the largest public number.
     pub fn max_value(&self) -> u128 {
         10u128.pow(self.digits) - 1
     }
@@ -96,7 +98,7 @@ impl Scramble {
         id.try_into().ok()
     }
 
-    /// Tells one key from another and gives away neither.
+    /// A text that tells one key from another without revealing either.
     pub fn fingerprint(&self) -> String {
         let zero = Decimal { value: 0, digits: FINGERPRINT_DIGITS };
         format!("{:016x}", self.run(Direction::Hide, FINGERPRINT_TWEAK, zero) as u64)
@@ -184,7 +186,7 @@ impl Operations for Decimal {
     }
 }
 
-/// A half of up to 19 digits gets at most 12 bytes from a round.
+/// One FF1 round's output as a number. It fits: a half of 19 digits gets at most 12 bytes.
 fn round_value(bytes: impl Iterator<Item = u8>) -> u128 {
     bytes.fold(0, |value, byte| value << 8 | u128::from(byte))
 }

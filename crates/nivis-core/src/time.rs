@@ -71,7 +71,7 @@ impl fmt::Display for UnixMs {
     }
 }
 
-/// As milliseconds these are the first months of 1970, which nobody means.
+/// Numbers that were surely meant as Unix seconds: as milliseconds, they fall in early 1970.
 const LOOKS_LIKE_SECONDS: std::ops::Range<i64> = 100_000_000..10_000_000_000;
 
 /// Reads an epoch: Unix milliseconds, or RFC 3339 with an offset.

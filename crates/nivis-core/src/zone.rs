@@ -1,4 +1,9 @@
-//! Time zones, from the data built into the program and never from the host.
+//! Time zones, for the dates in order numbers and serials.
+//!
+//! The `nivis` binary looks a zone's name up in data that is built into it, so that all hosts agree.
+//! A program that embeds the library does the same, unless it also turns on jiff's `tzdb-zoneinfo`
+//! or `tzdb-concatenated` feature, as jiff's default features do. The host's zone files then come
+//! first, and the built-in data serves only a host that has none.
 
 use std::fmt;
 
@@ -82,7 +87,7 @@ impl Zone {
     }
 }
 
-/// The same text for every spelling of one zone, fit to be pinned.
+/// The same text for every spelling of one zone, so that it can be recorded in the store.
 impl fmt::Display for Zone {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.0.iana_name() {
@@ -122,7 +127,7 @@ fn parse_offset(text: &str) -> Option<Offset> {
     Offset::from_seconds(if sign == "-" { -total * 60 } else { total * 60 }).ok()
 }
 
-/// Compares by city, since every zone of a continent starts alike.
+/// The zone that a mistyped name may mean. It compares cities, since many zones share a continent.
 fn nearest_zone(text: &str) -> Option<String> {
     let city = |name: &str| name.rsplit('/').next().unwrap_or(name).to_lowercase();
     let wanted = match city(text).as_str() {

@@ -14,7 +14,7 @@ const MAX_JSON_NUMBER: u64 = (1 << 53) - 1;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Decoded {
-    /// The ID, without whatever wrapped it.
+    /// The ID, without any quotes or blanks that came with it.
     pub id: String,
     /// The preset, field list or kind that it was read as.
     pub layout: String,
@@ -24,7 +24,7 @@ pub struct Decoded {
     pub span_ms: i64,
     /// Its other parts, from the left.
     pub fields: Vec<(String, Value)>,
-    /// The worker id over all worker fields, if it holds one.
+    /// The worker id, which is all worker fields read as one number, if it holds one.
     pub worker: Option<u64>,
     /// Reasons to distrust this ID or this reading of it.
     pub warnings: Vec<String>,
@@ -64,7 +64,7 @@ pub enum Value {
 }
 
 impl Decoded {
-    /// An ID that says nothing yet.
+    /// An explanation with nothing filled in yet.
     #[doc(hidden)]
     pub fn new(id: impl Into<String>, layout: impl Into<String>) -> Self {
         Self {

@@ -1,4 +1,4 @@
-//! From an ID as someone has it to what it says.
+//! Explains an ID, given as text in whatever state it was pasted.
 //!
 //! ```
 //! use nivis_core::{decode::decode, layout::Layout, time::UnixMs};
@@ -28,7 +28,7 @@ use crate::zone::Zone;
 use crate::{Result, bail};
 
 const DAY_MS: i64 = 86_400_000;
-/// 2010-01-01T00:00:00Z: no preset's generator is older, whatever its epoch.
+/// 2010-01-01T00:00:00Z: no preset was in use before this, whatever its epoch.
 const EARLIEST: UnixMs = UnixMs(1_262_304_000_000);
 
 static PRESETS: LazyLock<Vec<Layout>> = LazyLock::new(|| Layout::presets().collect());
@@ -120,7 +120,7 @@ fn guess(id: u64, now: UnixMs) -> Result<Decoded> {
     Ok(decoded)
 }
 
-/// The presets that date `id` between their first day and tomorrow, the latest time first.
+/// The presets that give `id` a time between their first day and tomorrow, latest time first.
 fn plausible(id: u64, now: UnixMs) -> Vec<Alternative> {
     let fitting = PRESETS.iter().filter(|layout| layout.bits() == 64 || id <= layout.max_id());
     let mut found: Vec<_> = fitting

@@ -1,4 +1,4 @@
-//! Signs that an integer lost its last digits on the way here.
+//! Signs that an integer lost its last digits, as in a spreadsheet or in JavaScript.
 //!
 //! An intact ID can show the same signs, so each warning gives the odds of that.
 
@@ -50,8 +50,8 @@ fn float(id: u64, layout: &Layout) -> Option<Suspicion> {
     let nearest = double as u64;
     // JavaScript prints the fewest digits that identify the double, then zeros; so does Rust.
     let printed = id.is_multiple_of(10) && double.to_string().parse() == Ok(id);
-    // A double cast back to an integer ends in zero bits. So does every ID whose sequence is 0,
-    // and with few bits lost so do too many others for a warning to mean anything.
+    // A double cast back to an integer ends in zero bits. That is no sign of rounding if the ID's
+    // sequence is 0, or if so few bits would be lost that many intact IDs end the same way.
     let lowest_field = layout.fields().last()?.get(id);
     let cast = id == nearest && spacing >= 128 && lowest_field != 0;
     (printed || cast).then(|| Suspicion {

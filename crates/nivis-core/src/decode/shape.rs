@@ -1,4 +1,4 @@
-//! Order numbers, serials and text forms that can be told without their generator.
+//! Order numbers, serials and text forms that can be recognised by their shape alone.
 
 use std::sync::LazyLock;
 
@@ -13,7 +13,7 @@ pub(super) const ORDER_DIGITS: usize = 25;
 const SERIAL_DIGITS: usize = 19;
 
 /// A serial has as many digits as a snowflake. About one snowflake in a thousand also spells a
-/// date, and one in a hundred of those a count below this.
+/// date, and one in a hundred of those a count below this. Only those are taken for serials.
 const LIKELY_SERIAL_COUNT: u64 = 1_000_000;
 
 static ORDER: LazyLock<Pattern> =
@@ -65,7 +65,7 @@ pub(super) fn text_form(text: &str) -> Option<(u64, Encoding)> {
         16 => Encoding::Hex,
         _ => return None,
     };
-    // A word does not start with a digit, and a number with one slip in it is not a text form.
+    // This rules out words, which start with a letter, and decimal numbers with one mistyped digit.
     let letters = text.bytes().filter(u8::is_ascii_alphabetic).count();
     let enough = if encoding == Encoding::Hex { 1 } else { 2 };
     if !text.starts_with(|c: char| c.is_ascii_digit()) || letters < enough {

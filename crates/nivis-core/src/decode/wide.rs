@@ -9,7 +9,7 @@ use crate::{Result, error};
 
 /// From 1582-10-15, where the time of UUID versions 1, 2 and 6 starts, to 1970.
 const GREGORIAN_OFFSET_MS: i64 = 12_219_292_800_000;
-/// Version 2 gives up the low 32 bits of its time, in units of 100 ns.
+/// The precision of a version 2 UUID, which lacks the low 32 bits of a time in units of 100 ns.
 const DCE_SPAN_MS: i64 = 429_497;
 
 /// The value of a wide ID. Spellings of one ID, such as upper and lower case, are equal.

@@ -1,4 +1,4 @@
-//! One run of bits in a layout.
+//! One field of a layout.
 
 use std::sync::Arc;
 
@@ -6,7 +6,7 @@ use crate::{Error, Result, bail, error};
 
 const MAX_NAME_LEN: usize = 32;
 
-/// What a field is for. Its name decides.
+/// What a field is for, which follows from its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Role {
@@ -31,7 +31,7 @@ impl Role {
     }
 }
 
-/// A named run of bits.
+/// Adjacent bits of an ID, with a name.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Field {
     name: Arc<str>,
@@ -66,7 +66,7 @@ impl Field {
         u64::MAX >> (64 - self.bits)
     }
 
-    /// The largest value that leaves bit 63 clear.
+    /// The largest value that leaves bit 63, the sign bit, clear.
     pub(super) fn max_positive(&self) -> u64 {
         self.max() >> u32::from(self.shift + self.bits == 64)
     }

@@ -25,10 +25,11 @@ use crate::{Error, Result, bail, error};
 
 const MAX_TICK_MS: i64 = 86_400_000;
 const YEAR_MS: i64 = 365 * 86_400_000;
-/// 9999-01-01T00:00:00Z. An epoch past it was written in a finer unit than milliseconds.
+/// 9999-01-01T00:00:00Z. A later epoch must have been written in a unit finer than milliseconds.
 const MAX_EPOCH_MS: i64 = 253_370_764_800_000;
 
-/// The fields of an ID, with the epoch and tick that give its time field a meaning.
+/// The fields of an ID, and the meaning of its time field: that counts *ticks*, of a fixed length,
+/// since an instant called the *epoch*. A *preset* is a well-known layout that has a name.
 ///
 /// Two layouts are equal when their fields, epoch and tick are, whatever preset they came from.
 ///
@@ -51,7 +52,7 @@ pub struct Layout {
     preset: Option<&'static Preset>,
 }
 
-/// What an ID says. A part that the layout has no field for is 0.
+/// The values that an ID is made of. A part that the layout has no field for is 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Parts {
     /// The start of the ID's tick.
@@ -67,7 +68,7 @@ pub struct Parts {
 impl Layout {
     /// Reads a preset's name, or fields from the high bit: `time:41,worker:10,sequence:12`.
     ///
-    /// A field list counts milliseconds from Twitter's epoch until told otherwise.
+    /// A field list counts milliseconds from Twitter's epoch unless a tick or epoch is set.
     pub fn parse(text: &str) -> Result<Self> {
         let text = text.trim();
         if text.contains([':', ',']) {

@@ -63,7 +63,7 @@ impl DateField {
         self.token().len()
     }
 
-    /// Steps below the year.
+    /// How fine the field is, from 0 for a year to 6 for fractions of a second.
     pub(super) fn depth(self) -> u8 {
         match self {
             Year | ShortYear => 0,

@@ -43,9 +43,9 @@ pub const MAX_SERIAL_LEN: usize = 96;
 /// What a pattern is for, which decides what it must contain.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
-    /// Unique by time, worker and sequence.
+    /// Order numbers, which their time, worker id and sequence make unique.
     Order,
-    /// Unique by a counter for each text.
+    /// Serials, whose sequence comes from a counter. Each date and key has a counter of its own.
     Serial,
 }
 
@@ -59,7 +59,7 @@ enum Part {
 }
 
 impl Part {
-    /// Bytes taken, unless that varies.
+    /// Its width in bytes, or `None` if that varies.
     fn width(&self) -> Option<usize> {
         match self {
             Self::Literal(text) => Some(text.len()),
@@ -107,8 +107,8 @@ impl Pattern {
     ///
     /// # Errors
     ///
-    /// If it could repeat or be misread. The message ends with the pattern and a mark under the
-    /// place.
+    /// If its numbers could repeat or be misread. The message ends with the pattern, and a mark
+    /// under the part that is at fault.
     pub fn parse(text: &str, purpose: Purpose) -> Result<Self> {
         Ok(Self { source: text.to_owned(), parts: parse::parts(text, purpose)? })
     }

@@ -45,7 +45,7 @@ pub(super) fn parts(text: &str, purpose: Purpose) -> Result<Vec<Part>> {
     })
 }
 
-/// Terminal cells taken, near enough: East Asian characters take two.
+/// Roughly how wide a text is on a terminal, where East Asian characters take two columns.
 fn columns(text: &str) -> usize {
     text.chars().map(|c| if c >= '\u{2e80}' && is_visible(c) { 2 } else { 1 }).sum()
 }

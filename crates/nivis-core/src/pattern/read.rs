@@ -10,7 +10,7 @@ use crate::time::UnixMs;
 use crate::zone::Zone;
 use crate::{Result, error};
 
-/// What a number holds.
+/// The values that an order number or a serial was made from.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Fields {
     /// The start of its period, if it has every field from the year down to its finest. `{yy}`

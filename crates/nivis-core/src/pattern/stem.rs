@@ -1,4 +1,4 @@
-//! Rendering: everything but the sequence once, then the sequence for each number.
+//! Prints numbers in two stages: what many of them share once, and then the sequence of each.
 
 use std::fmt;
 

@@ -1,4 +1,5 @@
-//! The order number's hot path: a text rendered once a tick, with two numbers written into it.
+//! The fast way to print order numbers. The text is prepared once a tick, and each number then
+//! needs only its key and its sequence written in.
 
 use std::ops::Range;
 
@@ -8,7 +9,7 @@ use crate::Result;
 use crate::time::UnixMs;
 use crate::zone::Zone;
 
-/// An order number with its time and worker filled in, as words that atomics can carry.
+/// An order number with its time and worker filled in, packed into words so that atomics can hold it.
 pub type Stamp = [u64; MAX_ORDER_LEN / 8];
 
 const PAIRS: [[u8; 2]; 100] = {
@@ -51,7 +52,7 @@ impl Template {
         &self.pattern
     }
 
-    /// The bytes in every number.
+    /// The length in bytes, which is the same for every number.
     pub fn length(&self) -> usize {
         self.length
     }

@@ -1,8 +1,8 @@
-//! Check digits, in the alphabet of the number that they guard.
+//! Check digits. Each is written in the same alphabet as the number that it guards.
 
 use super::Encoding;
 
-/// A digit at the end that shows a mistyped number.
+/// A digit at the end that reveals when a number was mistyped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CheckDigit {
     /// Catches every wrong digit and every swap of two neighbours.
@@ -55,7 +55,8 @@ fn luhn(digits: &[u8], radix: u32) -> u8 {
     ((radix - sum % radix) % radix) as u8
 }
 
-/// Damm's scheme over the quasigroup `2(x + y)` in the binary field of this irreducible polynomial.
+/// Damm's scheme for a radix that is a power of two. In place of a table it computes `2(x + y)` in
+/// the finite field that the irreducible `polynomial` defines.
 fn binary_damm(digits: &[u8], radix: u8, polynomial: u8) -> u8 {
     digits.iter().fold(0, |interim, digit| match (interim ^ digit) << 1 {
         doubled if doubled < radix => doubled,
@@ -63,7 +64,8 @@ fn binary_damm(digits: &[u8], radix: u8, polynomial: u8) -> u8 {
     })
 }
 
-/// No field has 62 elements, so base62 gets the same guarantee from the symmetries of a 31-gon.
+/// The check digit for base62. No finite field has 62 elements, so it gets Damm's guarantee from the
+/// 62 rotations and reflections of a polygon with 31 sides.
 ///
 /// A digit is the map `t -> sign * t + shift`. The digit `n` places from the end goes `n` times
 /// through `shift -> sign * (1 - shift)`, under which no two neighbours commute, and the check digit

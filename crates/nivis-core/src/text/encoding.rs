@@ -42,7 +42,7 @@ impl Encoding {
         self.alphabet().len() as u8
     }
 
-    /// The digits that `value` takes.
+    /// How many digits `value` needs.
     pub fn width_of(self, value: u128) -> usize {
         value.checked_ilog(self.radix().into()).map_or(1, |log| log as usize + 1)
     }
@@ -71,7 +71,7 @@ impl Encoding {
     }
 }
 
-/// A constant radix and 64-bit words turn each division into a multiplication.
+/// With a constant radix and 64-bit words, the compiler turns each division into a multiplication.
 fn split<const RADIX: u64>(mut value: u128, digits: &mut [u8]) -> usize {
     let mut at = digits.len();
     while value > u64::MAX.into() {

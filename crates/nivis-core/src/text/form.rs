@@ -23,13 +23,13 @@ const MAX_PREFIX_CHARS: usize = 32;
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Form {
-    /// What comes first. The check digit does not cover it.
+    /// The text before the digits. The check digit does not cover it.
     pub prefix: String,
     /// The alphabet.
     pub encoding: Encoding,
-    /// The digits before the check digit, at most [`MAX_WIDTH`]; `None` takes as few as will do.
+    /// How many digits precede the check digit, at most [`MAX_WIDTH`]. `None` means no padding.
     pub width: Option<usize>,
-    /// What comes last.
+    /// The scheme of the check digit that ends the text, if it has one.
     pub check: Option<CheckDigit>,
 }
 
