@@ -59,7 +59,7 @@ impl Rig {
             self.drain().remove(0).1
         });
         self.drain();
-        answer.map(|share| share.into_iter().flatten().collect())
+        answer.map(|values| values.into_iter().flatten().collect())
     }
 
     fn next(&mut self) -> Result<i64, Refusal> {
@@ -78,7 +78,7 @@ impl Rig {
 }
 
 fn firsts(answers: Answers) -> Vec<(u32, i64)> {
-    answers.into_iter().map(|(caller, share)| (caller, share.unwrap()[0].start)).collect()
+    answers.into_iter().map(|(caller, values)| (caller, values.unwrap()[0].start)).collect()
 }
 
 #[test]

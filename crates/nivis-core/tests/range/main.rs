@@ -3,4 +3,6 @@
 mod fake;
 mod lookups;
 mod machine;
+#[path = "../seeds/mod.rs"]
+mod seeds;
 mod simulation;

@@ -1,23 +1,33 @@
 //! Nodes that run the real range machine against one counter, under faults that a seed picks.
 //!
-//! `NIVIS_SIM_SEEDS=N` runs N seeds, and `NIVIS_SIM_SEED=S` replays one with a trace.
+//! A replayed seed prints a trace.
 
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::catch_unwind;
 
 use fastrand::Rng;
 use nivis_core::range::{
-    Ask, CounterRow, Machine, Ordering, Refusal, Reply, Request, Rules, Ticket, Values,
+    Ask, CounterRow, Machine, Mark, Ordering, Refusal, Reply, Request, Rules, Ticket, Values,
 };
 use nivis_core::time::MonoMs;
 use nivis_core::{Result, error};
 
 use crate::fake::FakeStore;
+use crate::seeds::{self, Seen};
 
-const DEFAULT_SEEDS: u64 = 1500;
-/// Seeds that have found a fault run whatever the count.
+/// Seeds that once failed.
 const KEPT_SEEDS: [u64; 1] = [507];
+const MUST_SEE: [&str; 8] = [
+    "counter stopped",
+    "duplicate after forgetting",
+    "fall refused",
+    "full",
+    "lost reply",
+    "rollback",
+    "shared write",
+    "value",
+];
 const STEPS: usize = 600;
 
 /// A deliberate fault in the driver, to show that the checks can fail.
@@ -80,26 +90,21 @@ struct Faults {
     freeze: u32,
     give_up: u32,
     fall: u32,
+    roll_back: u32,
 }
 
-/// What happened, so that a run which exercised nothing cannot pass.
-#[derive(Debug, Default)]
-struct Tally {
-    values: u64,
-    shared_writes: u64,
-    lost_replies: u64,
-    falls_refused: u64,
-    full: u64,
-}
-
-struct World<'a> {
+struct World {
     rng: Rng,
+    /// Decides rollbacks. It is apart from `rng`, so that a kept seed keeps its other faults.
+    backup_rng: Rng,
     trace: bool,
     sabotage: Sabotage,
     promised: Ordering,
     rules: Rules,
     faults: Faults,
     store: FakeStore,
+    /// What the store held before each request, oldest first.
+    backups: Vec<(Option<CounterRow>, Option<Mark>)>,
     nodes: Vec<Node>,
     /// Requests that timed out and may still reach the store.
     strays: Vec<Request>,
@@ -109,17 +114,19 @@ struct World<'a> {
     highest: i64,
     /// The most that the stored counter has ever been.
     peak: i64,
-    /// Values below this may have been granted twice, because the store forgot them.
+    /// The values whose grants the store forgot. Only these may be issued twice.
+    forgotten: Vec<Range<i64>>,
+    /// The peak when the store last forgot. Below it, strict order cannot be kept.
     forgotten_below: i64,
     fallen: bool,
     raised_to: i64,
     served: u64,
-    tally: &'a mut Tally,
+    seen: Seen,
 }
 
-impl<'a> World<'a> {
-    fn new(seed: u64, sabotage: Sabotage, trace: bool, tally: &'a mut Tally) -> Self {
-        let mut rng = Rng::with_seed(seed);
+impl World {
+    fn new(seed: u64, sabotage: Sabotage, trace: bool) -> Self {
+        let (mut rng, mut backup_rng) = (Rng::with_seed(seed), Rng::with_seed(!seed));
         let promised = if rng.bool() { Ordering::Trend } else { Ordering::Strict };
         let step = [1, 2, 10, 37, 200][rng.usize(..5)];
         let (start, end) = match rng.u8(..8) {
@@ -147,6 +154,7 @@ impl<'a> World<'a> {
             freeze: rate(20),
             give_up: rate(100),
             fall: if start < 3 { rate(10) } else { 0 },
+            roll_back: if start < 3 && backup_rng.u8(..3) == 0 { backup_rng.u32(..10) } else { 0 },
         };
         let mut store = FakeStore::new(start, step);
         store.row = store.row.take().filter(|_| !rules.create);
@@ -156,23 +164,26 @@ impl<'a> World<'a> {
         Self {
             nodes: (0..rng.usize(1..=4)).map(|_| Node::new(rules)).collect(),
             rng,
+            backup_rng,
             trace,
             sabotage,
             promised,
             rules,
             faults,
             store,
+            backups: Vec::new(),
             strays: Vec::new(),
             now: MonoMs(0),
             callers: 0,
             issued: HashSet::new(),
             highest: -1,
             peak: start,
+            forgotten: Vec::new(),
             forgotten_below: 0,
             fallen: false,
             raised_to: 0,
             served: 0,
-            tally,
+            seen: Seen::default(),
         }
     }
 
@@ -186,7 +197,7 @@ impl<'a> World<'a> {
         }
     }
 
-    fn run(&mut self) {
+    fn run(mut self) -> Seen {
         for step in 0..STEPS {
             let pause = if self.rng.u8(..) == 0 { 40 * 60_000 } else { 30 };
             self.now = self.now + self.rng.i64(0..pause);
@@ -216,6 +227,7 @@ impl<'a> World<'a> {
             }
         }
         self.require_progress();
+        self.seen
     }
 
     fn disturb_store(&mut self) {
@@ -226,14 +238,28 @@ impl<'a> World<'a> {
         if self.store.row.is_some() && self.strikes(|faults| faults.fall) {
             let next = self.rng.i64(0..=self.store.next());
             let row = CounterRow { next, ..self.store.first.clone() };
-            self.store.row = (self.rng.u8(..4) > 0).then_some(row);
-            self.store.mark = self.store.mark.filter(|_| self.rng.bool());
-            (self.fallen, self.forgotten_below) = (true, self.peak);
-            let next = self.store.row.as_ref().map(|row| row.next);
-            self.note(0, format_args!("the store falls to {next:?}"));
+            let row = (self.rng.u8(..4) > 0).then_some(row);
+            let mark = self.store.mark.filter(|_| self.rng.bool());
+            self.forget(row, mark);
         } else if self.fallen && self.rng.u8(..100) == 0 {
             self.raise();
         }
+        if !self.backups.is_empty() && self.backup_rng.u32(..1000) < self.faults.roll_back {
+            let requests = self.backup_rng.usize(1..=self.backups.len().min(20));
+            let (row, mark) = self.backups.split_off(self.backups.len() - requests).remove(0);
+            if (&row, mark) != (&self.store.row, self.store.mark) {
+                self.seen.note("rollback", true);
+                self.forget(row, mark);
+            }
+        }
+    }
+
+    fn forget(&mut self, row: Option<CounterRow>, mark: Option<Mark>) {
+        let before = self.store.next();
+        self.note(0, format_args!("the store falls to {row:?}, with the mark {mark:?}"));
+        (self.store.row, self.store.mark) = (row, mark);
+        self.forgotten.push(self.store.next()..before);
+        (self.fallen, self.forgotten_below) = (true, self.peak);
     }
 
     fn raise(&mut self) {
@@ -245,6 +271,7 @@ impl<'a> World<'a> {
     }
 
     fn apply(&mut self, request: Request) -> Result<Reply> {
+        self.backups.push((self.store.row.clone(), self.store.mark));
         let reply = self.store.apply(request);
         self.peak = self.peak.max(self.store.next());
         reply
@@ -318,7 +345,7 @@ impl<'a> World<'a> {
         if !self.strikes(|faults| faults.lose_reply) {
             return reply;
         }
-        self.tally.lost_replies += 1;
+        self.seen.note("lost reply", true);
         match (request, self.nodes[index].grants.last()) {
             (Request::Advance(by), Some(last)) if self.sabotage == Sabotage::GuessLostRange => {
                 Ok(Reply::Advanced(Some(last.end..last.end.saturating_add(by))))
@@ -330,19 +357,28 @@ impl<'a> World<'a> {
     fn receive(&mut self, index: usize, outcome: Result<Reply>) {
         self.note(index, format_args!("receives {outcome:?}"));
         let node = &mut self.nodes[index];
+        let granted_to = node.grants.last().map(|last| last.end);
+        let shows_fall = match &outcome {
+            Ok(Reply::Advanced(Some(grant))) => granted_to.is_some_and(|end| grant.start < end),
+            Ok(Reply::Read(Some(Mark::Fallen { .. }), _)) => true,
+            Ok(Reply::Advanced(None) | Reply::Read(_, None)) => granted_to.is_some(),
+            _ => false,
+        };
         if let Ok(Reply::Advanced(Some(grant))) = &outcome {
             node.grants.push(grant.clone());
         }
         let needed = node.machine.fallen();
         let answers = node.machine.finish(outcome, self.now);
+        assert!(!shows_fall || node.machine.fallen().is_some(), "a fall went unnoticed");
+        self.seen.note("counter stopped", shows_fall);
         if node.machine.fallen().is_some() {
-            assert!(self.forgotten_below > 0, "a false alarm");
+            assert!(!self.forgotten.is_empty(), "a false alarm");
             node.lent = 0..0;
         } else if let Some(needed) = needed {
             assert!(self.raised_to >= needed, "resumed without a raise to {needed}");
         }
         let served = answers.iter().filter(|(_, answer)| answer.is_ok()).count();
-        self.tally.shared_writes += u64::from(served > 1);
+        self.seen.note("shared write", served > 1);
         for (caller, answer) in answers {
             assert!(self.nodes[index].tickets.remove(&caller.id).is_some(), "answered twice");
             self.answer(index, caller, answer);
@@ -351,32 +387,38 @@ impl<'a> World<'a> {
 
     fn answer(&mut self, index: usize, caller: Caller, answer: Result<Values, Refusal>) {
         self.note(index, format_args!("answers {caller:?} with {answer:?}"));
-        let share = match answer {
-            Ok(share) => share,
-            Err(Refusal::Fallen { .. }) => return self.tally.falls_refused += 1,
+        let parts = match answer {
+            Ok(parts) => parts,
+            Err(Refusal::Fallen { .. }) => return self.seen.note("fall refused", true),
             Err(Refusal::Full { asked, .. }) => {
                 assert!(asked > self.rules.end - self.peak, "refused {asked} values that fit");
-                return self.tally.full += 1;
+                return self.seen.note("full", true);
             }
             Err(_) => return,
         };
-        assert!(!caller.ask.consecutive || share.len() == 1, "a block with a gap");
-        let values: Vec<i64> = share.into_iter().flatten().collect();
+        assert!(!caller.ask.consecutive || parts.len() == 1, "a block with a gap");
+        let values: Vec<i64> = parts.into_iter().flatten().collect();
         assert_eq!(values.len() as i64, caller.ask.count);
         let node = &mut self.nodes[index];
+        assert_eq!(node.machine.fallen(), None, "served from a fallen counter");
         for value in values {
             assert!(node.grants.iter().rev().any(|g| g.contains(&value)), "{value} not granted");
             assert!(value < self.rules.end, "{value} is past the end");
             assert!(value > node.last, "descent from {} to {value}", node.last);
             // Nothing can protect a node that never saw the values which the store forgot.
-            let excused = value < self.forgotten_below;
-            assert!(self.issued.insert(value) || excused, "duplicate {value}");
-            if self.promised == Ordering::Strict && !excused {
+            if !self.issued.insert(value) {
+                assert!(
+                    self.forgotten.iter().any(|lost| lost.contains(&value)),
+                    "duplicate {value}"
+                );
+                self.seen.note("duplicate after forgetting", true);
+            }
+            if self.promised == Ordering::Strict && value >= self.forgotten_below {
                 assert!(value > caller.highest_before, "strict order broken by {value}");
             }
             (node.last, self.highest) = (value, self.highest.max(value));
-            self.tally.values += 1;
         }
+        self.seen.note("value", true);
         self.served += 1;
     }
 
@@ -409,39 +451,10 @@ impl<'a> World<'a> {
     }
 }
 
-fn variable(name: &str) -> Option<u64> {
-    let text = std::env::var(name).ok()?;
-    Some(text.parse().unwrap_or_else(|_| panic!("{name} must be a whole number, not {text:?}")))
-}
-
-fn simulate(seed: u64, sabotage: Sabotage, trace: bool, tally: &mut Tally) -> Result<(), String> {
-    catch_unwind(AssertUnwindSafe(|| World::new(seed, sabotage, trace, tally).run())).map_err(
-        |panic| match panic.downcast_ref::<&str>() {
-            Some(message) => (*message).to_owned(),
-            None => panic.downcast_ref::<String>().cloned().unwrap_or_default(),
-        },
-    )
-}
-
 #[test]
 fn ranges_stay_unique_and_ordered_under_faults() {
-    let replay = variable("NIVIS_SIM_SEED");
-    let count = variable("NIVIS_SIM_SEEDS").unwrap_or(DEFAULT_SEEDS);
-    let mut tally = Tally::default();
-    let sweep = KEPT_SEEDS.into_iter().chain(0..count).filter(|_| replay.is_none());
-    for seed in replay.into_iter().chain(sweep) {
-        if let Err(broken) = simulate(seed, Sabotage::None, replay.is_some(), &mut tally) {
-            panic!(
-                "{broken}\nreplay it: NIVIS_SIM_SEED={seed} cargo test -p nivis-core --test range \
-                 under_faults -- --nocapture"
-            );
-        }
-    }
-    println!("{tally:?}");
-    if replay.is_none() && count >= 100 {
-        let Tally { values, shared_writes, lost_replies, falls_refused, full } = tally;
-        assert!(![values, shared_writes, lost_replies, falls_refused, full].contains(&0));
-    }
+    let trace = seeds::is_replay();
+    seeds::run(&KEPT_SEEDS, &MUST_SEE, |seed| World::new(seed, Sabotage::None, trace).run());
 }
 
 #[test]
@@ -452,8 +465,10 @@ fn the_simulation_catches_a_broken_rule() {
         (Sabotage::KeepReturnedRun, "descent"),
     ] {
         let caught = (0..200).any(|seed| {
-            simulate(seed, sabotage, false, &mut Tally::default())
-                .is_err_and(|broken| broken.starts_with(symptom))
+            let outcome = catch_unwind(|| World::new(seed, sabotage, false).run());
+            outcome.is_err_and(|panic| {
+                panic.downcast_ref::<String>().is_some_and(|text| text.starts_with(symptom))
+            })
         });
         assert!(caught, "no seed showed: {symptom}");
     }

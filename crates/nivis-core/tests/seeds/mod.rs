@@ -42,7 +42,7 @@ pub fn run(kept: &[u64], must_see: &[&str], simulate: impl Fn(u64) -> Seen + Ref
         for seed in seeds {
             let Ok(Seen(seen)) = catch_unwind(|| simulate(seed)) else {
                 panic!(
-                    "replay with: NIVIS_SIM_SEED={seed} cargo test -p nivis-core --test {test} under_faults"
+                    "replay with: NIVIS_SIM_SEED={seed} cargo test -p nivis-core --test {test} under_faults -- --nocapture"
                 );
             };
             seen.into_iter().for_each(|(event, count)| *total.entry(event).or_default() += count);
@@ -59,6 +59,7 @@ pub fn run(kept: &[u64], must_see: &[&str], simulate: impl Fn(u64) -> Seen + Ref
     });
     let count = variable("NIVIS_SIM_SEEDS").unwrap_or(if is_replay() { 1 } else { FRESH_SEEDS });
     // Unlike `eprintln!`, this shows when the test passes or hangs too.
+    #[allow(clippy::explicit_write)]
     writeln!(std::io::stderr(), "{test}: NIVIS_SIM_SEED={base} NIVIS_SIM_SEEDS={count}").unwrap();
     run_all(&mut (0..count).map(|n| base.wrapping_add(n)));
 }

@@ -333,14 +333,16 @@ impl World {
                     current.horizon <= ours.start
                         || (current.is_same(ours) && current.horizon < ours.horizon)
                 });
-                must_notice = is_behind.then(|| (Notice::WritesLost { worker }, found.clone()));
+                must_notice = is_behind.then(|| (worker, found.clone()));
             }
             _ => {}
         }
         process.window.handle(reply, now);
         let notices = self.read_notices(process, rules);
-        if let Some((due, found)) = must_notice {
-            assert!(notices.contains(&due), "a loss went unnoticed: {found:?} gave {notices:?}");
+        if let Some((worker, found)) = must_notice {
+            let is_noticed = notices.contains(&Notice::WritesLost { worker });
+            assert!(is_noticed, "a loss went unnoticed: {found:?} gave {notices:?}");
+            assert!(process.holds(worker), "the horizon of {worker} will not be written back");
         }
     }
 
