@@ -5,11 +5,11 @@ use std::ops::Range;
 
 use super::{Ask, Values};
 
-/// Non-empty ranges in rising order. Values leave from the low end only, so they leave in order.
+/// Non-empty ranges in rising order. Values are taken from the low end only, so they rise.
 #[derive(Debug, Default)]
 pub(super) struct Held {
     ranges: VecDeque<Range<i64>>,
-    /// The end of what left last: nothing at or above it is out.
+    /// One more than the last value that was handed out. No higher value has been.
     handed: Option<i64>,
 }
 
@@ -22,12 +22,12 @@ impl Held {
         self.ranges().map(|range| range.end - range.start).sum()
     }
 
-    /// Whether `value`, or a higher one, has left.
+    /// Whether `value`, or a higher one, has been handed out.
     pub(super) fn has_passed(&self, value: i64) -> bool {
         self.handed.is_some_and(|handed| handed > value)
     }
 
-    /// Adds a grant, joined to the last if they touch, so that a block may lie across the seam.
+    /// Adds a grant, joined to the last if they touch, so that one block can span both.
     pub(super) fn push(&mut self, grant: Range<i64>) {
         match self.ranges.back_mut() {
             _ if grant.is_empty() => {}
@@ -36,7 +36,8 @@ impl Held {
         }
     }
 
-    /// Takes all of what is asked, or nothing. A block drops the ranges too short for it.
+    /// Takes all that is asked for, or nothing. A block needs one range that is long enough, and
+    /// the shorter ones before it are dropped, so that values still rise.
     pub(super) fn take(&mut self, ask: Ask) -> Option<Values> {
         if ask.consecutive {
             let short = self.ranges().position(|range| range.end - range.start >= ask.count)?;
@@ -44,13 +45,13 @@ impl Held {
         } else if self.len() < ask.count {
             return None;
         }
-        let (mut share, mut owed) = (Values::with_capacity(1), ask.count);
+        let (mut values, mut owed) = (Values::with_capacity(1), ask.count);
         while owed > 0 {
             let part = self.take_below(self.ranges[0].start.saturating_add(owed));
             owed -= part.end - part.start;
-            share.push(part);
+            values.push(part);
         }
-        Some(share)
+        Some(values)
     }
 
     /// Takes what the first range has below `limit`, which may be nothing.
@@ -67,7 +68,7 @@ impl Held {
         part
     }
 
-    /// Takes unused values back, unless higher ones have left since.
+    /// Takes unused values back, unless higher ones have been handed out since.
     pub(super) fn give_back(&mut self, unused: Range<i64>) {
         if unused.is_empty() || self.handed != Some(unused.end) {
             return;
@@ -79,7 +80,7 @@ impl Held {
         }
     }
 
-    /// Drops everything, including the right to give back what is out.
+    /// Drops every range. Values that were handed out earlier can no longer be given back.
     pub(super) fn clear(&mut self) {
         self.ranges.clear();
         self.handed = None;

@@ -1,21 +1,23 @@
 //! Keeps a flood of unknown names away from the store, without hiding a tag that was just added.
 //!
-//! While misses are few, every name is looked up. Past that budget, names are checked against a
-//! listing of all tags, which is fetched about once a second however many names come.
+//! A *tag* is the name of a segment counter, and a *miss* is a lookup that finds none. While misses
+//! are few, every name is looked up. Past that budget, names are checked against a listing of all
+//! tags, which is fetched about once a second however many names come.
 
 use std::collections::{HashMap, HashSet};
 
 use crate::time::MonoMs;
 
-/// Misses allowed at once, and the time that earns one more.
+/// The budget: this many misses may come at once.
 const BURST: i64 = 32;
+/// The budget regains one miss in this time.
 const MISS_EVERY_MS: i64 = 100;
 /// How long a remembered miss or a listing is believed.
 const TRUST_MS: i64 = 1000;
 /// A listing is believed a millisecond longer for each so many names, as it costs more to fetch.
 const NAMES_PER_MS: usize = 10;
-/// One name is looked up this often before it is answered from memory. Asking, adding the tag
-/// and asking again must work at once.
+/// One name is looked up this often before its miss is answered from memory. It is more than once
+/// so that someone who asks for a tag, adds it and asks again succeeds at once.
 const TRIES: u32 = 4;
 const MAX_REMEMBERED: usize = 1024;
 
@@ -35,7 +37,7 @@ pub enum Verdict {
 /// The budget for misses, the names that missed lately, and the last listing.
 #[derive(Debug, Default)]
 pub struct Lookups {
-    /// When the misses so far will have been paid off.
+    /// When the budget will be full again.
     paid_at: Option<MonoMs>,
     /// For each name, how often it has missed since when.
     misses: HashMap<String, (u32, MonoMs)>,

@@ -1,18 +1,19 @@
-//! One process's share of one counter.
+//! What one process does with one counter: when it asks for a range, and who gets the values.
 //!
 //! 1. Every value handed out lies in a range that the store acknowledged, and is handed out once.
 //!    A range whose reply was lost is never used.
-//! 2. One request is outstanding at a time and values leave in rising order.
-//! 3. In strict order a caller is served only by a write that began after it arrived, and nothing
-//!    is kept.
-//! 4. A range that starts below the highest value seen is dropped with everything held, since the
-//!    store may grant those values again. Nothing is advanced until an operator raises the counter.
+//! 2. One request is outstanding at a time, and values are handed out in rising order.
+//! 3. In strict order a caller is served only by a write that began after it arrived, and no
+//!    values are kept for later callers.
+//! 4. A range that starts below the highest value seen means that the counter has *fallen*. That
+//!    range and all others held are dropped, since the store may grant their values again. The
+//!    counter is not advanced again until an operator raises it.
 
 use std::collections::VecDeque;
 use std::ops::Range;
 
 use super::held::Held;
-use super::step::Step;
+use super::step::StepSizer;
 use super::{Ask, CounterRow, Mark, Ordering, Refusal, Reply, Request, Rules, Values};
 use crate::time::MonoMs;
 use crate::{Error, ErrorKind, Result};
@@ -20,7 +21,7 @@ use crate::{Error, ErrorKind, Result};
 /// How many callers may wait on one counter.
 pub const MAX_WAITERS: usize = 65_536;
 
-/// A stored step and another node's mark are noticed by the first refill this long after a read.
+/// After this long, a refill first reads the counter again, to notice a changed step or a mark.
 const REREAD_MS: i64 = 60_000;
 /// The pause after a first failure, which doubles with each further one.
 const FIRST_PAUSE_MS: i64 = 20;
@@ -39,6 +40,7 @@ struct Waiter<C> {
     caller: C,
 }
 
+/// A call to the store that is planned or under way.
 #[derive(Clone, Copy, Debug)]
 struct Flight {
     request: Request,
@@ -57,7 +59,7 @@ type Answers<C> = Vec<(C, Result<Values, Refusal>)>;
 #[derive(Debug)]
 pub struct Machine<C> {
     rules: Rules,
-    step: Step,
+    sizer: StepSizer,
     held: Held,
     /// The next range is fetched once this value has been served.
     prefetch_at: Option<i64>,
@@ -69,13 +71,14 @@ pub struct Machine<C> {
     waiters: VecDeque<Waiter<C>>,
     next_ticket: Ticket,
     flight: Option<Flight>,
-    /// What the last read calls for before anything else. It counts as begun when that read did.
+    /// A call that the last read made necessary, which goes first. It answers the same callers.
     follow_up: Option<Flight>,
     read_at: Option<MonoMs>,
     /// Whether the last advance found too few values left.
     overran: bool,
-    /// Attempts in a row that brought no range, when the last ended, and the store's last error.
+    /// How many attempts in a row have brought no range.
     setbacks: u32,
+    /// When the last of them ended.
     setback_at: MonoMs,
     failure: Option<Error>,
 }
@@ -85,7 +88,7 @@ impl<C> Machine<C> {
     pub fn new(rules: Rules) -> Self {
         Self {
             rules,
-            step: Step::default(),
+            sizer: StepSizer::default(),
             held: Held::default(),
             prefetch_at: None,
             seen: 0,
@@ -125,8 +128,9 @@ impl<C> Machine<C> {
         self.waiters.remove(index).map(|waiter| waiter.caller)
     }
 
-    /// Hands out a run of at most `longest` values for a lock-free path to serve. It stops short of
-    /// the prefetch point, so the caller that reaches that point comes to [`serve`](Self::serve).
+    /// Lends a *run* of at most `longest` values, to be served without a lock. The run ends before
+    /// the value at which the next range is fetched, so that its caller comes to
+    /// [`serve`](Self::serve), which notices.
     ///
     /// What is left of the run must be [given back](Self::give_back) before the next `serve`, and
     /// dropped if the counter falls. Nothing is lent while callers wait.
@@ -146,8 +150,8 @@ impl<C> Machine<C> {
     /// When [`start`](Self::start) will have a request, unless something changes first.
     pub fn due(&self) -> Option<MonoMs> {
         let busy = !self.waiters.is_empty();
-        // Trouble is looked into without callers too, or a node taken out of service for it would
-        // never report that it has recovered.
+        // After a fall or a failure, the store is asked even when no caller waits. Otherwise a node
+        // that was taken out of service for it would never report that it has recovered.
         let troubled = self.fallen || self.failure.is_some();
         if self.flight.is_some() || !(self.wants_range() || troubled) {
             return None;
@@ -175,7 +179,7 @@ impl<C> Machine<C> {
         let counts = self.waiters.iter().map(|waiter| waiter.ask.count);
         let waiting = counts.fold(0, i64::saturating_add);
         let step = match self.rules.ordering {
-            Ordering::Trend => self.step.next(waiting, now),
+            Ordering::Trend => self.sizer.next(waiting, now),
             Ordering::Strict => 0,
         };
         Flight { request: Request::Advance(step.max(waiting).min(self.room())), began, step }
@@ -261,7 +265,7 @@ impl<C> Machine<C> {
             self.follow_up =
                 Some(Flight { request: Request::Report { seen, replacing: mark }, ..flight });
         } else if let Some(row) = row {
-            self.step.bound(&self.rules, row.step);
+            self.sizer.bound(&self.rules, row.step);
             self.floor = row.next.max(self.seen);
             self.read_at = Some(now);
         } else if self.rules.create {
@@ -284,7 +288,7 @@ impl<C> Machine<C> {
             Some(grant) if grant.start >= self.seen => {
                 (self.seen, self.floor) = (grant.end, grant.end);
                 if self.rules.ordering == Ordering::Trend {
-                    self.step.granted(flight.step, now);
+                    self.sizer.granted(flight.step, now);
                     self.prefetch_at = Some(grant.start + (grant.end - grant.start) / 10);
                 }
                 self.held.push(grant.start..grant.end.min(self.rules.end));
@@ -349,7 +353,7 @@ impl<C> Machine<C> {
         self.rules.end.saturating_sub(self.floor.max(0)).max(0)
     }
 
-    /// Refuses what cannot fit without a write, which would use up the values that do remain.
+    /// Refuses a caller that wants more values than remain. Trying the write would use them up.
     fn refuse_if_full(&self, ask: Ask) -> Option<Refusal> {
         let usable = |held: &Range<i64>| !ask.consecutive || held.end == self.floor;
         let held: i64 = self.held.ranges().filter(usable).map(|held| held.end - held.start).sum();
@@ -374,7 +378,7 @@ impl<C> Machine<C> {
 
     /// The current step, or 0 before the counter has been read.
     pub fn step(&self) -> i64 {
-        self.step.size()
+        self.sizer.size()
     }
 
     /// A value that the stored counter has reached.

@@ -1,6 +1,7 @@
 //! Counters: the decisions behind segments and serials.
 //!
-//! A grant is the half-open range that one atomic advance of a stored counter returns. [`Machine`]
+//! A *counter* is a number in the store. Adding to it atomically, an *advance*, grants the process
+//! the *range* of values from the old number up to, but not including, the new one. [`Machine`]
 //! decides when to advance and by how much, and who gets which values. [`Lookups`] decides when an
 //! unknown name is worth a question to the store.
 
@@ -81,7 +82,7 @@ pub struct Ask {
 /// The values that answer an [`Ask`], in rising order.
 pub type Values = Vec<Range<i64>>;
 
-/// A record kept beside a counter, so that a fall seen by one node stops the others.
+/// A record kept beside a counter, so that one node that finds it set back can stop the others.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "state", rename_all = "lowercase")]
 pub enum Mark {
@@ -159,6 +160,6 @@ pub enum Refusal {
     Missing,
     /// [`MAX_WAITERS`] callers are already waiting.
     Crowded,
-    /// A failure that trying again will not mend.
+    /// The store failed in a way that trying again will not mend.
     Failed(Error),
 }

@@ -1,4 +1,4 @@
-//! The size of the next range, following demand.
+//! Chooses the *step*, which is the size of the next range. It grows and shrinks with demand.
 
 use super::Rules;
 use crate::time::MonoMs;
@@ -8,14 +8,15 @@ pub const DEFAULT_STEP: i64 = 1000;
 /// How far the step may grow unless told otherwise.
 pub const DEFAULT_MAX_STEP: i64 = 1_000_000;
 
-/// How long a range should last, and so how long a store outage goes unnoticed. It is Leaf's.
+/// How long a range should last, and so how long callers can be served while the store is down.
+/// Leaf uses the same figure.
 const LIFETIME_MS: i64 = 15 * 60 * 1000;
 /// A range used up faster than this is a burst: doubling would take too many refills to catch up.
 const BURST_MS: i64 = 1000;
 const BURST_GROWTH: i64 = 4;
 
 #[derive(Debug, Default)]
-pub(super) struct Step {
+pub(super) struct StepSizer {
     size: i64,
     min: i64,
     max: i64,
@@ -24,7 +25,7 @@ pub(super) struct Step {
     granted_at: MonoMs,
 }
 
-impl Step {
+impl StepSizer {
     pub(super) fn size(&self) -> i64 {
         self.size
     }
@@ -43,7 +44,7 @@ impl Step {
         let size = match (self.grants, now - self.granted_at) {
             (0, _) => self.size,
             (_, ..BURST_MS) if waiting > 0 => burst.max(waiting),
-            // The first prefetch comes after a tenth of a range, which says little about the rate.
+            // Only a tenth of the first range was used before this, which says little of the rate.
             (1, _) => self.size,
             (_, ..BURST_MS) => burst,
             (_, ..LIFETIME_MS) => self.size.saturating_mul(2),
@@ -52,7 +53,7 @@ impl Step {
         size.clamp(self.min, self.max)
     }
 
-    /// Adopts a step once its range is granted, so that failed attempts do not compound it.
+    /// Adopts a step only once its range is granted, so that failed attempts do not make it grow.
     pub(super) fn granted(&mut self, size: i64, now: MonoMs) {
         self.size = size;
         self.grants += 1;

@@ -20,7 +20,7 @@ const MIN_WINDOW_MS: i64 = 600;
 #[derive(Clone)]
 pub(crate) struct WindowConfig {
     pub rules: Rules,
-    /// `None` leaves it to the clock: cached for the system's, precise for an injected one.
+    /// Whether to read the clock for each ID. `None` does so only for an injected clock.
     pub precise: Option<bool>,
     /// Another system whose worker ids must be kept off.
     pub neighbour: Option<super::Neighbour>,

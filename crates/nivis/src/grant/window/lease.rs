@@ -14,14 +14,15 @@ use crate::store::Store;
 /// Failed calls after which a release is given up. The worker id then lapses by itself.
 const RELEASE_ATTEMPTS: u32 = 3;
 
-/// The longest sleep. A sleep does not count a suspend, nor the moves of an injected clock.
+/// The longest sleep. It is limited because a sleep notices neither a suspend of the host nor the
+/// moves of an injected clock.
 const MAX_SLEEP_MS: i64 = 10_000;
 
 pub(super) fn spawn<const N: usize>(shared: &Arc<Shared<N>>, store: Store) -> Result<()> {
     let driven = shared.clone();
     let spawned = crate::host::spawn("nivis-window", move || {
         driven.drive(&store);
-        // Lets go first, so that whoever waits for the release is the one to close the store.
+        // Drop this handle first, so that whoever waits for the release is the one to close the store.
         drop(store);
         lock(&driven.state).release_is_over = true;
         driven.changed.notify(usize::MAX);
@@ -62,7 +63,7 @@ impl<const N: usize> Shared<N> {
                 Poll::Sleep(until) => {
                     let pause =
                         Duration::from_millis((until - now.mono).clamp(1, MAX_SLEEP_MS) as u64);
-                    let woken = self.wake_driver.wait_timeout(state, pause);
+                    let woken = self.wake_leaser.wait_timeout(state, pause);
                     state = woken.unwrap_or_else(PoisonError::into_inner).0;
                 }
                 Poll::Ask(request) => {
@@ -95,8 +96,8 @@ impl<const N: usize> Shared<N> {
         }
     }
 
-    /// Waits for every lane. A busy worker id ends the wait by the state machine's own patience,
-    /// and a store that keeps failing by the timeout.
+    /// Waits until every lane has a worker id. If all ids are taken, the state machine decides when
+    /// to give up. If the store keeps failing, the timeout does.
     pub(super) fn await_first_grant(&self) -> Result<()> {
         let mut wait = Wait::blocking(self.timeout);
         loop {
@@ -128,7 +129,7 @@ impl<const N: usize> Shared<N> {
         self.expire(&mut state);
         state.window.close();
         drop(state);
-        self.wake_driver.notify_one();
+        self.wake_leaser.notify_one();
         self.wake_ticker.notify_one();
         self.changed.notify(usize::MAX);
         let mut wait = Wait::blocking(self.timeout);

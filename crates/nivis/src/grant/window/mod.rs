@@ -1,12 +1,14 @@
 //! Runs the window protocol for one generator, whatever its IDs look like.
 //!
-//! Callers draw from an open run without a lock. When there is none they take the lock, read the
-//! clock under it and ask the state machine, and a busy generator leaves the rest of the span open
-//! as the next run. A ticker closes each run after a millisecond, which is all that the cached
-//! clock is. A quiet generator opens no run, so its times are exact and its ticker stays parked.
+//! A *run* is a stretch of IDs that lies open in the dispenser, where callers draw without a lock.
+//! When none is open, a caller takes the lock, reads the clock and asks the state machine for a
+//! span: the IDs of one worker id in one tick. If the generator is busy, the rest of that span is
+//! left open as the next run. A ticker thread closes each run after a millisecond, so that the time
+//! in its IDs stays fresh; that is all that `clock = "cached"` means. A quiet generator opens no
+//! run, so its times are exact and its ticker sleeps.
 //!
 //! 1. The state machine counts an open run as issued, until closing it gives the rest back.
-//! 2. The run is closed before the state machine takes a span, hears the store or closes.
+//! 2. The run is closed before the state machine gives a span, gets a reply or is closed.
 
 mod config;
 pub(crate) mod home;
@@ -37,10 +39,10 @@ use crate::host::wait::{Wait, lock};
 use crate::host::{Environment, random};
 use crate::store::Store;
 
-/// Calls in one millisecond after which a run, and the ticker's wake-ups, pay for themselves.
+/// Calls in one millisecond from which opening a run saves more than waking the ticker costs.
 const BUSY_CALLS: u32 = 32;
 
-/// Turns the start of a span into the payload that its draws carry.
+/// Works out what all IDs of a span are made from, such as its first Snowflake ID.
 type Stamp<const N: usize> = Box<dyn Fn(Span) -> Result<[u64; N]> + Send + Sync>;
 
 /// A running generator. Clones share it, and dropping the last gives its worker ids back.
@@ -56,14 +58,14 @@ struct Owner<const N: usize>(Arc<Shared<N>>);
 struct Shared<const N: usize> {
     dispenser: Dispenser<N>,
     process: Process,
-    /// Rises whenever what was drawn earlier should no longer be handed out.
+    /// Rises whenever IDs that a thread drew earlier, and kept, must no longer be handed out.
     beat: AtomicU64,
     name: String,
     stamp: Stamp<N>,
     clock: Arc<dyn Clock>,
     timeout: Duration,
     state: Mutex<State>,
-    wake_driver: Condvar,
+    wake_leaser: Condvar,
     wake_ticker: Condvar,
     /// Fires after each reply of the store, and on closing.
     changed: Event,
@@ -72,10 +74,10 @@ struct Shared<const N: usize> {
 struct State {
     window: Window,
     ticker: ticker::Ticker,
-    /// The millisecond of the latest slow call, and how many it has seen.
+    /// The millisecond in which a caller last took the lock, and how many did so in it.
     calls: (MonoMs, u32),
     closing: bool,
-    /// The driver has ended, or waiting for it was given up.
+    /// Whether the lease thread has ended, or waiting for it was given up.
     release_is_over: bool,
 }
 
@@ -110,7 +112,7 @@ impl<const N: usize> WindowDriver<N> {
                 closing: false,
                 release_is_over: false,
             }),
-            wake_driver: Condvar::new(),
+            wake_leaser: Condvar::new(),
             wake_ticker: Condvar::new(),
             changed: Event::new(),
         });
@@ -183,7 +185,7 @@ impl<const N: usize> WindowDriver<N> {
         }
         let mut state = lock(&self.shared.state);
         let (health, window) = state.window.status(self.shared.clock.read());
-        self.shared.nudge_driver(&state);
+        self.shared.nudge_leaser(&state);
         Status { window: Some(window), ..Status::of(health) }
     }
 
@@ -222,7 +224,7 @@ impl<const N: usize> Shared<N> {
         let is_busy = calls >= BUSY_CALLS || state.ticker.was_busy();
         let extra = if is_busy && state.ticker.is_enabled() { MAX_RUN } else { 0 };
         let taken = state.window.take(now, wanted.saturating_add(extra));
-        self.nudge_driver(state);
+        self.nudge_leaser(state);
         let span = match taken? {
             Take::Span(span) => span,
             Take::AwaitClock(ms) => return Ok(Refill::Await(ms, "the clock to catch up")),
@@ -245,15 +247,15 @@ impl<const N: usize> Shared<N> {
         state.ticker.closed(unused);
     }
 
-    /// Closes the run and withdraws the blocks that threads keep.
+    /// Closes the run and withdraws the batches that threads keep.
     fn expire(&self, state: &mut State) {
         self.close_run(state);
         self.beat.fetch_add(1, Ordering::Relaxed);
     }
 
-    fn nudge_driver(&self, state: &State) {
+    fn nudge_leaser(&self, state: &State) {
         if state.window.is_due() {
-            self.wake_driver.notify_one();
+            self.wake_leaser.notify_one();
         }
     }
 }

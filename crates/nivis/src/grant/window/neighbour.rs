@@ -35,7 +35,7 @@ pub(super) fn spawn<const N: usize>(
                 let mut state = lock(&shared.state);
                 shared.expire(&mut state);
                 state.window.reserve(reserved);
-                shared.wake_driver.notify_one();
+                shared.wake_leaser.notify_one();
             }
         }
     })

@@ -8,7 +8,7 @@ use nivis_core::Result;
 use super::{BUSY_CALLS, Shared, State};
 use crate::host::wait::lock;
 
-/// How stale the time in an ID may be, apart from the ticker being kept off the processor.
+/// How stale the time in an ID may be, as long as the ticker thread gets to run.
 const PERIOD: Duration = Duration::from_millis(1);
 
 pub(super) struct Ticker {
