@@ -1,5 +1,5 @@
-//! A *gene* is the low bits of a key, such as a user's id, copied into the low bits of an ID. The ID
-//! and the key then fall on the same database shard.
+//! A *gene* is the low bits of a key, such as a user's id, copied into the low bits of an ID. The
+//! ID and the key then fall on the same database shard.
 
 use crate::layout::{Layout, Role};
 use crate::text::excerpt;

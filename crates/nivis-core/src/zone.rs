@@ -1,6 +1,6 @@
 //! Time zones, for the dates in order numbers and serials.
 //!
-//! The `nivis` binary looks a zone's name up in data that is built into it, so that all hosts agree.
+//! The `nivis` binary looks a zone's name up in its built-in data, so that all hosts agree.
 //! A program that embeds the library does the same, unless it also turns on jiff's `tzdb-zoneinfo`
 //! or `tzdb-concatenated` feature, as jiff's default features do. The host's zone files then come
 //! first, and the built-in data serves only a host that has none.

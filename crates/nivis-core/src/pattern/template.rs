@@ -9,7 +9,7 @@ use crate::Result;
 use crate::time::UnixMs;
 use crate::zone::Zone;
 
-/// An order number with its time and worker filled in, packed into words so that atomics can hold it.
+/// An order number with its time and worker filled in, packed into words for atomics to hold.
 pub type Stamp = [u64; MAX_ORDER_LEN / 8];
 
 const PAIRS: [[u8; 2]; 100] = {

@@ -64,8 +64,8 @@ fn binary_damm(digits: &[u8], radix: u8, polynomial: u8) -> u8 {
     })
 }
 
-/// The check digit for base62. No finite field has 62 elements, so it gets Damm's guarantee from the
-/// 62 rotations and reflections of a polygon with 31 sides.
+/// The check digit for base62. No finite field has 62 elements, so it gets Damm's guarantee from
+/// the 62 rotations and reflections of a polygon with 31 sides.
 ///
 /// A digit is the map `t -> sign * t + shift`. The digit `n` places from the end goes `n` times
 /// through `shift -> sign * (1 - shift)`, under which no two neighbours commute, and the check digit

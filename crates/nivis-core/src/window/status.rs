@@ -16,7 +16,7 @@ pub struct WindowStatus {
     pub left_ms: i64,
     /// How far the time in its IDs is ahead of the clock.
     pub lead_ms: i64,
-    /// How far the time in its IDs is behind the clock, because the store has not renewed its grant.
+    /// How far the time in its IDs is behind the clock, because its grant was not renewed.
     pub lag_ms: i64,
     /// How often the wall clock has stepped back.
     pub steps_back: u64,

@@ -210,8 +210,8 @@ fn strict_callers_share_a_write_but_never_one_that_began_before_them() {
 
 #[test]
 fn a_fall_stops_this_node_and_new_ones_until_a_raise() {
-    let pinned = Rules { max_step: Some(1000), ..TREND };
-    let mut rig = Rig::new(pinned, 1, 1000);
+    let capped = Rules { max_step: Some(1000), ..TREND };
+    let mut rig = Rig::new(capped, 1, 1000);
     rig.ask(any(49_000)).unwrap();
     assert_eq!(rig.store.next(), 50_001);
     rig.store.set(20_000);
@@ -223,7 +223,7 @@ fn a_fall_stops_this_node_and_new_ones_until_a_raise() {
 
     rig.store.set(90_000);
     assert_eq!(rig.next(), fallen, "another writer passing the old value is no raise");
-    rig.restart(pinned);
+    rig.restart(capped);
     assert_eq!(rig.next(), fallen);
     rig.store.raise(100_000);
     assert_eq!(rig.next(), Ok(100_000));

@@ -42,7 +42,8 @@ pub fn run(kept: &[u64], must_see: &[&str], simulate: impl Fn(u64) -> Seen + Ref
         for seed in seeds {
             let Ok(Seen(seen)) = catch_unwind(|| simulate(seed)) else {
                 panic!(
-                    "replay with: NIVIS_SIM_SEED={seed} cargo test -p nivis-core --test {test} under_faults -- --nocapture"
+                    "replay with: NIVIS_SIM_SEED={seed} cargo test -p nivis-core --test {test} \
+                     under_faults -- --nocapture"
                 );
             };
             seen.into_iter().for_each(|(event, count)| *total.entry(event).or_default() += count);

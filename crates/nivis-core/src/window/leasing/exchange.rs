@@ -95,7 +95,7 @@ impl Leaser {
         poll
     }
 
-    /// Whether a sleeping driver should be woken, as when a burst of IDs has run ahead of the clock.
+    /// Whether a sleeping driver should be woken, as when a burst has run ahead of the clock.
     pub fn is_due(&self, demand: Demand) -> bool {
         let now = self.timekeeper.now();
         self.asked.is_none()
@@ -117,7 +117,7 @@ impl Leaser {
         if !self.timekeeper.is_checked {
             return Poll::Sleep(self.timekeeper.ask_at);
         }
-        // Claims take turns with renewals. On a slow store, a renewal would otherwise always be due.
+        // Claims take turns with renewals. On a slow store, a renewal may always be due.
         if std::mem::take(&mut self.has_renewed)
             && !self.closed
             && !self.is_complete()

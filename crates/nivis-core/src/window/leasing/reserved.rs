@@ -16,7 +16,7 @@ pub struct Reserved {
 }
 
 impl Leaser {
-    /// Claims around these ids from now on. The caller must [release](Self::release) the taken ones.
+    /// Avoids these ids from now on. The caller must [release](Self::release) the taken ones.
     pub fn reserve(&mut self, reserved: Reserved) {
         let is_newly_near = |worker: &u64| (self.reserved.near..reserved.near).contains(worker);
         let crowded: Vec<_> =

@@ -22,7 +22,7 @@ pub(super) fn spawn<const N: usize>(shared: &Arc<Shared<N>>, store: Store) -> Re
     let driven = shared.clone();
     let spawned = crate::host::spawn("nivis-window", move || {
         driven.drive(&store);
-        // Drop this handle first, so that whoever waits for the release is the one to close the store.
+        // Drop this handle first, so that whoever waits for the release closes the store.
         drop(store);
         lock(&driven.state).release_is_over = true;
         driven.changed.notify(usize::MAX);
