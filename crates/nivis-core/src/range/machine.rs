@@ -68,6 +68,8 @@ pub struct Machine<C> {
     /// The stored counter is at least this, so there is no use asking for more than lies above it.
     floor: i64,
     fallen: bool,
+    /// The raise that the mark last showed. It came before any later fall, so cannot end one.
+    old_raise: Option<i64>,
     waiters: VecDeque<Waiter<C>>,
     next_ticket: Ticket,
     flight: Option<Flight>,
@@ -94,6 +96,7 @@ impl<C> Machine<C> {
             seen: 0,
             floor: 0,
             fallen: false,
+            old_raise: None,
             waiters: VecDeque::new(),
             next_ticket: Ticket::default(),
             flight: None,
@@ -242,15 +245,18 @@ impl<C> Machine<C> {
     ) -> Option<Refusal> {
         match mark {
             Some(Mark::Fallen { seen }) => {
-                self.seen = self.seen.max(seen);
+                (self.seen, self.old_raise) = (self.seen.max(seen), None);
                 self.fall();
             }
             Some(Mark::Raised { to }) => {
-                if self.fallen && to >= self.seen && row.as_ref().is_some_and(|row| row.next >= to)
-                {
+                let is_enough = self.old_raise != Some(to) && to >= self.seen;
+                if self.fallen && is_enough && row.as_ref().is_some_and(|row| row.next >= to) {
                     self.resume();
                 }
                 self.seen = self.seen.max(to);
+                if !self.fallen {
+                    self.old_raise = Some(to);
+                }
             }
             None => {}
         }
@@ -302,6 +308,8 @@ impl<C> Machine<C> {
     fn on_written(&mut self, flight: Flight, now: MonoMs) -> Option<Refusal> {
         match flight.request {
             Request::Report { seen, .. } if self.fallen => {
+                // The mark has been replaced, so any raise that it shows from now on is a new one.
+                self.old_raise = None;
                 self.set_back(Refusal::Fallen { seen }, now)
             }
             _ => {

@@ -230,6 +230,21 @@ fn a_fall_stops_this_node_and_new_ones_until_a_raise() {
 }
 
 #[test]
+fn a_raise_from_before_a_fall_does_not_end_it() {
+    let mut rig = Rig::new(TREND, 1, 1000);
+    rig.store.raise(5000);
+    rig.machine.enqueue(any(1), 0).unwrap();
+    let read = rig.machine.start(rig.now).unwrap();
+    rig.complete(read);
+    // The node's own advance then carries the counter past the old raise again.
+    rig.store.set(4500);
+    assert_eq!(rig.drain(), [(0, Err(Refusal::Fallen { seen: 5000 }))]);
+    assert_eq!(rig.store.mark, Some(Mark::Fallen { seen: 5000 }));
+    rig.store.raise(5000);
+    assert_eq!(rig.next(), Ok(5500), "a new raise ends it, even to the same value");
+}
+
+#[test]
 fn a_vanished_counter_is_not_made_again() {
     let mut rig = Rig::new(Rules { create: true, ..STRICT }, 1, 1);
     rig.store.row = None;

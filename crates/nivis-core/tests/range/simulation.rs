@@ -17,7 +17,7 @@ use crate::fake::FakeStore;
 use crate::seeds::{self, Seen};
 
 /// Seeds that once failed.
-const KEPT_SEEDS: [u64; 1] = [507];
+const KEPT_SEEDS: [u64; 2] = [507, 751_592_059_707_093_360];
 const MUST_SEE: [&str; 8] = [
     "counter stopped",
     "duplicate after forgetting",
@@ -61,6 +61,8 @@ struct Node {
     call: Option<Call>,
     tickets: BTreeMap<u64, Ticket>,
     grants: Vec<Range<i64>>,
+    /// The end of the latest range that it kept.
+    kept_to: Option<i64>,
     last: i64,
     frozen_until: usize,
 }
@@ -73,6 +75,7 @@ impl Node {
             call: None,
             tickets: BTreeMap::new(),
             grants: Vec::new(),
+            kept_to: None,
             last: -1,
             frozen_until: 0,
         }
@@ -357,15 +360,16 @@ impl World {
     fn receive(&mut self, index: usize, outcome: Result<Reply>) {
         self.note(index, format_args!("receives {outcome:?}"));
         let node = &mut self.nodes[index];
-        let granted_to = node.grants.last().map(|last| last.end);
         let shows_fall = match &outcome {
-            Ok(Reply::Advanced(Some(grant))) => granted_to.is_some_and(|end| grant.start < end),
+            Ok(Reply::Advanced(Some(grant))) => node.kept_to.is_some_and(|end| grant.start < end),
             Ok(Reply::Read(Some(Mark::Fallen { .. }), _)) => true,
-            Ok(Reply::Advanced(None) | Reply::Read(_, None)) => granted_to.is_some(),
+            Ok(Reply::Advanced(None) | Reply::Read(_, None)) => node.kept_to.is_some(),
             _ => false,
         };
+        let mut granted_to = node.kept_to;
         if let Ok(Reply::Advanced(Some(grant))) = &outcome {
             node.grants.push(grant.clone());
+            granted_to = Some(grant.end);
         }
         let needed = node.machine.fallen();
         let answers = node.machine.finish(outcome, self.now);
@@ -374,8 +378,11 @@ impl World {
         if node.machine.fallen().is_some() {
             assert!(!self.forgotten.is_empty(), "a false alarm");
             node.lent = 0..0;
-        } else if let Some(needed) = needed {
-            assert!(self.raised_to >= needed, "resumed without a raise to {needed}");
+        } else {
+            node.kept_to = granted_to;
+            if let Some(needed) = needed {
+                assert!(self.raised_to >= needed, "resumed without a raise to {needed}");
+            }
         }
         let served = answers.iter().filter(|(_, answer)| answer.is_ok()).count();
         self.seen.note("shared write", served > 1);
