@@ -70,7 +70,7 @@ impl Disturbed {
 
 impl Backend for Disturbed {
     fn describe(&self) -> String {
-        "the test store".to_owned()
+        "for tests".to_owned()
     }
 
     fn now(&self) -> Result<Option<UnixMs>> {

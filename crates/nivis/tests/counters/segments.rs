@@ -144,7 +144,7 @@ fn an_outage_is_felt_only_when_the_ranges_are_used_up() {
     assert_eq!(error.kind(), ErrorKind::Unavailable);
     assert_eq!(
         error.to_string(),
-        "counter \"ids\" could not be refilled: the test store gave no answer"
+        "counter \"ids\" could not be refilled: store for tests: the test store gave no answer"
     );
     assert_eq!(ids.status().state, State::Unavailable);
 

@@ -283,6 +283,9 @@ fn options(settings: &SqlUrl, host: &Host) -> Result<MySqlConnectOptions> {
     if let Some(password) = &settings.url.password {
         options = options.password(password);
     }
+    if matches!(options.get_ssl_mode(), MySqlSslMode::VerifyCa) {
+        crate::store::runtime::ensure_process_wide_tls();
+    }
     let pem = settings.pem.read()?;
     if let Some(authority) = pem.ca {
         options = options.ssl_ca_from_pem(authority.into_bytes());

@@ -223,6 +223,9 @@ fn options(settings: &SqlUrl, host: &Host) -> Result<PgConnectOptions> {
             SslMode::VerifyFull => PgSslMode::VerifyFull,
         });
     }
+    if matches!(options.get_ssl_mode(), PgSslMode::VerifyCa) {
+        crate::store::runtime::ensure_process_wide_tls();
+    }
     let pem = settings.pem.read()?;
     if let Some(authority) = pem.ca {
         options = options.ssl_root_cert_from_pem(authority.into_bytes());

@@ -230,10 +230,7 @@ fn tls_options(files: &PemFiles) -> Result<TlsOptions> {
     let Some(ca) = &files.ca else {
         bail!(Config, "the store URL has ssl_cert without ssl_ca; name the authorities to trust");
     };
-    // This driver takes no provider of cryptography but the process-wide one, and panics if there
-    // is none. One that the application has installed stays.
-    #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs no cmake")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    runtime::ensure_process_wide_tls();
     let options = TlsOptions::new().with_pem_ca(ca).and_then(|options| match &files.identity {
         Some((cert, key)) => options.with_pem_identity(cert, key),
         None => Ok(options),
