@@ -5,20 +5,20 @@ use std::process::ExitCode;
 use std::time::Instant;
 
 use anstyle::AnsiColor;
+use nivis::internal::format_duration;
 use nivis::store::{Severity, Store};
 use nivis::{Builder, ErrorKind, Nivis, UnixMs, WorkerState};
-use nivis_core::time::format_duration;
-use nivis_server::Settings;
 use serde_json::json;
 
 use crate::failure::Outcome;
 use crate::global::Global;
+use crate::server::Options;
 
 /// An offset that makes IDs of different hosts sort visibly out of order.
 const NOTABLE_OFFSET_MS: i64 = 1000;
 /// The default `max_skew`, past which time-based generators do not start.
 const FATAL_OFFSET_MS: i64 = 60_000;
-/// A rolling restart needs one spare worker id, and a crash parks another.
+/// A rolling restart needs one spare worker id, and a crashed node keeps another for a window.
 const SPARE_WORKERS: u64 = 2;
 
 #[derive(clap::Args)]
@@ -50,13 +50,13 @@ impl Findings {
 
 pub fn run(args: Args, global: &Global) -> Outcome {
     let config = global.config()?;
-    let settings = Settings::read(&config, None, None)?;
+    let server = Options::read(&config, None, None)?;
     let allow_lossy = config.root().boolean("allow_lossy_store")?.unwrap_or(false);
-    // Durability is judged below, and must not hide what else there is to find.
+    // A store that may lose writes is reported below. Refusing it here would hide other findings.
     let nivis = Builder::from(config.set("allow_lossy_store", true)).open_lazily()?;
 
     let mut findings = Findings::default();
-    match settings.check_exposure(nivis.store_is_named()) {
+    match server.check_exposure(nivis.store_is_named()) {
         Ok(None) => findings.add(Verdict::Ok, "config", "every setting is known and in range"),
         Ok(Some(warning)) => findings.add(Verdict::Warning, "config", warning),
         Err(problem) => findings.add(Verdict::Failure, "config", problem),
@@ -100,7 +100,7 @@ fn check_store(store: &Store, allow_lossy: bool, findings: &mut Findings) -> niv
         findings.add(Verdict::Ok, "clock", "this store has no clock of its own to compare with");
         return Ok(());
     };
-    // The store read its clock at some point of the round trip.
+    // The store read its clock at some point of the round trip, so half of that is the error.
     let doubt = asked.elapsed().as_millis() as i64 / 2 + 1;
     let offset = now() - doubt - theirs;
     let side = if offset > 0 { "ahead of" } else { "behind" };

@@ -59,7 +59,7 @@ impl Rig {
             self.drain().remove(0).1
         });
         self.drain();
-        answer.map(|share| share.into_iter().flatten().collect())
+        answer.map(|values| values.into_iter().flatten().collect())
     }
 
     fn next(&mut self) -> Result<i64, Refusal> {
@@ -78,7 +78,7 @@ impl Rig {
 }
 
 fn firsts(answers: Answers) -> Vec<(u32, i64)> {
-    answers.into_iter().map(|(caller, share)| (caller, share.unwrap()[0].start)).collect()
+    answers.into_iter().map(|(caller, values)| (caller, values.unwrap()[0].start)).collect()
 }
 
 #[test]
@@ -210,8 +210,8 @@ fn strict_callers_share_a_write_but_never_one_that_began_before_them() {
 
 #[test]
 fn a_fall_stops_this_node_and_new_ones_until_a_raise() {
-    let pinned = Rules { max_step: Some(1000), ..TREND };
-    let mut rig = Rig::new(pinned, 1, 1000);
+    let capped = Rules { max_step: Some(1000), ..TREND };
+    let mut rig = Rig::new(capped, 1, 1000);
     rig.ask(any(49_000)).unwrap();
     assert_eq!(rig.store.next(), 50_001);
     rig.store.set(20_000);
@@ -223,10 +223,25 @@ fn a_fall_stops_this_node_and_new_ones_until_a_raise() {
 
     rig.store.set(90_000);
     assert_eq!(rig.next(), fallen, "another writer passing the old value is no raise");
-    rig.restart(pinned);
+    rig.restart(capped);
     assert_eq!(rig.next(), fallen);
     rig.store.raise(100_000);
     assert_eq!(rig.next(), Ok(100_000));
+}
+
+#[test]
+fn a_raise_from_before_a_fall_does_not_end_it() {
+    let mut rig = Rig::new(TREND, 1, 1000);
+    rig.store.raise(5000);
+    rig.machine.enqueue(any(1), 0).unwrap();
+    let read = rig.machine.start(rig.now).unwrap();
+    rig.complete(read);
+    // The node's own advance then carries the counter past the old raise again.
+    rig.store.set(4500);
+    assert_eq!(rig.drain(), [(0, Err(Refusal::Fallen { seen: 5000 }))]);
+    assert_eq!(rig.store.mark, Some(Mark::Fallen { seen: 5000 }));
+    rig.store.raise(5000);
+    assert_eq!(rig.next(), Ok(5500), "a new raise ends it, even to the same value");
 }
 
 #[test]

@@ -4,25 +4,25 @@ use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use nivis_core::Result;
-use nivis_core::time::Reading;
-use nivis_core::window::{Notice, Poll, Reply, Request, WorkerRecord};
+use nivis_core::window::{Level, Notice, Poll, Reply, Request, WorkerRecord};
 
+use super::Shared;
 use super::workers::{group, list};
-use super::{Shared, State};
 use crate::host::wait::{Wait, block_on, lock};
 use crate::store::Store;
 
 /// Failed calls after which a release is given up. The worker id then lapses by itself.
 const RELEASE_ATTEMPTS: u32 = 3;
 
-/// The longest sleep. A sleep does not count a suspend, nor the moves of an injected clock.
+/// The longest sleep. It is limited because a sleep notices neither a suspend of the host nor the
+/// moves of an injected clock.
 const MAX_SLEEP_MS: i64 = 10_000;
 
 pub(super) fn spawn<const N: usize>(shared: &Arc<Shared<N>>, store: Store) -> Result<()> {
     let driven = shared.clone();
     let spawned = crate::host::spawn("nivis-window", move || {
         driven.drive(&store);
-        // Lets go first, so that whoever waits for the release is the one to close the store.
+        // Drop this handle first, so that whoever waits for the release closes the store.
         drop(store);
         lock(&driven.state).release_is_over = true;
         driven.changed.notify(usize::MAX);
@@ -49,13 +49,13 @@ fn ask(store: &Store, group: &str, request: Request) -> Result<Reply> {
 impl<const N: usize> Shared<N> {
     fn drive(&self, store: &Store) {
         let group = group(&self.name);
-        let (mut failed_releases, mut clock_faults) = (0, (0, 0));
+        let mut failed_releases = 0;
         let mut state = lock(&self.state);
         while failed_releases < RELEASE_ATTEMPTS {
             let now = self.clock.read();
-            let had_obstacle = state.window.obstacle().is_some();
+            let had_obstacle = state.window.leaser().obstacle().is_some();
             let poll = state.window.poll(now);
-            if !had_obstacle && state.window.obstacle().is_some() {
+            if !had_obstacle && state.window.leaser().obstacle().is_some() {
                 self.changed.notify(usize::MAX);
             }
             match poll {
@@ -63,7 +63,7 @@ impl<const N: usize> Shared<N> {
                 Poll::Sleep(until) => {
                     let pause =
                         Duration::from_millis((until - now.mono).clamp(1, MAX_SLEEP_MS) as u64);
-                    let woken = self.wake_driver.wait_timeout(state, pause);
+                    let woken = self.wake_leaser.wait_timeout(state, pause);
                     state = woken.unwrap_or_else(PoisonError::into_inner).0;
                 }
                 Poll::Ask(request) => {
@@ -71,14 +71,13 @@ impl<const N: usize> Shared<N> {
                     let reply = ask(store, &group, request);
                     state = lock(&self.state);
                     self.expire(&mut state);
-                    let now = self.clock.read();
                     let has_failed = reply.is_err();
-                    state.window.handle(reply, now);
+                    state.window.handle(reply, self.clock.read());
                     if has_failed && state.closing {
                         failed_releases += 1;
                         state.window.close();
                     }
-                    let notices = self.gather_notices(&mut state, now, &mut clock_faults);
+                    let notices = state.window.take_notices();
                     drop(state);
                     self.changed.notify(usize::MAX);
                     notices.into_iter().for_each(|notice| self.log(notice));
@@ -88,46 +87,28 @@ impl<const N: usize> Shared<N> {
         }
     }
 
-    /// The state machine's notices, and one for all the clock's faults since the last call.
-    fn gather_notices(
-        &self,
-        state: &mut State,
-        now: Reading,
-        reported: &mut (u64, u64),
-    ) -> Vec<Notice> {
-        let mut notices = state.window.take_notices();
-        let (_, status) = state.window.status(now);
-        let (steps, jumps) = (status.steps_back - reported.0, status.jumps_forward - reported.1);
-        *reported = (status.steps_back, status.jumps_forward);
-        if steps + jumps > 0 {
-            let text = format!("the clock moved abruptly: {steps} back, {jumps} forward");
-            notices.push(Notice::Warning(text));
-        }
-        notices
-    }
-
     fn log(&self, notice: Notice) {
         let generator = &self.name;
-        match notice {
-            Notice::Info(text) => tracing::info!(generator, "{text}"),
-            Notice::Warning(text) => tracing::warn!(generator, "{text}"),
-            Notice::Alarm(text) => tracing::error!(generator, "{text}"),
+        match notice.level() {
+            Level::Info => tracing::info!(generator, "{notice}"),
+            Level::Warning => tracing::warn!(generator, "{notice}"),
+            Level::Alarm => tracing::error!(generator, "{notice}"),
         }
     }
 
-    /// Waits for every lane. A busy worker id ends the wait by the state machine's own patience,
-    /// and a store that keeps failing by the timeout.
+    /// Waits until every lane has a worker id. If all ids are taken, the state machine decides when
+    /// to give up. If the store keeps failing, the timeout does.
     pub(super) fn await_first_grant(&self) -> Result<()> {
         let mut wait = Wait::blocking(self.timeout);
         loop {
             let changed = self.changed.listen();
             let state = lock(&self.state);
-            if state.window.is_complete() {
+            if state.window.leaser().is_complete() {
                 return Ok(());
             }
-            let failure = state.window.failure().cloned();
+            let failure = state.window.leaser().failure().cloned();
             let lasting = failure.as_ref().filter(|cause| !cause.kind().is_retryable());
-            if let Some(cause) = state.window.obstacle().or(lasting) {
+            if let Some(cause) = state.window.leaser().obstacle().or(lasting) {
                 return Err(cause.clone());
             }
             drop(state);
@@ -148,7 +129,7 @@ impl<const N: usize> Shared<N> {
         self.expire(&mut state);
         state.window.close();
         drop(state);
-        self.wake_driver.notify_one();
+        self.wake_leaser.notify_one();
         self.wake_ticker.notify_one();
         self.changed.notify(usize::MAX);
         let mut wait = Wait::blocking(self.timeout);
@@ -161,7 +142,7 @@ impl<const N: usize> Shared<N> {
                 lock(&self.state).release_is_over = true;
                 let text =
                     "the store did not confirm the release; the worker id will lapse instead";
-                return self.log(Notice::Warning(text.to_owned()));
+                return tracing::warn!(generator = &self.name, "{text}");
             }
         }
     }

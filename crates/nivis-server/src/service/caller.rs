@@ -1,0 +1,205 @@
+//! One client of the service: its role, and the IDs that it takes.
+//!
+//! A caller that lasts as long as its connection remembers the generators that it has used, so a
+//! request for one of them takes no lock.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use nivis::internal::bail;
+use nivis::{Generator, Ids, Nivis, Result};
+
+use super::metrics::Tally;
+use super::{Portion, Protocol, Refusal, Role, Service};
+
+/// The longest generator name: 128 characters of UTF-8, and a prefix.
+const MAX_NAME_BYTES: usize = 520;
+const MAX_KEY_BYTES: usize = 256;
+/// More than one, because a proxy's connection carries requests for many generators.
+const MAX_REMEMBERED: usize = 8;
+/// A batch above this size counts towards the memory of unsent replies, and its buffer is not kept.
+const SMALL_BATCH: usize = 1000;
+/// About what one ID takes up in a reply.
+const BYTES_PER_ID: usize = 32;
+/// While unsent replies hold this much, only small batches are served.
+const MAX_UNSENT_BYTES: usize = 64 << 20;
+
+pub(crate) struct Caller {
+    service: Arc<Service>,
+    protocol: Protocol,
+    role: Role,
+    remembered: Vec<Remembered>,
+    ids: Ids,
+    ids_are_large: bool,
+}
+
+struct Remembered {
+    name: Box<str>,
+    generator: Generator,
+    tally: Arc<Tally>,
+}
+
+impl Caller {
+    pub(crate) fn new(service: &Arc<Service>, protocol: Protocol, role: Role) -> Self {
+        let (service, ids) = (Arc::clone(service), Ids::new());
+        Self { service, protocol, role, remembered: Vec::new(), ids, ids_are_large: false }
+    }
+
+    pub(crate) fn service(&self) -> &Arc<Service> {
+        &self.service
+    }
+
+    pub(crate) fn role(&self) -> Role {
+        self.role
+    }
+
+    /// Takes on the role of `token`, for a protocol in which each request carries its own.
+    pub(crate) fn present(&mut self, token: Option<&[u8]>) {
+        self.role = self.service.role(token);
+    }
+
+    /// Takes on the role of `token`. A wrong token is refused, and the role stays as it was.
+    pub(crate) fn log_in(&mut self, token: &[u8]) -> Result<(), Refusal> {
+        let role = self.service.role(Some(token));
+        self.service.permit(role, Role::User).map_err(|refusal| self.refused(refusal))?;
+        self.role = role;
+        Ok(())
+    }
+
+    /// Refuses a caller whose role is less than `needed`. Each operation checks this for itself; a
+    /// protocol calls it too in order to refuse before it reads the rest of a request.
+    pub(crate) fn require(&self, needed: Role) -> Result<(), Refusal> {
+        self.service.permit(self.role, needed).map_err(|refusal| self.refused(refusal))
+    }
+
+    /// Counts a refusal and returns it. One that a method of `Caller` returns is counted already.
+    pub(crate) fn refused(&self, reason: impl Into<Refusal>) -> Refusal {
+        self.service.refused(self.protocol, reason)
+    }
+
+    /// Makes a call that may block on the store, if the caller has the role `needed`.
+    pub(super) async fn ask<T: Send + 'static>(
+        &self,
+        needed: Role,
+        call: impl FnOnce(&Nivis) -> Result<T> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        self.require(needed)?;
+        self.service.blocking(call).await.map_err(|error| self.refused(error))
+    }
+
+    /// The generator `name`, started if need be. A failure is not counted.
+    pub(super) async fn generator(&mut self, name: &str) -> Result<&Generator> {
+        let at = self.find(name).await?;
+        Ok(&self.remembered[at].generator)
+    }
+
+    /// `count` new IDs.
+    pub(crate) async fn issue(
+        &mut self,
+        name: &str,
+        count: usize,
+        key: Option<&str>,
+    ) -> Result<&Ids, Refusal> {
+        self.require(Role::User)?;
+        let started = Instant::now();
+        let issued = async {
+            self.check(count, key)?;
+            let at = self.find(name).await?;
+            let _room = self.make_room(count)?;
+            let issue = self.remembered[at].generator.issue_async(count, key, &mut self.ids);
+            self.service.queued(issue).await.map(|()| (at, ()))
+        };
+        let issued = issued.await;
+        self.record(started, count, issued).map(|()| &self.ids)
+    }
+
+    /// The last of `count` consecutive values of a counter.
+    pub(crate) async fn issue_block(&mut self, name: &str, count: usize) -> Result<u64, Refusal> {
+        self.require(Role::User)?;
+        let started = Instant::now();
+        let issued = async {
+            self.check(count, None)?;
+            let at = self.find(name).await?;
+            let Ok(counter) = self.remembered[at].generator.segment() else {
+                bail!(
+                    InvalidInput,
+                    "{name:?} is not a counter; take several IDs with NEXT and COUNT"
+                );
+            };
+            let block = self.service.queued(counter.block_async(count as u64)).await?;
+            Ok((at, block.end - 1))
+        };
+        let issued = issued.await;
+        self.record(started, count, issued)
+    }
+
+    /// Frees the buffer of a large batch. Call it once that has been copied out.
+    pub(crate) fn rest(&mut self) {
+        if std::mem::take(&mut self.ids_are_large) {
+            self.ids = Ids::new();
+        }
+    }
+
+    fn check(&self, count: usize, key: Option<&str>) -> Result<()> {
+        let limit = self.service.options().max_count;
+        if !(1..=limit).contains(&count) {
+            bail!(InvalidInput, "count {count} does not fit; ask for 1 to {limit} IDs at a time");
+        }
+        match key.map_or(0, str::len) {
+            ..=MAX_KEY_BYTES => Ok(()),
+            length => {
+                bail!(InvalidInput, "a key of {length} bytes is over {MAX_KEY_BYTES}; shorten it")
+            }
+        }
+    }
+
+    fn make_room(&mut self, count: usize) -> Result<Option<Portion>> {
+        self.rest();
+        if count <= SMALL_BATCH {
+            return Ok(None);
+        }
+        let unsent = self.service.unsent_bytes();
+        if unsent.get() >= MAX_UNSENT_BYTES {
+            bail!(
+                Overloaded,
+                "unsent replies hold {} MiB; retry, or ask for at most {SMALL_BATCH} IDs",
+                MAX_UNSENT_BYTES >> 20
+            );
+        }
+        self.ids_are_large = true;
+        Ok(Some(unsent.take(count * BYTES_PER_ID)))
+    }
+
+    async fn find(&mut self, name: &str) -> Result<usize> {
+        if let Some(at) = self.remembered.iter().position(|known| *known.name == *name) {
+            return Ok(at);
+        }
+        if name.len() > MAX_NAME_BYTES {
+            bail!(
+                InvalidInput,
+                "a name of {} bytes is too long; use 1 to 128 characters",
+                name.len()
+            );
+        }
+        let start = Box::pin(self.service.nivis.generator_async(name));
+        let generator = self.service.queued(start).await?;
+        let tally = self.service.metrics.tally(generator.name());
+        if self.remembered.len() == MAX_REMEMBERED {
+            self.remembered.remove(0);
+        }
+        self.remembered.push(Remembered { name: name.into(), generator, tally });
+        Ok(self.remembered.len() - 1)
+    }
+
+    fn record<T>(
+        &self,
+        started: Instant,
+        count: usize,
+        issued: Result<(usize, T)>,
+    ) -> Result<T, Refusal> {
+        self.service.metrics.count_request(self.protocol, started.elapsed());
+        let (at, value) = issued.map_err(|error| self.refused(error))?;
+        self.remembered[at].tally.add(count);
+        Ok(value)
+    }
+}
