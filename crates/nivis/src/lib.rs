@@ -16,7 +16,7 @@
 //! `redis` and `zookeeper` add stores, and `scramble` adds unguessable numbers.
 
 // Each module uses only those that come after it in this list: registry, kinds, generator, leaf,
-// grant, store, config, host.
+// grant, state, store, config, host.
 mod config;
 mod generator;
 mod grant;
@@ -24,6 +24,7 @@ mod host;
 mod kinds;
 mod leaf;
 mod registry;
+mod state;
 #[doc(hidden)]
 pub mod store;
 
@@ -40,9 +41,9 @@ pub use nivis_core::{
     Alternative, Decoded, Error, ErrorKind, Field, FieldValue, Holder, Layout, Ordering, Parts,
     Result, Role, Tenure, UnixMs, WindowStatus,
 };
-#[doc(hidden)]
-pub use registry::Name;
 pub use registry::{Builder, Counter, NewCounter, Nivis};
+#[doc(hidden)]
+pub use registry::{Margins, Name, StoreInfo};
 #[doc(inline)]
 pub use store::CounterKind;
 

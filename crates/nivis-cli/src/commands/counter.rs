@@ -123,6 +123,7 @@ fn object(counter: &Counter) -> serde_json::Value {
         "ordering": counter.ordering,
         "updated": counter.updated.map(|time| time.to_string()),
         "fallen": counter.fallen,
+        "vanished": counter.vanished,
     })
 }
 
@@ -137,6 +138,10 @@ fn row(counter: &Counter) -> [String; 7] {
         or_dash((counter.kind == CounterKind::Segment).then(|| counter.step.to_string())),
         or_dash(counter.ordering.map(|ordering| ordering.to_string())),
         or_dash(counter.updated.map(|time| time.to_string())),
-        if counter.fallen { "FALLEN: raise it".to_owned() } else { String::new() },
+        match (counter.vanished, counter.fallen) {
+            (true, _) => "VANISHED: raise it".to_owned(),
+            (_, true) => "FALLEN: raise it".to_owned(),
+            _ => String::new(),
+        },
     ]
 }

@@ -11,6 +11,7 @@ mod man;
 mod next;
 mod schema;
 mod serve;
+mod store;
 mod workers;
 
 use tracing::level_filters::LevelFilter;
@@ -35,6 +36,9 @@ pub enum Command {
     /// List, add and raise the counters behind segments and serials
     #[command(subcommand)]
     Counter(counter::Command),
+    /// Describe the store as a whole, or recover it after it has lost writes
+    #[command(subcommand)]
+    Store(store::Command),
     /// Show who holds which worker id, and until when
     Workers(workers::Args),
     /// Check the configuration and the store, without using any ID
@@ -59,6 +63,7 @@ impl Command {
             Self::Audit(args) => audit::run(args, global),
             Self::Layouts(args) => layouts::run(args),
             Self::Counter(command) => counter::run(command, global),
+            Self::Store(command) => store::run(command, global),
             Self::Workers(args) => workers::run(args, global),
             Self::Schema(args) => schema::run(args, global),
             Self::Completions(args) => completions::run(args),

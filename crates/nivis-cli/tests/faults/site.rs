@@ -99,7 +99,7 @@ impl Site {
         }
     }
 
-    fn sqlite_connection(&self) -> Connection {
+    pub fn sqlite_connection(&self) -> Connection {
         let connection = Connection::open(&self.url()["sqlite:".len()..]).unwrap();
         connection.busy_timeout(Duration::from_secs(60)).unwrap();
         connection

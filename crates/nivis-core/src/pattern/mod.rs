@@ -143,6 +143,13 @@ impl Pattern {
         }
     }
 
+    /// A time before which the date of `now` was never printed. Without a year, dates come round.
+    pub fn first_printed(&self, zone: &Zone, now: UnixMs) -> Result<UnixMs> {
+        let fields: Vec<_> = self.dates().collect();
+        let is_whole = date::first_missing(&fields).is_none();
+        Ok(if is_whole { self.period(zone, now)?.start } else { UnixMs(i64::MIN) })
+    }
+
     /// The instants whose year the pattern can print, from the start of 2000 in `zone`.
     pub fn lifetime(&self, zone: &Zone) -> Result<Range<UnixMs>> {
         let short = self.dates().any(|field| field == DateField::ShortYear);

@@ -198,6 +198,11 @@ impl<C> Machine<C> {
         let refusal = match outcome {
             Ok(Reply::Read(mark, row)) => self.on_read(mark, row, flight, now),
             Ok(Reply::Advanced(grant)) => self.on_advance(grant, flight, now),
+            Ok(Reply::Outdated) => {
+                self.read_at = None;
+                None
+            }
+            Ok(Reply::Stopped(mark, cause)) => self.on_stopped(mark, cause, flight, now),
             Ok(Reply::Written) => self.on_written(flight, now),
             Err(error) => self.on_error(error, flight, now),
         };
@@ -228,6 +233,12 @@ impl<C> Machine<C> {
         if self.fallen && to >= self.seen {
             self.resume();
         }
+    }
+
+    /// Drops everything held, since the store has lost writes and may have granted it to others too.
+    pub fn stop(&mut self, cause: Error) {
+        self.held.clear();
+        (self.read_at, self.prefetch_at, self.failure) = (None, None, Some(cause));
     }
 
     /// Drops everything held, and returns the callers that were waiting.
@@ -281,6 +292,22 @@ impl<C> Machine<C> {
             return self.set_back(Refusal::Missing, now);
         }
         None
+    }
+
+    /// Leaves the highest value seen in the store, so that its recovery starts from there.
+    fn on_stopped(
+        &mut self,
+        mark: Option<Mark>,
+        cause: Error,
+        flight: Flight,
+        now: MonoMs,
+    ) -> Option<Refusal> {
+        self.stop(cause.clone());
+        if self.seen > mark.map_or(0, Mark::reached) {
+            let request = Request::Report { seen: self.seen, replacing: mark };
+            self.follow_up = Some(Flight { request, ..flight });
+        }
+        self.set_back(Refusal::Failed(cause), now)
     }
 
     fn on_advance(

@@ -91,11 +91,24 @@ pub enum Mark {
         /// The first value not known to have been granted.
         seen: i64,
     },
-    /// An operator raised the counter.
+    /// An operator raised the counter, or a node found it in use without a mark.
     Raised {
         /// Its next value after that.
         to: i64,
     },
+}
+
+impl Mark {
+    /// A value that the counter is known to have reached.
+    pub fn reached(self) -> i64 {
+        let (Self::Fallen { seen: reached } | Self::Raised { to: reached }) = self;
+        reached
+    }
+
+    /// Whether the counter waits to be raised.
+    pub fn is_fallen(self) -> bool {
+        matches!(self, Self::Fallen { .. })
+    }
 }
 
 /// A call to make on the store. A machine has at most one outstanding.
@@ -137,6 +150,10 @@ pub enum Reply {
     Read(Option<Mark>, Option<CounterRow>),
     /// To [`Request::Advance`]: the grant, or `None` if there is no such counter.
     Advanced(Option<Range<i64>>),
+    /// To [`Request::Advance`]: refused, as a mark has changed since the last read.
+    Outdated,
+    /// To [`Request::Read`]: the counter's own mark, and why the whole store is marked.
+    Stopped(Option<Mark>, Error),
     /// To [`Request::Create`] and [`Request::Report`].
     Written,
 }

@@ -3,7 +3,7 @@
 use crate::grant::range::Ranges;
 use crate::host::Environment;
 use crate::leaf::Leaf;
-use crate::store::Stores;
+use crate::state::Stores;
 
 pub(crate) struct Context {
     pub host: Environment,

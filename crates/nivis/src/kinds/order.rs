@@ -261,7 +261,7 @@ impl Recipe for OrderRecipe {
         let (template, zone) = (self.template.clone(), self.zone.clone());
         let driver = WindowDriver::start(
             name,
-            context.stores.windows()?,
+            context.stores.window_watch()?,
             &context.host,
             &self.window,
             move |span| Ok(pack(template.stamp(&zone, span.tick, span.worker)?, span.sequence)),

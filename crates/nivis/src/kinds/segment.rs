@@ -181,7 +181,7 @@ impl Recipe for SegmentRecipe {
 
     fn start(&self, name: &str, context: &Arc<Context>) -> Result<Arc<dyn Source>> {
         let tag = self.tag.as_deref().unwrap_or(name);
-        Ok(context.ranges.open_tag(context.stores.main()?, tag, self.plan)?)
+        Ok(context.ranges.open_tag(context.stores.watch()?, tag, self.plan)?)
     }
 
     fn decode(&self, text: &str) -> Result<Decoded> {

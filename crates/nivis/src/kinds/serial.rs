@@ -21,7 +21,7 @@ use crate::grant::range::{CounterKind, Plan, RangeDriver, Recent, Stored, record
 use crate::host::wait::{BoxFuture, Wait, block_on, lock};
 use crate::kinds::Context;
 use crate::kinds::definition::Definition;
-use crate::store::Store;
+use crate::state::Watch;
 use crate::{Generator, Ids, State, Status};
 
 /// People read serials and each restart drops a range, so trend ranges start small.
@@ -151,10 +151,10 @@ impl Recipe for SerialRecipe {
     }
 
     fn start(&self, name: &str, context: &Arc<Context>) -> Result<Arc<dyn Source>> {
-        let store = context.stores.main()?;
-        record_ordering(&store, CounterKind::Serial, name, Some(self.plan.rules.ordering))?;
+        let watch = context.stores.watch()?;
+        record_ordering(&watch.store, CounterKind::Serial, name, Some(self.plan.rules.ordering))?;
         let recent = Mutex::new(Some(Recent::default()));
-        Ok(Arc::new(SerialSource { recipe: self.clone(), context: context.clone(), store, recent }))
+        Ok(Arc::new(SerialSource { recipe: self.clone(), context: context.clone(), watch, recent }))
     }
 
     fn decode(&self, text: &str) -> Result<Decoded> {
@@ -169,7 +169,7 @@ impl Recipe for SerialRecipe {
 struct SerialSource {
     recipe: SerialRecipe,
     context: Arc<Context>,
-    store: Store,
+    watch: Arc<Watch>,
     /// `None` once closed.
     recent: Mutex<Option<Recent<Stem, RangeDriver>>>,
 }
@@ -186,8 +186,11 @@ impl SerialSource {
         let now = self.context.host.clock.wall();
         let stem = self.recipe.stem(now, key)?;
         let driver = lock(&self.recent).as_mut().ok_or_else(closed)?.get(&stem, now, || {
-            let (store, name, plan) = (self.store.clone(), stem.to_string(), self.recipe.plan);
-            self.context.ranges.driver(Stored { store, kind: CounterKind::Serial, name, plan })
+            let SerialRecipe { pattern, zone, plan, .. } = &self.recipe;
+            let since = pattern.first_printed(zone, now).unwrap_or(UnixMs(i64::MIN));
+            let stored =
+                Stored::new(self.watch.clone(), CounterKind::Serial, stem.to_string(), *plan);
+            self.context.ranges.driver(stored.since(since))
         });
         let mut written = Ok(());
         let write = |values| {

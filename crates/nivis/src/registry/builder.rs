@@ -17,7 +17,8 @@ use crate::host::fork::Process;
 use crate::kinds::Context;
 use crate::kinds::{Defined, KINDS};
 use crate::leaf::Leaf;
-use crate::store::{Backend, Call, Observer, Store, Stores};
+use crate::state::Stores;
+use crate::store::{Access, Backend, Call, Observer, Store};
 use crate::{Config, Nivis, Settings};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(5);
@@ -43,6 +44,7 @@ pub struct Builder {
     clock: Option<Arc<dyn Clock>>,
     given_store: Option<Store>,
     observer: Option<Observer>,
+    only_looks: bool,
 }
 
 impl From<Config> for Builder {
@@ -94,6 +96,12 @@ impl Builder {
         Self { observer: Some(Arc::new(observer)), ..self }
     }
 
+    /// Opens stores so that nothing is made in them, for a `Nivis` that only checks and lists.
+    #[doc(hidden)]
+    pub fn only_looking(self) -> Self {
+        Self { only_looks: true, ..self }
+    }
+
     /// Checks the configuration and connects to the store.
     pub fn open(self) -> Result<Nivis> {
         let nivis = self.open_lazily()?;
@@ -105,7 +113,8 @@ impl Builder {
     /// Checks the configuration, and connects only when a generator needs the store.
     pub fn open_lazily(self) -> Result<Nivis> {
         let mut root = self.config.root();
-        let stores = Stores::read(&mut root, self.given_store, self.observer)?;
+        let access = if self.only_looks { Access::Look } else { Access::Write };
+        let stores = Stores::read(&mut root, self.given_store, self.observer, access)?;
         let host = Environment {
             timeout: root.duration("timeout")?.unwrap_or(DEFAULT_TIMEOUT),
             clock_is_injected: self.clock.is_some(),

@@ -1,12 +1,14 @@
 //! Listing, adding and raising counters. Nothing here lowers one.
 
+use std::collections::HashMap;
+
 use nivis_core::range::{Mark, Ordering};
 use nivis_core::time::UnixMs;
 use nivis_core::{Error, Result, bail, error};
 
 use super::Name;
 use crate::Nivis;
-use crate::grant::range::{CounterKind, CounterStatus, Plan, record_ordering, records};
+use crate::grant::range::{CounterKind, CounterStatus, Plan, marks, orderings, record_ordering};
 use crate::kinds::Counted;
 use crate::store::{CounterRow, MAX_STEP, Store};
 
@@ -28,6 +30,9 @@ pub struct Counter {
     pub ordering: Option<Ordering>,
     /// Whether a node found it below values already granted. It then waits to be raised.
     pub fallen: bool,
+    /// Whether it was in use, and is no longer in the store. It then counts as fallen too, and
+    /// `next` is only a value that it is known to have reached.
+    pub vanished: bool,
 }
 
 impl Counter {
@@ -38,15 +43,15 @@ impl Counter {
         mark: Option<Mark>,
     ) -> Self {
         let CounterRow { name, next, step, updated } = row;
-        let fallen = matches!(mark, Some(Mark::Fallen { .. }));
+        let fallen = mark.is_some_and(Mark::is_fallen);
         let ordering = ordering.filter(|_| kind == CounterKind::Segment);
-        Self { kind, name, next, step, updated, ordering, fallen }
+        Self { kind, name, next, step, updated, ordering, fallen, vanished: false }
     }
 
     fn read(store: &Store, kind: CounterKind, name: &str) -> Result<Option<Self>> {
         let Some(row) = store.counter(kind, name)? else { return Ok(None) };
-        let ordering = records::ordering(store, kind, name)?;
-        Ok(Some(Self::new(kind, row, ordering, records::mark(store, kind, name)?)))
+        let ordering = orderings::ordering(store, kind, name)?;
+        Ok(Some(Self::new(kind, row, ordering, marks::read(store, kind, name)?)))
     }
 }
 
@@ -89,14 +94,26 @@ impl Nivis {
     /// Every tag and then every serial counter in the store, by name.
     pub fn counters(&self) -> Result<Vec<Counter>> {
         let store = self.registry.context.stores.main()?;
-        let (orderings, marks) = (records::orderings(&store)?, records::marks(&store)?);
+        let (orderings, mut marked) = (orderings::orderings(&store)?, HashMap::new());
+        // Marks first, since a counter that is made meanwhile must not look as if it had vanished.
+        marks::each_page(&store, |page| {
+            marked.extend(page.into_iter().map(|found| ((found.kind, found.name), found.mark)));
+            Ok(())
+        })?;
+        let ordering = |kind, name: &str| orderings.get(&marks::key(kind, name)).copied();
         let mut counters = Vec::new();
         for kind in CounterKind::ALL {
-            counters.extend(store.counters(kind)?.into_iter().map(|row| {
-                let key = records::key(kind, &row.name);
-                Counter::new(kind, row, orderings.get(&key).copied(), marks.get(&key).copied())
-            }));
+            for row in store.counters(kind)? {
+                let (ordering, mark) =
+                    (ordering(kind, &row.name), marked.remove(&(kind, row.name.clone())));
+                counters.push(Counter::new(kind, row, ordering, mark));
+            }
         }
+        counters.extend(marked.into_iter().map(|((kind, name), mark)| {
+            let ordering = ordering(kind, &name);
+            let row = CounterRow { name, next: mark.reached(), step: 0, updated: None };
+            Counter { fallen: true, vanished: true, ..Counter::new(kind, row, ordering, None) }
+        }));
         counters.sort_by(|a, b| (a.kind, &a.name).cmp(&(b.kind, &b.name)));
         Ok(counters)
     }
@@ -147,7 +164,7 @@ impl Nivis {
         }
         let (tag, plan) = self.tag_target(name)?;
         let plan = plan.unwrap_or(Plan::SEGMENT);
-        let start = new.start.map_or(Ok(plan.start), |start| signed("start", start))?;
+        let mut start = new.start.map_or(Ok(plan.start), |start| signed("start", start))?;
         let step = new.step.unwrap_or(plan.step.unsigned_abs());
         if !(1..=MAX_STEP.unsigned_abs()).contains(&step) {
             bail!(InvalidInput, "step {step} does not fit; use 1 to {MAX_STEP}");
@@ -156,12 +173,29 @@ impl Nivis {
         let store = context.stores.main()?;
         let mut made = store.counter(kind, tag)?.is_none();
         if made {
-            check_raise(tag, start, records::mark(&store, kind, tag)?)?;
+            let mark = marks::read(&store, kind, tag)?;
+            if let (Some(mark), None) = (mark, new.start) {
+                bail!(
+                    Conflict,
+                    "counter {tag:?} has been in use, at {} or more, and has vanished from the \
+                     store; bring it back above the highest ID in use with `nivis counter raise`",
+                    mark.reached()
+                );
+            }
+            check_raise(tag, start, mark)?;
+            if new.start.is_none() {
+                let (standing, _) = context.stores.watch()?.refresh()?;
+                start = start.saturating_add(standing.unknown_margin(kind, UnixMs(i64::MIN)));
+            }
             // Recorded first, so that no node can find the tag and take it for trend.
             if new.ordering.is_some() {
                 record_ordering(&store, kind, tag, new.ordering)?;
             }
             made = store.create_counter(kind, tag, start, step.cast_signed())?;
+            let first = Mark::Raised { to: start };
+            marks::update(&store, kind, tag, move |mark| {
+                Ok((made && mark.is_none()).then_some(first))
+            })?;
         }
         context.ranges.added(tag);
         match Counter::read(&store, kind, tag)? {
@@ -206,7 +240,7 @@ impl Nivis {
             CounterKind::Serial => None,
         };
         let fallen_here = running.as_ref().and_then(|driver| driver.fallen());
-        let mark = records::mark(&store, kind, &counter)?;
+        let mark = marks::read(&store, kind, &counter)?;
         check_raise(&counter, to, mark)?;
         check_raise(&counter, to, fallen_here.map(|seen| Mark::Fallen { seen }))?;
         match store.counter(kind, &counter)? {
@@ -227,7 +261,7 @@ impl Nivis {
             return Err(not_found(&counter));
         }
         let name = counter.clone();
-        records::update_mark(&store, kind, &counter, move |mark| match mark {
+        marks::update(&store, kind, &counter, move |mark| match mark {
             Some(Mark::Raised { to: higher }) if higher >= to => Ok(None),
             _ => check_raise(&name, to, mark).map(|()| Some(Mark::Raised { to })),
         })?;
@@ -242,16 +276,16 @@ impl Nivis {
     pub fn set_ordering(&self, name: &str, ordering: Ordering) -> Result<()> {
         let store = self.registry.context.stores.main()?;
         if let Some(Counted::Serial(_)) = self.registry.counted(name) {
-            return records::set_ordering(&store, CounterKind::Serial, name, ordering);
+            return orderings::set_ordering(&store, CounterKind::Serial, name, ordering);
         }
         let ((tag, plan), kind) = (self.tag_target(name)?, CounterKind::Segment);
         let known = plan.is_some()
             || store.counter(kind, tag)?.is_some()
-            || records::ordering(&store, kind, tag)?.is_some();
+            || orderings::ordering(&store, kind, tag)?.is_some();
         if !known {
             return Err(not_found(tag));
         }
-        records::set_ordering(&store, kind, tag, ordering)
+        orderings::set_ordering(&store, kind, tag, ordering)
     }
 
     fn tag_target<'a>(&self, name: &'a str) -> Result<(&'a str, Option<Plan>)> {
@@ -271,8 +305,7 @@ impl Nivis {
         let (tag, plan) = self.tag_target(name)?;
         let is_serial = tag == name
             && name.contains("{}")
-            && (store.counter(kind, name)?.is_some()
-                || records::mark(store, kind, name)?.is_some());
+            && (store.counter(kind, name)?.is_some() || marks::read(store, kind, name)?.is_some());
         let kind = if is_serial { kind } else { CounterKind::Segment };
         Ok(Target { kind, name: tag.to_owned(), plan })
     }
@@ -296,7 +329,7 @@ fn check_raise(name: &str, to: i64, mark: Option<Mark>) -> Result<()> {
 }
 
 /// `value` as a counter stores it. `what` names it in the error.
-fn signed(what: &str, value: u64) -> Result<i64> {
+pub(super) fn signed(what: &str, value: u64) -> Result<i64> {
     match i64::try_from(value) {
         Ok(value) => Ok(value),
         Err(_) => bail!(InvalidInput, "{what} {value} does not fit; use at most {}", i64::MAX),

@@ -4,8 +4,10 @@
 mod builder;
 mod counters;
 mod handles;
+mod info;
 mod name;
 mod nivis;
+mod recovery;
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError, RwLock};
@@ -16,8 +18,10 @@ use nivis_core::{Error, Result, bail, error};
 
 pub use self::builder::Builder;
 pub use self::counters::{Counter, NewCounter};
+pub use self::info::StoreInfo;
 pub use self::name::Name;
 pub use self::nivis::Nivis;
+pub use self::recovery::Margins;
 use crate::Generator;
 use crate::grant::closed;
 use crate::grant::range::Plan;

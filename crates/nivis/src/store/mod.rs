@@ -36,7 +36,6 @@ mod runtime;
 mod sql;
 #[cfg(feature = "sqlite")]
 mod sqlite;
-mod stores;
 mod url;
 #[cfg(feature = "zookeeper")]
 pub mod zookeeper;
@@ -50,7 +49,6 @@ pub(crate) use self::handle::Observer;
 pub use self::handle::{Call, MAX_KEY_BYTES, Store};
 pub use self::kinds::{default_url, open, open_for, schema};
 pub use self::records::{Change, Guard, Record, Records};
-pub(crate) use self::stores::Stores;
 
 /// The format of a new store, which every release can use.
 pub const PLAIN_FORMAT: i64 = 1;
@@ -87,6 +85,17 @@ pub(crate) fn each_page<T>(
         take(items)?;
         let Some(next) = next else { return Ok(()) };
         cursor = Some(next);
+    }
+}
+
+/// Whether a listing has nothing in it.
+pub(crate) fn is_empty<T>(page: impl Fn(Option<&str>) -> Result<Page<T>>) -> Result<bool> {
+    let mut cursor = None;
+    loop {
+        match page(cursor.as_deref())? {
+            Page { items, next: next @ Some(_) } if items.is_empty() => cursor = next,
+            Page { items, .. } => return Ok(items.is_empty()),
+        }
     }
 }
 

@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use event_listener::Event;
 use nivis_core::range::{Ask, Machine, Ordering, Refusal, Reply, Ticket, Values};
 use nivis_core::time::MonoMs;
-use nivis_core::{Error, Result, error};
+use nivis_core::{Error, ErrorKind, Result, error};
 
 use super::pool::{Job, Pool};
 use super::{CounterStatus, Stored, now};
@@ -20,6 +20,7 @@ use crate::grant::closed;
 use crate::grant::dispenser::{Dispenser, MAX_RUN};
 use crate::host::fork::Process;
 use crate::host::wait::{Wait, lock};
+use crate::state::Listener;
 
 /// A counter this full is warned of.
 const NEARLY_FULL: f64 = 0.9;
@@ -85,7 +86,7 @@ enum Admission<'a> {
 
 impl RangeDriver {
     pub(super) fn new(stored: Stored, pool: Arc<Pool>) -> Arc<Self> {
-        Arc::new_cyclic(|this| Self {
+        let driver = Arc::new_cyclic(|this| Self {
             dispenser: Dispenser::new(),
             process: Process::current(),
             inner: Mutex::new(Inner {
@@ -100,7 +101,9 @@ impl RangeDriver {
             stored,
             pool,
             this: this.clone(),
-        })
+        });
+        driver.stored.watch.notify(driver.this.clone());
+        driver
     }
 
     /// The hot path: one value, if the dispenser has it.
@@ -202,7 +205,7 @@ impl RangeDriver {
         match lock(&self.inner).machine.failure() {
             Some(cause) => cause.context(format_args!("counter {name:?} could not be refilled")),
             None => {
-                let store = self.stored.store.describe();
+                let store = self.stored.watch.store.describe();
                 wait.timed_out(format_args!("{store} to advance counter {name:?}"))
             }
         }
@@ -225,7 +228,11 @@ impl RangeDriver {
         let name = &self.stored.name;
         match (&outcome, inner.machine.failure()) {
             (Err(cause), None) => tracing::warn!("counter {name:?}: {cause}"),
-            (Ok(_), Some(_)) => tracing::info!("counter {name:?}: the store answers again"),
+            // The watch on the store logs a mark, once for all counters.
+            (Ok(Reply::Stopped(..)), _) => drop(self.dispenser.close()),
+            (Ok(_), Some(cause)) if cause.kind() != ErrorKind::Conflict => {
+                tracing::info!("counter {name:?}: the store answers again")
+            }
             _ => {}
         }
         inner.failures += u64::from(outcome.is_err());
@@ -332,6 +339,15 @@ impl Inner {
         }
         self.scheduled = Some(due);
         self.scheduled
+    }
+}
+
+impl Listener for RangeDriver {
+    fn store_is_marked(&self, cause: &Error) {
+        let mut inner = lock(&self.inner);
+        self.dispenser.close();
+        inner.machine.stop(cause.clone());
+        self.schedule(&mut inner);
     }
 }
 

@@ -3,9 +3,10 @@
 //! Each counter in use has a [`RangeDriver`]. One pool of threads makes the store calls of them all.
 
 mod driver;
+pub(crate) mod marks;
+pub(crate) mod orderings;
 mod pool;
 mod recent;
-pub(crate) mod records;
 mod stored;
 mod tags;
 
@@ -18,8 +19,8 @@ use nivis_core::range::{Ordering, Rules};
 use nivis_core::time::MonoMs;
 
 pub(crate) use self::driver::RangeDriver;
+pub(crate) use self::orderings::{check_ordering, record_ordering};
 pub(crate) use self::recent::Recent;
-pub(crate) use self::records::{check_ordering, record_ordering};
 pub(crate) use self::stored::Stored;
 pub(crate) use self::tags::Ranges;
 use crate::config::Section;

@@ -1,46 +1,122 @@
 //! One counter in one store: makes the calls that a machine asks for, and words its refusals.
 
-use nivis_core::range::{MAX_WAITERS, Mark, Refusal, Reply, Request};
-use nivis_core::{Error, Result, error};
+use std::sync::{Arc, Mutex};
 
-use super::{CounterKind, Plan, records};
-use crate::store::Store;
+use nivis_core::range::{MAX_WAITERS, Mark, Refusal, Reply, Request};
+use nivis_core::time::UnixMs;
+use nivis_core::{Error, ErrorKind, Result, error};
+
+use super::{CounterKind, Plan, marks};
+use crate::host::wait::lock;
+use crate::state::Watch;
+use crate::store::{CounterRow, Guard};
 
 pub(crate) struct Stored {
-    pub store: Store,
+    pub watch: Arc<Watch>,
     pub kind: CounterKind,
     pub name: String,
     pub plan: Plan,
+    /// No node had a use for this counter before this time.
+    since: UnixMs,
+    /// The store's standing and the counter's mark as last read. Each advance depends on them.
+    guards: Mutex<Vec<Guard>>,
 }
 
 impl Stored {
+    pub fn new(watch: Arc<Watch>, kind: CounterKind, name: String, plan: Plan) -> Self {
+        Self { watch, kind, name, plan, since: UnixMs(i64::MIN), guards: Mutex::default() }
+    }
+
+    /// For the counter of a period that began at `since`.
+    pub fn since(self, since: UnixMs) -> Self {
+        Self { since, ..self }
+    }
+
     pub(super) fn call(&self, request: Request) -> Result<Reply> {
-        let Self { store, name, plan, .. } = self;
-        let kind = self.kind;
-        Ok(match request {
-            Request::Read => {
-                let mark = records::mark(store, kind, name)?;
-                Reply::Read(mark, store.counter(kind, name)?)
-            }
+        let (store, kind, name) = (&self.watch.store, self.kind, &self.name);
+        match request {
+            Request::Read => self.read(),
             Request::Create => {
-                store.create_counter(kind, name, plan.start, plan.step)?;
-                Reply::Written
+                store.create_counter(kind, name, self.plan.start, self.plan.step)?;
+                Ok(Reply::Written)
             }
-            Request::Advance(by) => Reply::Advanced(store.advance(kind, name, by)?),
+            Request::Advance(by) => self.advance(by),
             Request::Report { seen, replacing } => {
-                records::update_mark(store, kind, name, move |mark| {
+                // If more than this counter fell, other nodes should learn that first.
+                self.watch.check()?;
+                marks::update(store, kind, name, move |mark| {
                     Ok((mark == replacing).then_some(Mark::Fallen { seen }))
                 })?;
-                Reply::Written
+                Ok(Reply::Written)
             }
-        })
+        }
+    }
+
+    fn read(&self) -> Result<Reply> {
+        let (store, kind, name) = (&self.watch.store, self.kind, &self.name);
+        let (mut mark, mut mark_guard) = marks::read_guarded(store, kind, name)?;
+        let mut row = store.counter(kind, name)?;
+        // The guard makes it safe to go by an old standing, except for a counter without a mark.
+        let (mut standing, mut standing_guard) = self.watch.known();
+        let is_unmarked = mark.is_none() && row.is_some() && store.keeps_records();
+        if is_unmarked || standing.lost.is_some() {
+            (standing, standing_guard) = self.watch.refresh()?;
+        }
+        if let Some(cause) = standing.mark(store) {
+            return Ok(Reply::Stopped(mark, cause));
+        }
+        if let Some(row) = row.as_mut().filter(|_| is_unmarked) {
+            self.mark_as_used(row, standing.unknown_margin(kind, self.since))?;
+            (mark, mark_guard) = marks::read_guarded(store, kind, name)?;
+        }
+        if store.keeps_records() {
+            *lock(&self.guards) = vec![standing_guard, mark_guard];
+        }
+        // A counter that started at 0 has vanished all the same.
+        if row.is_none() && mark == Some(Mark::Raised { to: 0 }) {
+            mark = Some(Mark::Raised { to: 1 });
+        }
+        Ok(Reply::Read(mark, row))
+    }
+
+    /// Gives a counter its first mark, after the margin that a recovery left for it.
+    fn mark_as_used(&self, row: &mut CounterRow, margin: i64) -> Result<()> {
+        let (store, kind, name) = (&self.watch.store, self.kind, &self.name);
+        if margin > 0 {
+            row.next = row.next.saturating_add(margin);
+            store.raise_counter(kind, name, row.next)?;
+        }
+        let first = Mark::Raised { to: row.next };
+        match marks::update(store, kind, name, move |mark| Ok(mark.is_none().then_some(first))) {
+            // An account that may not insert rows can still serve the tags that exist.
+            Err(cause) if cause.kind() == ErrorKind::Store && margin == 0 => Ok(()),
+            outcome => outcome,
+        }
+    }
+
+    fn advance(&self, by: i64) -> Result<Reply> {
+        let (store, kind, name) = (&self.watch.store, self.kind, &self.name);
+        let guards = lock(&self.guards).clone();
+        let grant = store.advance_if(kind, name, by, &guards)?;
+        if grant.is_none() && !guards.is_empty() {
+            let found = [self.watch.refresh()?.1, marks::read_guarded(store, kind, name)?.1];
+            if guards != found {
+                return Ok(Reply::Outdated);
+            }
+        }
+        Ok(Reply::Advanced(grant))
     }
 
     pub(super) fn explain(&self, refusal: Refusal) -> Error {
         let (name, last) = (&self.name, self.plan.rules.end - 1);
+        if let (Refusal::Fallen { .. } | Refusal::Failed(_), Some(marked)) =
+            (&refusal, self.watch.known().0.mark(&self.watch.store))
+        {
+            return marked;
+        }
         match refusal {
             Refusal::Fallen { seen } => {
-                let how = if self.store.keeps_records() {
+                let how = if self.watch.store.keeps_records() {
                     "`nivis counter raise`"
                 } else {
                     "`nivis counter raise`, and restart this node"
@@ -50,7 +126,7 @@ impl Stored {
                     "counter {name:?} fell or vanished in {} after values below {seen} were \
                      granted, and would repeat them; other nodes may have gone higher, so raise \
                      it well above the highest ID in use, and to at least {seen}, with {how}",
-                    self.store.describe()
+                    self.watch.store.describe()
                 )
             }
             Refusal::Full { asked, left } if self.kind == CounterKind::Serial => error!(

@@ -10,6 +10,7 @@ use nivis_core::{Error, Result};
 use super::pool::Pool;
 use super::{CounterKind, Plan, RangeDriver, Stored, now, record_ordering};
 use crate::host::wait::lock;
+use crate::state::Watch;
 use crate::store::Store;
 
 /// How long a failed listing is the answer to those who would repeat it.
@@ -59,7 +60,7 @@ impl Ranges {
     /// The driver of `tag`. Without a plan it follows the store, and never makes the counter.
     pub fn open_tag(
         &self,
-        store: Store,
+        watch: Arc<Watch>,
         tag: &str,
         plan: Option<Plan>,
     ) -> Result<Arc<RangeDriver>> {
@@ -67,10 +68,10 @@ impl Ranges {
             return Ok(driver);
         }
         let (kind, wanted) = (CounterKind::Segment, plan.map(|plan| plan.rules.ordering));
-        let ordering = record_ordering(&store, kind, tag, wanted)?;
+        let ordering = record_ordering(&watch.store, kind, tag, wanted)?;
         let rules = Rules { ordering, create: false, ..Plan::SEGMENT.rules };
         let plan = plan.unwrap_or(Plan { rules, ..Plan::SEGMENT });
-        let make = || self.driver(Stored { store, kind, name: tag.to_owned(), plan });
+        let make = || self.driver(Stored::new(watch, kind, tag.to_owned(), plan));
         Ok(lock(&self.tags).entry(tag.to_owned()).or_insert_with(make).clone())
     }
 

@@ -1,33 +1,15 @@
 //! Records in the main store where windows are kept, so that no worker id is claimed in two places.
-//!
-//! A store is known by a random token that it holds, since its address proves nothing: two hosts
-//! can each have a store at one address, and one store can move.
 
 use nivis_core::{Result, bail, record};
-use serde::{Deserialize, Serialize};
 
-use crate::host::random;
-use crate::store::{Store, Stores};
+use crate::state::{Identity, META, Stores};
+use crate::store::Store;
 
-const GROUP: &str = "meta";
-/// In the window store: its token.
-const IDENTITY: &str = "identity";
-/// In the main store: the window store's token.
+/// In the main store: the window store's identity.
 const WINDOWS: &str = "windows";
 
-#[derive(Serialize, Deserialize)]
-struct Home {
-    token: String,
-    /// For messages.
-    store: String,
-}
-
-impl Home {
-    fn of(windows: &Store) -> Result<Self> {
-        let fresh = Self { token: format!("{:016x}", random()?), store: windows.describe() };
-        let kept = windows.write_once(GROUP, IDENTITY, &record::encode(&fresh))?;
-        Ok(Self { token: record::decode::<Self>(&kept)?.token, ..fresh })
-    }
+fn identity_of(windows: &Store) -> Result<Identity> {
+    Ok(Identity { store: windows.describe(), ..Identity::establish(windows)? })
 }
 
 /// Refuses to keep windows anywhere but where the other nodes of the main store keep theirs.
@@ -41,9 +23,9 @@ pub(crate) fn record(stores: &Stores) -> Result<()> {
         );
         return Ok(());
     }
-    let ours = Home::of(&stores.windows()?)?;
-    let recorded: Home =
-        record::decode(&main.write_once(GROUP, WINDOWS, &record::encode(&ours))?)?;
+    let ours = identity_of(&stores.windows()?)?;
+    let recorded: Identity =
+        record::decode(&main.write_once(META, WINDOWS, &record::encode(&ours))?)?;
     if recorded.token != ours.token {
         bail!(
             Conflict,
@@ -60,10 +42,10 @@ pub(crate) fn record(stores: &Stores) -> Result<()> {
 
 /// Makes this node's window store the one that all nodes must use.
 pub(crate) fn adopt(stores: &Stores) -> Result<()> {
-    let (main, ours) = (stores.main()?, Home::of(&stores.windows()?)?);
-    let recorded = main.read(GROUP, WINDOWS)?;
-    recorded.as_deref().map(record::decode::<Home>).transpose()?;
-    if !main.swap(GROUP, WINDOWS, recorded.as_deref(), &record::encode(&ours))? {
+    let (main, ours) = (stores.main()?, identity_of(&stores.windows()?)?);
+    let recorded = main.read(META, WINDOWS)?;
+    recorded.as_deref().map(record::decode::<Identity>).transpose()?;
+    if !main.swap(META, WINDOWS, recorded.as_deref(), &record::encode(&ours))? {
         bail!(Conflict, "another node recorded its window store meanwhile; stop it first");
     }
     Ok(())

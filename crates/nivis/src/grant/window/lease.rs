@@ -4,12 +4,11 @@ use std::sync::{Arc, PoisonError};
 use std::time::Duration;
 
 use nivis_core::Result;
-use nivis_core::window::{Level, Notice, Poll, Reply, Request, WorkerRecord};
+use nivis_core::window::{Level, Notice, Poll};
 
 use super::Shared;
-use super::workers::{group, list};
+use super::records::Records;
 use crate::host::wait::{Wait, block_on, lock};
-use crate::store::Store;
 
 /// Failed calls after which a release is given up. The worker id then lapses by itself.
 const RELEASE_ATTEMPTS: u32 = 3;
@@ -18,37 +17,20 @@ const RELEASE_ATTEMPTS: u32 = 3;
 /// moves of an injected clock.
 const MAX_SLEEP_MS: i64 = 10_000;
 
-pub(super) fn spawn<const N: usize>(shared: &Arc<Shared<N>>, store: Store) -> Result<()> {
+pub(super) fn spawn<const N: usize>(shared: &Arc<Shared<N>>, records: Records) -> Result<()> {
     let driven = shared.clone();
     let spawned = crate::host::spawn("nivis-window", move || {
-        driven.drive(&store);
+        driven.drive(&records);
         // Drop this handle first, so that whoever waits for the release closes the store.
-        drop(store);
+        drop(records);
         lock(&driven.state).release_is_over = true;
         driven.changed.notify(usize::MAX);
     });
     spawned.inspect_err(|_| lock(&shared.state).release_is_over = true)
 }
 
-fn ask(store: &Store, group: &str, request: Request) -> Result<Reply> {
-    Ok(match request {
-        Request::Time => Reply::Time(store.now()?),
-        Request::List => Reply::List(list(store, group)?),
-        Request::Read { worker } => {
-            let text = store.read(group, &worker.to_string())?;
-            Reply::Read(text.map(WorkerRecord::from_text).transpose()?)
-        }
-        Request::Swap { worker, expected, new } => {
-            let expected = expected.map(|record| record.to_text());
-            let key = worker.to_string();
-            Reply::Swap(store.swap(group, &key, expected.as_deref(), &new.to_text())?)
-        }
-    })
-}
-
 impl<const N: usize> Shared<N> {
-    fn drive(&self, store: &Store) {
-        let group = group(&self.name);
+    fn drive(&self, records: &Records) {
         let mut failed_releases = 0;
         let mut state = lock(&self.state);
         while failed_releases < RELEASE_ATTEMPTS {
@@ -68,7 +50,7 @@ impl<const N: usize> Shared<N> {
                 }
                 Poll::Ask(request) => {
                     drop(state);
-                    let reply = ask(store, &group, request);
+                    let reply = records.ask(request, self.clock.wall());
                     state = lock(&self.state);
                     self.expire(&mut state);
                     let has_failed = reply.is_err();

@@ -14,6 +14,7 @@ mod config;
 pub(crate) mod home;
 mod lease;
 mod neighbour;
+mod records;
 mod ticker;
 mod workers;
 
@@ -31,13 +32,14 @@ pub(crate) use neighbour::Neighbour;
 pub(crate) use nivis_core::window::{Geometry, Span};
 pub use workers::{Worker, WorkerState};
 
+use self::records::Records;
 use crate::Status;
 use crate::grant::dispenser::{Dispenser, Draw, MAX_RUN};
 use crate::host::clock::Clock;
 use crate::host::fork::Process;
 use crate::host::wait::{Wait, lock};
 use crate::host::{Environment, random};
-use crate::store::Store;
+use crate::state::Watch;
 
 /// Calls in one millisecond from which opening a run saves more than waking the ticker costs.
 const BUSY_CALLS: u32 = 32;
@@ -85,7 +87,7 @@ impl<const N: usize> WindowDriver<N> {
     /// Claims the worker ids, blocking until it has them all or cannot.
     pub fn start(
         name: &str,
-        store: Store,
+        watch: Arc<Watch>,
         host: &Environment,
         settings: &WindowConfig,
         stamp: impl Fn(Span) -> Result<[u64; N]> + Send + Sync + 'static,
@@ -117,7 +119,7 @@ impl<const N: usize> WindowDriver<N> {
             changed: Event::new(),
         });
         let driver = Self { owner: Arc::new(Owner(shared.clone())), shared };
-        lease::spawn(&driver.shared, store)?;
+        lease::spawn(&driver.shared, Records::new(watch, name, &settings.rules))?;
         if !is_precise {
             ticker::spawn(&driver.shared)?;
         }

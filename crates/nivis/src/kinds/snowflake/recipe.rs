@@ -67,7 +67,7 @@ impl Packed {
         context.leaf.make_way(name, &layout, &mut window)?;
         WindowDriver::start(
             name,
-            context.stores.windows()?,
+            context.stores.window_watch()?,
             &context.host,
             &window,
             move |Span { tick, worker, sequence, .. }| {

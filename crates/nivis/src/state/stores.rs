@@ -1,18 +1,22 @@
 //! The stores that a configuration names. Each is opened, and checked for durability, on first use.
 
-use std::sync::Mutex;
+use std::sync::{Arc, Mutex};
 
-use nivis_core::{Result, bail};
+use nivis_core::{Result, bail, error};
 
-use super::{Observer, Severity, Store, default_url, open};
+use super::{Identity, Watch};
 use crate::config::Section;
 use crate::host::fork::Process;
 use crate::host::wait::lock;
+use crate::store::{Access, Observer, Severity, Store, default_url, open_for};
 
 pub(crate) struct Stores {
     main: Lazy,
     windows: Option<Lazy>,
+    /// `store_id`.
+    id: Option<String>,
     allow_lossy: bool,
+    access: Access,
     observer: Option<Observer>,
     process: Process,
 }
@@ -22,16 +26,16 @@ struct Lazy {
     /// `None` is the embedded store in the user's data folder.
     url: Option<String>,
     given: Option<Store>,
-    checked: Mutex<Option<Store>>,
+    checked: Mutex<Option<Arc<Watch>>>,
 }
 
 impl Lazy {
     /// Connects without judging the store.
-    fn connect(&self) -> Result<Store> {
+    fn connect(&self, access: Access) -> Result<Store> {
         match (&self.given, &self.url) {
             (Some(store), _) => Ok(store.clone()),
-            (None, Some(url)) => open(url),
-            (None, None) => open(&default_url()?),
+            (None, Some(url)) => open_for(url, access),
+            (None, None) => open_for(&default_url()?, access),
         }
     }
 }
@@ -42,11 +46,14 @@ impl Stores {
         root: &mut Section<'_>,
         given: Option<Store>,
         observer: Option<Observer>,
+        access: Access,
     ) -> Result<Self> {
         Ok(Self {
             main: Lazy { url: url(root, "store")?, given, ..Lazy::default() },
             windows: url(root, "window_store")?
                 .map(|url| Lazy { url: Some(url), ..Lazy::default() }),
+            id: root.parsed("store_id", parse_id)?,
+            access,
             allow_lossy: root.boolean("allow_lossy_store")?.unwrap_or(false),
             observer,
             process: Process::current(),
@@ -55,12 +62,27 @@ impl Stores {
 
     /// The store of counters and definitions.
     pub fn main(&self) -> Result<Store> {
+        Ok(self.watch()?.store.clone())
+    }
+
+    /// The watch on the main store.
+    pub fn watch(&self) -> Result<Arc<Watch>> {
         self.get(&self.main)
     }
 
     /// The store of windows, which is the main one unless `window_store` is set.
     pub fn windows(&self) -> Result<Store> {
+        Ok(self.window_watch()?.store.clone())
+    }
+
+    /// The watch on the store of windows.
+    pub fn window_watch(&self) -> Result<Arc<Watch>> {
         self.get(self.windows.as_ref().unwrap_or(&self.main))
+    }
+
+    /// The identity that the configuration demands of the main store.
+    pub fn id(&self) -> Option<&str> {
+        self.id.as_deref()
     }
 
     pub fn has_window_store(&self) -> bool {
@@ -79,16 +101,33 @@ impl Stores {
 
     /// A new connection to each store, whatever its settings.
     pub fn connect(&self) -> Vec<Result<Store>> {
-        std::iter::once(&self.main).chain(&self.windows).map(Lazy::connect).collect()
+        std::iter::once(&self.main).chain(&self.windows).map(|lazy| self.open(lazy)).collect()
     }
 
-    fn get(&self, lazy: &Lazy) -> Result<Store> {
+    /// The main store and any window store. Here `store_id` lets an emptied store through.
+    pub fn for_recovery(&self) -> Result<(Store, Option<Store>)> {
+        let main = self.main.connect(Access::Write)?;
+        if let (Some(wanted), Some(_)) = (self.id(), Identity::read(&main)?) {
+            Identity::demand(&main, wanted)?;
+        }
+        Ok((main, self.windows.as_ref().map(|lazy| self.open(lazy)).transpose()?))
+    }
+
+    /// Looks at the identity first, so that a mistyped URL makes no file and no tables.
+    fn open(&self, lazy: &Lazy) -> Result<Store> {
+        if let Some(wanted) = self.id().filter(|_| std::ptr::eq(lazy, &self.main)) {
+            Identity::demand(&lazy.connect(Access::Look)?, wanted)?;
+        }
+        lazy.connect(self.access)
+    }
+
+    fn get(&self, lazy: &Lazy) -> Result<Arc<Watch>> {
         self.process.check()?;
         let mut checked = lock(&lazy.checked);
-        if let Some(store) = &*checked {
-            return Ok(store.clone());
+        if let Some(watch) = &*checked {
+            return Ok(watch.clone());
         }
-        let store = lazy.connect()?;
+        let store = self.open(lazy)?;
         for finding in store.inspect()? {
             let (name, message) = (store.describe(), finding.message);
             match finding.severity {
@@ -102,9 +141,17 @@ impl Stores {
                 _ => tracing::warn!("{name}: {message}"),
             }
         }
-        let store = store.observed_by(self.observer.clone());
-        Ok(checked.insert(store).clone())
+        let watch = Watch::start(store.observed_by(self.observer.clone()), self.access)?;
+        Ok(checked.insert(watch).clone())
     }
+}
+
+fn parse_id(text: &str) -> Result<String> {
+    let id = text.trim().to_ascii_lowercase();
+    let is_id = id.len() == 16 && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    is_id.then_some(id).ok_or_else(|| {
+        error!(Config, "{text:?} is not 16 hexadecimal digits; copy the id from `nivis store info`")
+    })
 }
 
 /// A URL given as `KEY`, or kept out of the file through `KEY_env` or `KEY_file`.

@@ -1,0 +1,92 @@
+//! A store's identity: a random token that it holds. Its address proves nothing, since two hosts can
+//! each have a store at one address, and one store can move.
+
+use nivis_core::{Result, bail, record};
+use serde::{Deserialize, Serialize};
+
+use super::META;
+use crate::host::random;
+use crate::store::{CounterKind, Store};
+
+const KEY: &str = "identity";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Identity {
+    /// Sixteen hexadecimal digits: what `store_id` names.
+    pub token: String,
+    /// Where the store was when this was written, for messages.
+    pub store: String,
+}
+
+impl Identity {
+    /// An identity for `store` that is not written yet. Without a `token` it gets a random one.
+    pub fn new(store: &Store, token: Option<&str>) -> Result<Self> {
+        let token = token.map_or(format!("{:016x}", random()?), str::to_owned);
+        Ok(Self { token, store: store.describe() })
+    }
+
+    pub fn read(store: &Store) -> Result<Option<Self>> {
+        let text = store.with_records().map_or(Ok(None), |store| store.read(META, KEY))?;
+        text.as_deref().map(record::decode).transpose()
+    }
+
+    /// Writes this identity, unless the store has one. Says whether it did.
+    pub fn write(&self, store: &Store) -> Result<bool> {
+        store.swap(META, KEY, None, &record::encode(self))
+    }
+
+    /// The store's identity. One that has none is given one, and that is said aloud.
+    pub fn establish(store: &Store) -> Result<Self> {
+        if let Some(identity) = Self::read(store)? {
+            return Ok(identity);
+        }
+        let (fresh, is_new) = (Self::new(store, None)?, is_unused(store)?);
+        let kept: Self = record::decode(&store.write_once(META, KEY, &record::encode(&fresh))?)?;
+        let Self { token, store: name } = &fresh;
+        match is_new {
+            _ if kept != fresh => {}
+            true => tracing::warn!(
+                "made a new store in {name}, with the id {token}; it knows of no ID that was \
+                 issued elsewhere"
+            ),
+            false => tracing::info!("gave the store {name} the id {token}"),
+        }
+        Ok(kept)
+    }
+
+    /// Refuses a store whose identity is not the `wanted` one.
+    pub fn demand(store: &Store, wanted: &str) -> Result<()> {
+        let name = store.describe();
+        match Self::read(store)? {
+            Some(Self { token, .. }) if token == wanted => Ok(()),
+            Some(Self { token, .. }) => bail!(
+                Conflict,
+                "{name} has the id {token}, and store_id is {wanted}, so it is another store and \
+                 would repeat IDs; correct the store's URL"
+            ),
+            None if !store.keeps_records() => bail!(
+                Store,
+                "{name} has no table for the id that store_id checks; have the output of \
+                 `nivis schema` applied, or remove store_id"
+            ),
+            None => bail!(
+                Conflict,
+                "{name} has no id, and store_id is {wanted}, so it is another store or was \
+                 emptied, and would repeat IDs; correct the store's URL or, if the store was \
+                 emptied, run `nivis store recover`"
+            ),
+        }
+    }
+}
+
+/// Whether a store holds no counter, and no generator has started on it.
+pub(crate) fn is_unused(store: &Store) -> Result<bool> {
+    for kind in CounterKind::ALL {
+        if !crate::store::is_empty(|cursor| store.counter_page(kind, cursor))? {
+            return Ok(false);
+        }
+    }
+    let definitions =
+        |store: &Store| crate::store::is_empty(|at| store.record_page("definitions", at));
+    store.with_records().map_or(Ok(true), definitions)
+}

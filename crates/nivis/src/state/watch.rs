@@ -1,0 +1,184 @@
+//! Watches one open store for lost writes, and marks it if it has lost any.
+//!
+//! Two things prove a loss: the store's identity is gone or another, or this process's
+//! [pulse](super::pulse) has gone back. A counter that falls proves nothing about the others, since
+//! someone may have edited it. It only prompts a check.
+
+use std::sync::{Arc, Mutex, Weak};
+use std::time::Duration;
+
+use nivis_core::time::UnixMs;
+use nivis_core::{Error, ErrorKind, Result};
+
+use super::pulse::Pulse;
+use super::{Identity, Standing};
+use crate::host::clock::{Clock, SystemClock};
+use crate::host::wait::lock;
+use crate::store::{Access, Guard, Store};
+
+/// A process that ends sooner than this never writes a pulse.
+const FIRST_BEAT: Duration = Duration::from_secs(1);
+const BEAT: Duration = Duration::from_secs(5);
+
+/// Something that holds grants of the store.
+pub(crate) trait Listener: Send + Sync {
+    /// The store is marked, so nothing more may be issued from what it granted.
+    fn store_is_marked(&self, cause: &Error);
+}
+
+pub(crate) struct Watch {
+    pub store: Store,
+    /// The standing as last read.
+    known: Mutex<(Standing, Guard)>,
+    /// `None` where nothing may be written: the account cannot, or the store is only looked at.
+    evidence: Option<Mutex<Evidence>>,
+    listeners: Mutex<Vec<Weak<dyn Listener>>>,
+}
+
+struct Evidence {
+    identity: Identity,
+    pulse: Pulse,
+    /// When the latest recovery ended, as of the last check that found nothing lost.
+    recovered_at: Option<UnixMs>,
+    /// A loss that is proved, and not yet marked in the store.
+    is_unreported: bool,
+}
+
+impl Watch {
+    /// Gives the store an identity and a standing if it has none, and begins to watch it.
+    pub fn start(store: Store, access: Access) -> Result<Arc<Self>> {
+        let mut known = Standing::read(&store)?;
+        let mut evidence = None;
+        if access == Access::Write && store.keeps_records() {
+            let prepare = Identity::establish(&store).and_then(|identity| {
+                if known.1.text.is_none() {
+                    Standing::update(&store, |_| Ok(()))?;
+                    known = Standing::read(&store)?;
+                }
+                Ok(identity)
+            });
+            match prepare {
+                Ok(identity) => {
+                    let (pulse, recovered_at) = (Pulse::new()?, recovered_at(&known.0));
+                    evidence =
+                        Some(Evidence { identity, pulse, recovered_at, is_unreported: false });
+                }
+                // An account that may update rows but not insert them can still serve its tags.
+                Err(cause)
+                    if cause.kind() == ErrorKind::Store && Identity::read(&store).is_ok() =>
+                {
+                    tracing::warn!(
+                        "lost writes will go unnoticed, since the store refuses a record: {cause}"
+                    );
+                }
+                Err(cause) => return Err(cause),
+            }
+        }
+        let (known, evidence) = (Mutex::new(known), evidence.map(Mutex::new));
+        let watch = Arc::new(Self { store, known, evidence, listeners: Mutex::default() });
+        if watch.evidence.is_some() {
+            let watched = Arc::downgrade(&watch);
+            crate::host::spawn("nivis-pulse", move || keep_beating(&watched))?;
+        }
+        Ok(watch)
+    }
+
+    /// The standing as last read, and a guard that holds for as long as it is still true.
+    pub fn known(&self) -> (Standing, Guard) {
+        lock(&self.known).clone()
+    }
+
+    /// Reads the standing again. If the record has gone, that prompts a check.
+    pub fn refresh(&self) -> Result<(Standing, Guard)> {
+        if self.read()?.1.text.is_none() {
+            self.check()?;
+        }
+        Ok(self.known())
+    }
+
+    /// Tells `listener` whenever the store is found marked, for as long as the listener lives.
+    pub fn notify(&self, listener: Weak<dyn Listener>) {
+        let mut listeners = lock(&self.listeners);
+        if listeners.len() == listeners.capacity() {
+            listeners.retain(|listener| listener.strong_count() > 0);
+        }
+        listeners.push(listener);
+    }
+
+    /// Looks now for proof that the store has lost writes, and marks it if there is any.
+    pub fn check(&self) -> Result<()> {
+        self.examine(false)
+    }
+
+    fn examine(&self, is_beat: bool) -> Result<()> {
+        let Some(evidence) = &self.evidence else { return Ok(()) };
+        let (mut evidence, store, now) = (lock(evidence), &self.store, SystemClock.wall());
+        let (before, guard) = self.read()?;
+        // A beat relies on its pulse, which goes with the identity.
+        if !(is_beat && evidence.pulse.has_begun()) || guard.text.is_none() {
+            match Identity::read(store)? {
+                Some(found) if found.token == evidence.identity.token => {}
+                Some(found) => (evidence.identity, evidence.is_unreported) = (found, true),
+                None => evidence.is_unreported = true,
+            }
+        }
+        if (is_beat || evidence.pulse.has_begun()) && !evidence.is_unreported {
+            evidence.is_unreported = evidence.pulse.beat(store, now)?;
+        }
+        if evidence.is_unreported {
+            // A process that was cut off may learn of a loss only after the store has been recovered.
+            let last_known = evidence.recovered_at;
+            Standing::update(store, move |standing| {
+                if recovered_at(standing) <= last_known {
+                    standing.lost = standing.lost.max(Some(now));
+                }
+                Ok(())
+            })?;
+            evidence.identity.write(store)?;
+            (evidence.pulse, evidence.is_unreported) = (Pulse::new()?, false);
+            evidence.recovered_at = recovered_at(&self.read()?.0);
+        } else {
+            evidence.recovered_at = recovered_at(&before);
+            if guard.text.is_none() {
+                Standing::update(store, |_| Ok(()))?;
+                self.read()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads the standing, and acts on a mark.
+    fn read(&self) -> Result<(Standing, Guard)> {
+        let found = Standing::read(&self.store)?;
+        let (earlier, _) = std::mem::replace(&mut *lock(&self.known), found.clone());
+        match (found.0.mark(&self.store), earlier.lost) {
+            (Some(cause), None) => {
+                tracing::error!("{cause}");
+                let listeners = lock(&self.listeners).clone();
+                let alive = listeners.iter().filter_map(Weak::upgrade);
+                alive.for_each(|listener| listener.store_is_marked(&cause));
+            }
+            (None, Some(_)) if found.1.text.is_some() => {
+                tracing::info!("{} was recovered", self.store.describe());
+            }
+            _ => {}
+        }
+        Ok(found)
+    }
+}
+
+fn recovered_at(standing: &Standing) -> Option<UnixMs> {
+    standing.recoveries.last().map(|recovery| recovery.at)
+}
+
+/// Holds the store only during a beat, so that it closes when its last user has gone.
+fn keep_beating(watch: &Weak<Watch>) {
+    std::thread::sleep(FIRST_BEAT);
+    while let Some(outcome) = watch.upgrade().map(|watch| watch.examine(true)) {
+        if let Err(cause) = outcome {
+            // Generators report a store that is down.
+            tracing::debug!("the pulse was not written: {cause}");
+        }
+        std::thread::sleep(BEAT);
+    }
+}
