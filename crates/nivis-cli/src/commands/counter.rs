@@ -115,7 +115,7 @@ fn list(counters: &[Counter], json: bool) -> io::Result<()> {
 }
 
 fn object(counter: &Counter) -> serde_json::Value {
-    json!({
+    let mut object = json!({
         "kind": counter.kind.to_string(),
         "name": counter.name,
         "next": counter.next.to_string(),
@@ -123,8 +123,11 @@ fn object(counter: &Counter) -> serde_json::Value {
         "ordering": counter.ordering,
         "updated": counter.updated.map(|time| time.to_string()),
         "fallen": counter.fallen,
-        "vanished": counter.vanished,
-    })
+    });
+    if counter.vanished {
+        object["vanished"] = true.into();
+    }
+    object
 }
 
 fn row(counter: &Counter) -> [String; 7] {

@@ -241,15 +241,17 @@ impl Nivis {
         };
         let fallen_here = running.as_ref().and_then(|driver| driver.fallen());
         let mark = marks::read(&store, kind, &counter)?;
+        let row = store.counter(kind, &counter)?;
+        if let Some(CounterRow { next, .. }) = row.as_ref().filter(|row| row.next > to) {
+            bail!(
+                Conflict,
+                "counter {counter:?} is already at {next}, and nothing lowers a counter; {to} would \
+                 repeat IDs"
+            );
+        }
         check_raise(&counter, to, mark)?;
         check_raise(&counter, to, fallen_here.map(|seen| Mark::Fallen { seen }))?;
-        match store.counter(kind, &counter)? {
-            Some(row) if row.next > to => bail!(
-                Conflict,
-                "counter {counter:?} is already at {}, and nothing lowers a counter; {to} would \
-                 repeat IDs",
-                row.next
-            ),
+        match row {
             Some(_) => {}
             None if plan.is_some() || mark.is_some() || running.is_some() => {
                 let step = plan.unwrap_or(Plan::SEGMENT).step;

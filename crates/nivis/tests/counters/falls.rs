@@ -83,7 +83,7 @@ fn a_lost_serial_counter_is_not_taken_for_a_new_period() {
     let serial = site.node(settings.clone()).serial("ids").unwrap();
     assert_eq!(batch(&serial, 5000).unwrap()[4999], "N005000");
     site.execute("DELETE FROM nivis_counters");
-    site.execute("DELETE FROM nivis_records");
+    site.execute("DELETE FROM nivis_records WHERE grp NOT IN ('meta', 'pulses')");
     assert_eq!(serial.next_id(None).unwrap_err().kind(), ErrorKind::Conflict);
     assert_eq!(serial.status().state, State::Unavailable);
 
