@@ -9,7 +9,8 @@ use crate::measure::{compare, ns_per_call, on_sqlite, scaled};
 const ROUNDS: u64 = 41;
 const BATCH: usize = 1000;
 
-/// A lead that no burst reaches, so that the format's own rate does not cap the measurement.
+/// Lets IDs run a day ahead of the clock. Otherwise the figure would be the format's limit on IDs
+/// per second, and not the cost of the code.
 fn uncapped(kind: &str) -> Settings {
     Settings::kind(kind).set("max_lead", "1d").set("window", "1h")
 }

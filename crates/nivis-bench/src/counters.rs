@@ -1,4 +1,4 @@
-//! Segments and serials: the trend hot path, shared writes in strict order, and memory.
+//! Segments and serials: the cost of an ID in trend order and in strict order, and memory.
 
 use std::hint::black_box;
 use std::process::Command;
@@ -68,7 +68,7 @@ pub fn tags() {
         let name = format!("business-line-{n}");
         nivis.add_counter(&name, NewCounter::default()).unwrap();
         let ids = nivis.segment(&name).unwrap();
-        // Past the prefetch point, so that it holds two ranges' worth.
+        // This uses enough of the first range that the tag fetches its second, and holds both.
         ids.fill(&mut [0; 200]).unwrap();
         ids
     };
@@ -97,8 +97,8 @@ pub fn serial_keys() {
     }
 }
 
-/// Whether this process runs only `subject`. If not, one that does is run first, so that no other
-/// subject adds to its memory.
+/// Gives `subject` a process of its own, so that no other subject adds to its peak memory. Returns
+/// true in that process, and false in the parent once the child has finished.
 fn alone(subject: &str) -> bool {
     if std::env::var_os(ALONE).is_some() {
         return true;

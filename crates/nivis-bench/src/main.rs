@@ -1,10 +1,12 @@
 //! Measures the nivis library beside its peers: `nivis-bench [SUBJECT…]`.
 //!
-//! Build it with `--release`. A debug build runs at a token size, only to show that it runs.
-//! The subject `random` needs `--features random`.
+//! A subject is one group of measurements; with none named, all are run. Build with `--release`,
+//! since a debug build does only enough work to show that it runs. The subjects `random` and
+//! `forks` need `--features random`.
 
 mod business;
 mod counters;
+mod lines;
 mod measure;
 #[cfg(feature = "random")]
 mod random;
@@ -13,7 +15,6 @@ mod snowflake;
 use std::process::ExitCode;
 
 const SUBJECTS: &[(&str, fn())] = &[
-    // One row a subject.
     ("bursts", snowflake::bursts),
     ("threads", snowflake::threads),
     ("batches", snowflake::batches),
@@ -25,7 +26,10 @@ const SUBJECTS: &[(&str, fn())] = &[
     ("order", business::order),
     #[cfg(feature = "random")]
     ("random", random::bursts),
+    #[cfg(feature = "random")]
+    ("forks", random::forks),
     ("forms", business::forms),
+    ("pipe", lines::pipe),
 ];
 
 fn main() -> ExitCode {

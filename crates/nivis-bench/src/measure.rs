@@ -10,11 +10,12 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use nivis::{Builder, Nivis};
+use rustix::time::{ClockId, clock_gettime};
 
 /// A name, and a function that runs one round and returns its figure.
 pub type Contestant<'a> = (&'a str, &'a mut dyn FnMut() -> f64);
 
-/// `full` in a release build, and a token amount in a debug one.
+/// An amount of work: `full` in a release build, and a small part of it in a debug build.
 pub fn scaled(full: u64) -> u64 {
     if cfg!(debug_assertions) { full.div_ceil(200) } else { full }
 }
@@ -28,7 +29,17 @@ pub fn ns_per_call<T>(calls: u64, mut work: impl FnMut() -> T) -> f64 {
     start.elapsed().as_nanos() as f64 / calls as f64
 }
 
-/// Wall nanoseconds per call when `threads` each make `calls` to a function of their own.
+/// Like [`ns_per_call`], but counts only the time that this process spends on a processor, in its
+/// own code or in the kernel. Waiting is left out, and so is most of the effect of other programs.
+pub fn cpu_ns_per_call<T>(calls: u64, work: impl FnMut() -> T) -> f64 {
+    let start = clock_gettime(ClockId::ProcessCPUTime);
+    ns_per_call(calls, work);
+    let spent = clock_gettime(ClockId::ProcessCPUTime) - start;
+    (spent.tv_sec as f64 * 1e9 + spent.tv_nsec as f64) / calls as f64
+}
+
+/// Elapsed nanoseconds per call when each of `threads` gets a function from `make` and calls it
+/// `calls` times.
 pub fn ns_per_call_on<T, F: FnMut() -> T>(
     threads: u64,
     calls: u64,
@@ -50,7 +61,7 @@ pub fn ns_per_call_on<T, F: FnMut() -> T>(
     (end - start).as_nanos() as f64 / (threads * calls) as f64
 }
 
-/// The yardstick: one atomic add, alone on its cache line.
+/// One atomic add on a cache line of its own: the least that an ID shared between threads can cost.
 #[derive(Default)]
 #[repr(align(128))]
 pub struct BareCounter(AtomicU64);
@@ -62,7 +73,7 @@ impl BareCounter {
     }
 }
 
-/// Opens `builder` on a new SQLite file, which lasts as long as the folder.
+/// Opens `builder` on a new SQLite file. Dropping the returned folder deletes the file.
 pub fn on_sqlite(builder: Builder) -> (Nivis, tempfile::TempDir) {
     let folder = tempfile::tempdir().unwrap();
     let url = format!("sqlite:{}/ids.db", folder.path().display());

@@ -1,8 +1,11 @@
 //! ObjectId, UUID and ULID beside the crates that make them.
 
+use std::collections::HashSet;
+use std::io::{self, Read, Write};
+
 use nivis::{ObjectId, Ulid, Uuid};
 
-use crate::measure::{compare, ns_per_call, scaled};
+use crate::measure::{compare, cpu_ns_per_call, scaled};
 
 const ROUNDS: u64 = 41;
 
@@ -13,14 +16,14 @@ pub fn bursts() {
         "ns",
         ROUNDS,
         &mut [
-            ("bson", &mut || ns_per_call(calls, bson::oid::ObjectId::new)),
-            ("nivis objectid", &mut || ns_per_call(calls, ObjectId::generate)),
-            ("uuid now_v7", &mut || ns_per_call(calls, uuid::Uuid::now_v7)),
-            ("nivis uuid7", &mut || ns_per_call(calls, Uuid::v7)),
-            ("ulid", &mut || ns_per_call(calls, ulid::Ulid::generate)),
-            ("nivis ulid", &mut || ns_per_call(calls, Ulid::generate)),
-            ("uuid new_v4", &mut || ns_per_call(calls, uuid::Uuid::new_v4)),
-            ("nivis uuid4", &mut || ns_per_call(calls, Uuid::v4)),
+            ("bson", &mut || cpu_ns_per_call(calls, bson::oid::ObjectId::new)),
+            ("nivis objectid", &mut || cpu_ns_per_call(calls, ObjectId::generate)),
+            ("uuid now_v7", &mut || cpu_ns_per_call(calls, uuid::Uuid::now_v7)),
+            ("nivis uuid7", &mut || cpu_ns_per_call(calls, Uuid::v7)),
+            ("ulid", &mut || cpu_ns_per_call(calls, ulid::Ulid::generate)),
+            ("nivis ulid", &mut || cpu_ns_per_call(calls, Ulid::generate)),
+            ("uuid new_v4", &mut || cpu_ns_per_call(calls, uuid::Uuid::new_v4)),
+            ("nivis uuid4", &mut || cpu_ns_per_call(calls, Uuid::v4)),
         ],
     )
     .ratio("bson", "nivis objectid", ">= 2")
@@ -29,7 +32,52 @@ pub fn bursts() {
     .ratio("uuid new_v4", "nivis uuid4", "");
 }
 
-/// The peers are dependencies of this crate alone, so here they also read what nivis makes.
+/// How many of 1,000 IDs are made by both a process and the child that it has just forked.
+#[allow(unsafe_code, reason = "the standard library cannot fork")]
+fn repeats_after_fork<T: ToString>(make: fn() -> T) -> f64 {
+    let thousand = || (0..1000).map(|_| make().to_string() + "\n").collect::<String>();
+    // The first ID sets up the state that the child inherits.
+    make();
+    let (mut from_child, mut to_parent) = io::pipe().unwrap();
+    // SAFETY: no other thread makes these IDs, and the child only makes some, writes them and exits.
+    let child = unsafe { libc::fork() };
+    assert!(child >= 0, "cannot fork: {}", io::Error::last_os_error());
+    let ours = thousand();
+    if child == 0 {
+        let failed = to_parent.write_all(ours.as_bytes()).is_err();
+        // SAFETY: this ends the child without running the destructors of its parent's values.
+        unsafe { libc::_exit(failed.into()) }
+    }
+    drop(to_parent);
+    let mut theirs = String::new();
+    from_child.read_to_string(&mut theirs).unwrap();
+    // SAFETY: a null pointer asks for no exit status.
+    unsafe { libc::waitpid(child, std::ptr::null_mut(), 0) };
+    assert_eq!(theirs.len(), ours.len());
+    let ours: HashSet<_> = ours.lines().collect();
+    theirs.lines().filter(|id| ours.contains(id)).count() as f64
+}
+
+pub fn forks() {
+    compare(
+        "IDs that a process and its forked child both make, of the next 1,000 in each",
+        "IDs",
+        ROUNDS,
+        &mut [
+            ("bson", &mut || repeats_after_fork(bson::oid::ObjectId::new)),
+            ("nivis objectid", &mut || repeats_after_fork(ObjectId::generate)),
+            ("uuid now_v7", &mut || repeats_after_fork(uuid::Uuid::now_v7)),
+            ("nivis uuid7", &mut || repeats_after_fork(Uuid::v7)),
+            ("ulid", &mut || repeats_after_fork(ulid::Ulid::generate)),
+            ("nivis ulid", &mut || repeats_after_fork(Ulid::generate)),
+            ("uuid new_v4", &mut || repeats_after_fork(uuid::Uuid::new_v4)),
+            ("nivis uuid4", &mut || repeats_after_fork(Uuid::v4)),
+        ],
+    );
+}
+
+/// Only this crate depends on bson, uuid and ulid, so the tests that they can read the IDs of nivis
+/// are here too.
 #[cfg(test)]
 mod tests {
     use super::*;

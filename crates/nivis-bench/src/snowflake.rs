@@ -16,7 +16,7 @@ use crate::measure::{
 const ROUNDS: u64 = 41;
 const PER_LANE_PER_SECOND: f64 = 4_096_000.0;
 
-// The peers stop at a full sequence, so ferroid gets one too wide to fill.
+// ferroid waits when a millisecond's sequence numbers run out, so it gets more than it can use.
 ferroid::define_snowflake_id!(Wide, u64, reserved: 1, timestamp: 41, machine_id: 1, sequence: 21);
 
 fn ferroid_clock() -> MonotonicClock {
@@ -32,7 +32,8 @@ fn start(settings: Settings) -> (Snowflake, tempfile::TempDir) {
     (nivis.snowflake("snowflake").unwrap(), folder)
 }
 
-/// The standard layout with a lead that no burst reaches, so it still rolls every 4,096 IDs.
+/// Lets IDs run a day ahead of the clock, so that a burst never waits for it. The layout is the
+/// standard one, so the cost of moving to the next millisecond every 4,096 IDs is still counted.
 fn uncapped() -> Settings {
     Settings::new().set("max_lead", "1d").set("window", "1h")
 }
@@ -45,7 +46,7 @@ pub fn bursts() {
     let atomic = AtomicSnowflakeGenerator::<Wide, _>::new(0, ferroid_clock());
     let basic = BasicSnowflakeGenerator::<Wide, _>::new(0, ferroid_clock());
     let snowflaked = snowflaked::sync::Generator::new(0);
-    // Its layout is fixed, so it is timed over bursts shorter than its sequence.
+    // The layout of snowflaked cannot be widened, so its bursts are kept below 4,096 IDs.
     let mut snowflaked_burst = || {
         std::thread::sleep(Duration::from_millis(2));
         ns_per_call(2000, || snowflaked.generate::<u64>())
@@ -150,7 +151,8 @@ pub fn sustained() {
             }
             count / start.elapsed().as_secs_f64()
         };
-        // Long enough to use up the lead, and then to span a renewal.
+        // The first run uses up the time by which IDs may be ahead of the clock. The five that
+        // count last long enough to include a renewal of the lease.
         rate_over(Duration::from_millis(scaled(3000)));
         let ceiling = PER_LANE_PER_SECOND * f64::from(lanes);
         let shares =
