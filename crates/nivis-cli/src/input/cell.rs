@@ -1,20 +1,23 @@
-//! What a cell looks like.
+//! Judges single cells and rows: whether they look like IDs, headers, totals or decoration.
 
 use nivis::internal::{Wide, clean, is_scientific, ungroup};
 
-/// Fewer digits may as well be a timestamp, a phone number or an amount.
+/// A number with this many digits is taken for an ID. A shorter one could also be a timestamp, a
+/// phone number or an amount.
 const LONG_DIGITS: usize = 15;
 
-/// Whether something reads a text as an ID, for IDs that are neither digits nor wide.
+/// The caller's test for IDs that only a generator's settings can recognise, such as those with a
+/// prefix. Numbers, ObjectIds, UUIDs and ULIDs are recognised without it.
 pub type Knows<'a> = &'a dyn Fn(&str) -> bool;
 
 /// How much a cell looks like an ID.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Likeness {
     None,
-    /// A small number or a code: an ID only if the table has nothing better.
+    /// A short number, or a code such as `FP-0042`. It is taken for an ID only if no cell of the
+    /// table is `Certain`.
     Possible,
-    /// An ID, whole or damaged.
+    /// An ID, or a long number that a spreadsheet has rounded to a form such as `1.78522E+18`.
     Certain,
 }
 
@@ -34,19 +37,21 @@ fn exponent(scientific: &str) -> usize {
     scientific.rsplit(['e', 'E', '+']).next().and_then(|n| n.parse().ok()).unwrap_or(0)
 }
 
-/// Whether a text has only the characters that serials and text forms are made of.
+/// Whether a text has only the characters that serial numbers and encoded IDs are made of.
 pub fn is_word(text: &str) -> bool {
     text.chars().all(|c| c.is_alphanumeric() || "-_/#".contains(c))
 }
 
-/// Whether a cleaned text could be a serial or a text form: not a word, and not a date.
+/// Whether a text could be a serial number or an encoded ID. It needs enough digits to rule out
+/// ordinary words and, if it has no letters, dates.
 fn is_code(text: &str) -> bool {
     let digits = text.bytes().filter(u8::is_ascii_digit).count();
     let letters = text.chars().any(char::is_alphabetic);
     is_word(text) && digits >= if letters { 3 } else { 9 }
 }
 
-/// A long number with a slip in it must be reported, and never pass for a title.
+/// Whether a text is a long number with a typing mistake in it. Such a cell must be reported as a
+/// bad ID, and not skipped as a title.
 fn is_mangled(text: &str) -> bool {
     let mut runs = text.split(|c: char| !c.is_ascii_digit());
     text.starts_with(|c: char| c.is_ascii_digit() || c == '-')
@@ -63,7 +68,7 @@ pub fn is_missing(cell: &str) -> bool {
     cell == "\\N" || ["", "null", "nil", "none", "na", "nan", "undefined"].contains(&&*fold(cell))
 }
 
-/// A column's name without case, spaces or punctuation: `Order ID` and `order_id` are one.
+/// A column's name without case, spaces or punctuation, so that `Order ID` matches `order_id`.
 pub fn fold(name: &str) -> String {
     let name = clean(name).unwrap_or_default();
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
@@ -75,9 +80,9 @@ pub fn names_ids(cell: &str) -> bool {
     ["id", "ids", "no", "number", "key", "号", "键"].iter().any(|end| name.ends_with(end))
 }
 
-/// Whether a row holds no data: it is blank, a rule, a code fence, a comment, a total, or the
-/// count under the result of a query.
-pub fn is_furniture(cells: &[String]) -> bool {
+/// Whether a row holds no data: it is blank, a ruled line, a Markdown code fence, a comment, or the
+/// `(3 rows)` that a database client prints under a result.
+pub fn is_decoration(cells: &[String]) -> bool {
     let Some(first) = cells.iter().find(|cell| !is_blank(cell)) else { return true };
     let first = first.trim();
     let drawn = |cell: &String| cell.chars().all(|c| "-+=|: \t\u{1a}".contains(c));

@@ -1,8 +1,8 @@
-//! IDs from lists, CSV and TSV, however they were saved.
+//! Reads IDs from lists, CSV and TSV, however they were saved.
 //!
 //! 1. The first lines decide the separator, the header and the column; the rest is streamed.
-//! 2. Every row below the header that holds data becomes one [`Event::Row`]: an ID or a reason.
-//! 3. Where the column is in doubt, nothing is read.
+//! 2. Every row below the header that holds data becomes one [`Event::Row`]: an ID or an error.
+//! 3. If several columns could hold the IDs, the file is refused and the user is asked to choose.
 
 mod cell;
 mod lines;
@@ -24,17 +24,18 @@ use self::rows::Splitter;
 use self::table::Table;
 use crate::progress::Progress;
 
-/// How many lines decide a file's form.
+/// How many lines are examined to find the separator, the header and the column.
 const SAMPLE_LINES: usize = 200;
 
 pub enum Event<'a> {
-    /// A row's first line, and its ID, still in its wrappers, or why it has none.
+    /// The number of the line on which a row starts, and its ID or the reason that it has none.
+    /// The ID may still have quotes or spaces around it.
     Row(u64, Result<&'a str>),
-    /// The next row may be long in coming.
+    /// All input so far has been used. Reading more may block, so output should be flushed now.
     Waiting,
 }
 
-/// A file or stdin, open and understood.
+/// An open file or stdin, whose column of IDs has been found.
 pub struct Input<'a> {
     name: String,
     lines: Lines,
@@ -47,7 +48,7 @@ fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
 }
 
-/// Whether someone types or pastes this input.
+/// Whether this input comes from a terminal, where someone types or pastes it.
 pub fn is_typed(path: &Path) -> bool {
     is_stdin(path) && io::stdin().is_terminal()
 }
@@ -56,17 +57,18 @@ pub fn at_line(name: &str, line: u64, error: &Error) -> Error {
     error.context(format_args!("{name}, line {line}"))
 }
 
-/// What messages call a path.
+/// The name that messages use for a path.
 pub fn name(path: &Path) -> String {
     if is_stdin(path) { "stdin".to_owned() } else { path.display().to_string() }
 }
 
-/// The size of a regular file. Anything else can be read only once.
+/// The size of a regular file. `None` means a pipe or the like, which can be read only once.
 pub fn size(path: &Path) -> Option<u64> {
     let file = fs::metadata(path).ok().filter(|file| file.is_file() && !is_stdin(path))?;
     Some(file.len())
 }
 
+/// A reader that moves the progress bar.
 struct Counted(Box<dyn Read>, Progress);
 
 impl Read for Counted {
@@ -101,12 +103,12 @@ impl<'a> Input<'a> {
         Ok(Self { name, lines, splitter, table, knows })
     }
 
-    /// A guess about the file's form that its owner should hear of.
+    /// A message for the user, if finding the header or the column took a guess.
     pub fn note(&self) -> Option<String> {
         self.table.note.as_ref().map(|note| format!("{}: {note}", self.name))
     }
 
-    /// Whether most IDs are codes such as `FP-0042`, and not numbers or wide IDs.
+    /// Whether most IDs are codes such as `FP-0042`, and not numbers, ObjectIds, UUIDs or ULIDs.
     pub fn holds_codes(&self) -> bool {
         self.table.holds_codes
     }
@@ -148,7 +150,8 @@ impl<'a> Input<'a> {
     }
 }
 
-/// The first lines. On a pipe or a terminal it does not wait for more once it has seen an ID.
+/// Reads the lines that [`Table::find`] examines. On a pipe it does not wait for more once it has
+/// seen an ID, and on a terminal it does not wait after the first line.
 fn sample(lines: &mut Lines, path: &Path, knows: Knows) -> io::Result<VecDeque<Line<'static>>> {
     let (live, typed) = (size(path).is_none(), is_typed(path));
     let (mut sample, mut bytes, mut enough) = (VecDeque::new(), 0, typed);

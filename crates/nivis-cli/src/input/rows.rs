@@ -1,4 +1,4 @@
-//! Lines as rows of cells.
+//! Splits lines into rows of cells. A quoted cell may span several lines.
 
 use std::collections::VecDeque;
 use std::io;
@@ -18,11 +18,11 @@ pub struct Row {
     pub is_last_read: bool,
 }
 
-/// Splits lines at one separator, or not at all.
+/// Splits lines at a separator. Without one, each line is a row of one cell.
 pub struct Splitter {
     separator: Option<u8>,
     csv: Reader,
-    /// Lines that are read again before any new one.
+    /// Lines that were read ahead. They are split before any new line is read.
     pub pending: VecDeque<Line<'static>>,
 }
 
@@ -58,8 +58,8 @@ impl Splitter {
             return row(Ok(cells));
         }
 
-        // A quote is open. Either the cell goes on, or the quote is a stray one, which must not
-        // swallow the rows below it.
+        // The line ends inside quotes, so read ahead for the closing quote. If there is none, the
+        // opening quote was a mistake, and the lines are put back to be read as rows of their own.
         let mut borrowed = Vec::new();
         while borrowed.len() < MAX_ROW_LINES && text.len() <= MAX_LINE_BYTES {
             let Some(line) = next_line(&mut self.pending)? else { break };
@@ -79,12 +79,13 @@ impl Splitter {
         row(Err(error!(InvalidInput, "a quote is opened and never closed; close or remove it")))
     }
 
-    /// `None` if the text ends inside quotes.
+    /// The cells of a row, or `None` if the text ends inside quotes.
     fn split(&mut self, text: &str, separator: char) -> Option<Vec<String>> {
         if !text.contains('"') {
             return Some(text.split(separator).map(str::to_owned).collect());
         }
-        // CSV takes a quote after a space literally; nobody who types one means that.
+        // Strict CSV treats the quotes in `a, "b"` as part of the cell, because a space comes first.
+        // People who type that mean a quoted cell, so the space is removed.
         let text = text.trim_start_matches(' ');
         let text = text.replace(&format!("{separator} \""), &format!("{separator}\"")) + "\n";
         let (mut rest, mut cell, mut cells) = (text.as_bytes(), vec![0; text.len()], Vec::new());

@@ -6,26 +6,27 @@ use nivis::Result;
 use nivis::internal::{Wide, bail, clean, error, excerpt, ungroup};
 
 use super::cell::{
-    Knows, Likeness, fold, is_blank, is_furniture, is_missing, is_total, likeness, names_ids,
+    Knows, Likeness, fold, is_blank, is_decoration, is_missing, is_total, likeness, names_ids,
 };
 use super::lines::Line;
 use super::rows::Splitter;
 
-/// In order of preference, where they read the lines equally well.
+/// The separators that are tried. If several fit the lines equally well, the earliest is chosen.
 const SEPARATORS: [Option<u8>; 5] = [None, Some(b','), Some(b';'), Some(b'\t'), Some(b'|')];
 
-/// The most columns that are looked at, and that a message lists.
+/// The most columns that are searched for IDs.
 const MAX_COLUMNS: usize = 2048;
+/// The most columns that a message lists.
 const MAX_LISTED: usize = 12;
 
 /// Where the IDs of a file are. A plain list is a table with one column and no separator.
 pub struct Table {
     pub separator: Option<u8>,
-    /// Titles and the header end with this line.
+    /// The line of the header, or 0 if there is none. Only the rows below it are data.
     pub header_line: u64,
-    /// Whether most IDs are codes such as `FP-0042`, and not numbers or wide IDs.
+    /// Whether most IDs are codes such as `FP-0042`, and not numbers, ObjectIds, UUIDs or ULIDs.
     pub holds_codes: bool,
-    /// A choice that the reader should know was made.
+    /// A message for the user, if finding the header or the column took a guess.
     pub note: Option<String>,
     column: usize,
     name: Option<String>,
@@ -61,8 +62,9 @@ impl SampleRow {
 struct Sample {
     separator: Option<u8>,
     rows: Vec<SampleRow>,
-    /// The best that any cell looks, and how many cells of each column look so.
+    /// The highest likeness to an ID among all cells, and at least `Possible`.
     best: Likeness,
+    /// For each column, how many of its cells reach `best`.
     counts: Vec<usize>,
 }
 
@@ -70,7 +72,7 @@ impl Sample {
     fn new(separator: Option<u8>, lines: &VecDeque<Line<'static>>, knows: Knows) -> Self {
         let mut splitter = Splitter::new(separator, lines.clone());
         let rows: Vec<_> = std::iter::from_fn(|| splitter.next(|| Ok(None)).ok().flatten())
-            .filter_map(|row| Some((row.line, row.cells.ok().filter(|c| !is_furniture(c))?)))
+            .filter_map(|row| Some((row.line, row.cells.ok().filter(|c| !is_decoration(c))?)))
             .map(|(line, cells)| {
                 let likeness = cells.iter().take(MAX_COLUMNS).map(|c| likeness(c, knows)).collect();
                 SampleRow { line, cells, likeness }
@@ -83,6 +85,7 @@ impl Sample {
         Self { separator, best, counts: (0..columns).map(count).collect(), rows }
     }
 
+    /// The number of IDs in the column that has the most.
     fn fullest(&self) -> usize {
         self.counts.iter().copied().max().unwrap_or(0)
     }
@@ -100,7 +103,7 @@ impl Sample {
         &self.rows[..self.rows.iter().position(has_id).unwrap_or(self.rows.len())]
     }
 
-    /// The header row and the column that has this name.
+    /// The first row in which a cell has this name, and the columns of all such cells in it.
     fn find(&self, name: &str) -> Option<(&SampleRow, Vec<usize>)> {
         let name = Some(fold(name)).filter(|name| !name.is_empty())?;
         self.rows.iter().find_map(|row| {
@@ -110,7 +113,8 @@ impl Sample {
         })
     }
 
-    /// The last row of titles and header, if there are any above the IDs of `column`.
+    /// The header of `column`. Among the rows of text above its first ID, that is the nearest one
+    /// that reads like a name for IDs, or else simply the nearest.
     fn header(&self, column: usize) -> Option<&SampleRow> {
         let best = |least| self.rows.iter().position(|row| row.is(column, least));
         let above = &self.rows[..best(self.best).or_else(|| best(Likeness::Possible))?];
@@ -236,7 +240,7 @@ impl Table {
         if !plain {
             // Files joined with `cat` repeat their header.
             let header = self.name.as_ref().is_some_and(|name| fold(name) == fold(cell));
-            if is_furniture(cells) || (header && !is_blank(cell)) {
+            if is_decoration(cells) || (header && !is_blank(cell)) {
                 return None;
             }
         }
