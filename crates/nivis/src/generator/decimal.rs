@@ -1,7 +1,10 @@
-//! Prints integers one a line. Neighbouring IDs share all but their last digits, so the leading
-//! ones are worked out once for as long as they last.
+//! Prints integers in decimal, one on each line.
+//!
+//! The IDs of a batch mostly differ only in their last three digits. So a number is formatted in
+//! full only when its other digits change. Otherwise the line before it is copied, and the last
+//! three digits come from a table. `nivis-bench pipe` shows what this saves over plain `itoa`.
 
-/// Room for the longest `u64` and a line feed, rounded up to a size that copies well.
+/// The longest `u64` and a line feed take 21 bytes. Copying a fixed 24 is faster.
 const LINE: usize = 24;
 
 /// Each number below 1,000 as three digits and a line feed.
@@ -21,7 +24,8 @@ pub(crate) fn write_lines(numbers: &[u64], out: &mut Vec<u8>) {
     let mut end = out.len();
     out.resize(end + numbers.len() * 21 + LINE, 0);
     let mut digits = itoa::Buffer::new();
-    // `line[..length]` holds a number from the thousand that begins at `thousand`.
+    // `line[..length]` is the last number that was formatted in full, and `thousand` is that number
+    // rounded down to a multiple of 1,000.
     let (mut line, mut length, mut thousand) = ([0; LINE], 0, None::<u64>);
     for &number in numbers {
         let offset = thousand.and_then(|thousand| number.checked_sub(thousand));

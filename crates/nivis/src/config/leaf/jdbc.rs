@@ -8,8 +8,8 @@ use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode
 const FORM: &str = "write jdbc:mysql://host:port/database";
 const MAX_TIMEOUT_MS: u64 = 3_600_000;
 
-/// The store URL. `user` and `password` beat those in `jdbc`, as they do in the driver. What has no
-/// counterpart is added to `notes`.
+/// Returns the store URL. `user` and `password` override any in `jdbc`, as they do in Java's
+/// driver. Parts of `jdbc` that nivis cannot use are listed in `notes`.
 pub(super) fn store_url(
     jdbc: &str,
     user: Option<&str>,
@@ -58,7 +58,7 @@ struct Parameters<'a>(BTreeMap<String, (&'a str, String)>);
 impl<'a> Parameters<'a> {
     fn parse(query: &'a str) -> Self {
         let parameter = |pair: &'a str| {
-            // URLs are often copied out of XML.
+            // A URL copied out of an XML file has `&amp;` in place of `&`.
             let (name, value) = pair.trim_start_matches("amp;").split_once('=')?;
             let value =
                 percent_decode_str(&value.replace('+', " ")).decode_utf8_lossy().into_owned();
@@ -80,7 +80,7 @@ impl<'a> Parameters<'a> {
         }
     }
 
-    /// As Connector/J 8 reads its `sslMode` and the three flags that came before it.
+    /// The store's `sslmode`. As in Connector/J 8, `sslMode` overrides the three older flags.
     fn tls_mode(&mut self) -> Result<Option<&'static str>> {
         let (used, required) = (self.flag("useSSL")?, self.flag("requireSSL")?);
         let verified = self.flag("verifyServerCertificate")?;
@@ -103,7 +103,8 @@ impl<'a> Parameters<'a> {
         }))
     }
 
-    /// One limit covers a whole store call, so it is the longer of the driver's two.
+    /// JDBC has one timeout for connecting and one for reading. nivis has a single timeout for a
+    /// whole store call, so it takes the longer of the two.
     fn timeout_ms(&mut self) -> Result<Option<u64>> {
         let mut longest = 0;
         for name in ["connectTimeout", "socketTimeout"] {

@@ -12,7 +12,8 @@ use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use self::properties::{Properties, Property};
 use crate::Settings;
 
-/// A setting's key in Leaf's server, then in its Spring Boot starter.
+/// The two names of a setting: its key in Leaf's own server, and its key in Leaf's Spring Boot
+/// starter.
 type Keys = [&'static str; 2];
 
 const NAME: Keys = ["leaf.name"; 2];
@@ -22,15 +23,15 @@ const JDBC_USER: Keys = ["leaf.jdbc.username", "leaf.segment.username"];
 const JDBC_PASSWORD: Keys = ["leaf.jdbc.password", "leaf.segment.password"];
 const SNOWFLAKE: Keys = ["leaf.snowflake.enable"; 2];
 const ZOOKEEPER: Keys = ["leaf.snowflake.zk.address", "leaf.snowflake.address"];
-/// Only a part of a Leaf node's name in ZooKeeper, so nivis has no use for it.
+/// Leaf uses the port only to name its node in ZooKeeper. nivis accepts the key and ignores it.
 const PORT: Keys = ["leaf.snowflake.port"; 2];
 const KNOWN: [Keys; 8] =
     [NAME, SEGMENT, JDBC_URL, JDBC_USER, JDBC_PASSWORD, SNOWFLAKE, ZOOKEEPER, PORT];
 
-/// What Leaf puts in its paths when it has no name.
+/// The name in Leaf's ZooKeeper paths when `leaf.name` is not set.
 const NO_NAME: &str = "null";
 
-/// The settings, and notes on whatever was ignored or is easily missed.
+/// Returns the settings, and warnings about whatever was ignored or may surprise the user.
 pub(crate) fn read(bytes: &[u8]) -> Result<(Settings, Vec<String>)> {
     let file = File(properties::as_meant(bytes)?);
     if !KNOWN.as_flattened().iter().any(|key| file.0.contains_key(*key)) {
@@ -61,7 +62,8 @@ pub(crate) fn read(bytes: &[u8]) -> Result<(Settings, Vec<String>)> {
         let windows = format!("{ensemble}/nivis/{}", utf8_percent_encode(name, PATH_ESCAPED));
         settings = settings.set(if jdbc.is_some() { "window_store" } else { "store" }, windows);
         leaf = leaf.set("zookeeper", ensemble);
-        // Live Leaf nodes keep their tree under the name that Java read, whatever was meant.
+        // Running Leaf nodes register their worker ids under the name that Java read, which may not
+        // be the name that the author meant. If the two differ, nivis watches both.
         let java = properties::as_java(bytes).unwrap_or_default();
         let java_name = java.get(NAME[0]).map_or(NO_NAME, |name| &name.value);
         leaf = if java_name == name || java_name.contains(char::is_control) {
@@ -114,11 +116,13 @@ impl File {
         }
     }
 
-    /// The address of a mode's store, if the mode is on.
+    /// Leaf has two modes, segment and Snowflake. This is the address of one mode's store, or
+    /// `None` if that mode is off.
     fn mode(&self, enable: Keys, address: Keys) -> Result<Option<Setting<'_>>> {
         let found = self.get(address)?;
         let Some(switch) = self.get(enable)? else {
-            // With no switch at all, a mode is on in Leaf's server and off in its starter.
+            // Without an `enable` key, a mode is on in Leaf's server and off in its starter. The
+            // address's key shows which of the two the file was written for.
             let absent = !self.0.contains_key(enable[0]);
             return Ok(found.filter(|setting| absent && setting.key == address[0]));
         };
@@ -136,7 +140,8 @@ impl File {
     fn unknown_keys(&self) -> Vec<String> {
         let known = KNOWN.as_flattened();
         let note = |(key, property): (&String, &Property)| {
-            // Any other "key" may be a stray piece of a password.
+            // A key is shown only if it looks like one. Anything else may be part of a password
+            // that was broken over two lines.
             let is_name = key.contains('.')
                 && key.chars().all(|c| c.is_ascii_alphanumeric() || ".-_".contains(c));
             let near = nearest(key, known.iter().copied()).filter(|_| key.starts_with("leaf"));

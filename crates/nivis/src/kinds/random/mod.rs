@@ -1,10 +1,16 @@
 //! ObjectId, UUID and ULID: the IDs that are unique by chance and so need no store.
 //!
-//! 1. Random bits come from ChaCha12, seeded by the system for each thread and after each fork.
-//! 2. The time in these IDs never goes back within a process. If the clock does, it stands still.
-//! 3. A UUIDv7 or ULID holds a counter below its time, so each is above all before it.
-//! 4. When an ObjectId's counter comes full circle within one second, its five random bytes
-//!    change, since the specification's layout would otherwise repeat at 16.7 million a second.
+//! 1. Random bits come from the ChaCha12 generator. The operating system seeds it for each thread,
+//!    and again in the child after a fork.
+//! 2. The time in these IDs never goes back within a process. If the clock steps back, that time
+//!    stands still until the clock catches up.
+//! 3. A UUIDv7 or ULID has a counter right after its time, so each is greater than every earlier
+//!    one from the same process.
+//! 4. An ObjectId's counter wraps round after 16.7 million IDs. If it does so within one second,
+//!    the five random bytes change, because the IDs would otherwise repeat.
+//!
+//! The uuid, ulid and bson crates are not used because they do not keep all these rules. Above all,
+//! a forked child repeats its parent's IDs. `nivis-bench forks random` compares them with nivis.
 
 mod recipe;
 mod thread;
@@ -19,25 +25,31 @@ use self::thread::Local;
 pub use self::types::{ObjectId, Ulid, Uuid};
 use crate::host::clock::Clock;
 
-/// Leaves 44 bits of a word for milliseconds, which last until the year 2527.
+/// The width of the counter in a UUIDv7 or ULID. It shares a `u64` with 44 bits of milliseconds,
+/// which last until the year 2527.
 const COUNTER_BITS: u32 = 20;
+/// Later times are read as this one, which leaves room for the counter to carry into the time.
 const MAX_MS: i64 = (1 << (64 - COUNTER_BITS)) - (1 << 32);
 
 const OBJECT_COUNTER_BITS: u32 = 24;
 const OBJECT_RANDOM_BITS: u32 = 40;
 
-/// The maker of everything that runs on the system's clock.
+/// Makes all IDs that use the system's clock, so that they are in order across the process.
 pub(crate) static SYSTEM: Maker = Maker::new(None);
 
 pub(crate) struct Maker {
-    /// `None` is the system's.
+    /// An injected clock, or `None` for the system's.
     clock: Option<Arc<dyn Clock>>,
     /// The millisecond and the counter of the next UUIDv7 or ULID.
     rising: AtomicU64,
+    /// How many ObjectIds have been made.
     objects: AtomicU64,
-    /// The second of the next ObjectId, above the low half of `objects` when that second began.
+    /// The high 32 bits are the second of the next ObjectId. The low 32 bits are those of `objects`
+    /// when that second began, which shows how often the counter has wrapped round since.
     second: AtomicU64,
+    /// The five random bytes of an ObjectId.
     object_random: PerProcess,
+    /// The random value at which an ObjectId's counter starts.
     object_start: PerProcess,
 }
 
@@ -62,7 +74,7 @@ impl Maker {
     pub fn uuid7(&self) -> Uuid {
         Local::with(|local| {
             let word = self.rise(local);
-            // The version splits the counter into 12 bits above the variant and 8 below it.
+            // The UUID's variant bits split the counter: 12 bits go before them and 8 after.
             let high = (word >> COUNTER_BITS) << 16 | (word >> 8) & 0xfff;
             Uuid::from_bits(7, high, (word & 0xff) << 54 | local.random() >> 10)
         })
@@ -72,7 +84,8 @@ impl Maker {
     pub fn ulid(&self) -> Ulid {
         Local::with(|local| {
             let word = self.rise(local);
-            // In a burst only the counter moves, as in the specification's monotonic mode.
+            // ULIDs that share a reading of the clock also share their random bits and differ only
+            // in the counter, as in the specification's monotonic mode.
             let random = if self.clock.is_none() { local.reading_bits } else { local.random() };
             Ulid(u128::from(word) << 60 | u128::from(random >> 4))
         })
@@ -87,9 +100,11 @@ impl Maker {
                 second = self.start_second(now);
             }
             let count = self.objects.fetch_add(1, Relaxed);
+            // Each time the counter wraps round within this second is a lap.
             let lap = (count as u32).wrapping_sub(second as u32) >> OBJECT_COUNTER_BITS;
             if lap >= 128 {
-                // The clock has stood still for two billion IDs, and laps are running out.
+                // The clock has stood still for two billion IDs. Only 256 laps can be told apart,
+                // so move on to the next second well before they run out.
                 self.start_second((second >> 32) + 1);
             }
             let random =
@@ -109,7 +124,9 @@ impl Maker {
         self.second.fetch_update(AcqRel, Acquire, later).map_or_else(|current| current, |_| word)
     }
 
-    /// A millisecond and a counter above all before. A full counter carries into the time.
+    /// The next millisecond and counter, together greater than any returned before. The counter
+    /// starts each millisecond at a random value in its lower half. When it is full, it carries
+    /// into the time.
     #[inline(always)]
     fn rise(&self, local: &mut Local) -> u64 {
         let floor = self.now_ms(local) << COUNTER_BITS;
@@ -135,7 +152,8 @@ impl Maker {
     }
 }
 
-/// Random bits that all threads share, below the mark of the process that drew them.
+/// 40 random bits that all threads of a process share. The bits above them tell how many forks deep
+/// the process that drew them was, so that a child notices inherited bits and draws its own.
 struct PerProcess(AtomicU64);
 
 impl PerProcess {

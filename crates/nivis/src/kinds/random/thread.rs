@@ -10,19 +10,22 @@ use nivis_core::time::UnixMs;
 use crate::host::clock::{Clock, SystemClock};
 use crate::host::fork::Process;
 
-/// So many IDs in one kernel tick each get a reading of their own; after that it is a burst.
+/// The first IDs in one tick of the kernel's coarse clock (1 to 10 ms) each read the wall clock.
+/// A thread that makes more than this many is in a burst, and its IDs share readings.
 const CALM_CALLS: u32 = 32;
 /// How many further IDs of a burst use each reading.
 const BURST_CALLS: u32 = 255;
 
 thread_local! {
-    // With nothing to drop, the slot needs no registration and works in other slots' destructors.
+    // `ManuallyDrop` leaves this variable without a destructor. That makes it cheaper to reach, and
+    // lets the destructors of other thread-local variables still make IDs.
     static LOCAL: RefCell<Option<ManuallyDrop<Local>>> = const { RefCell::new(None) };
 }
 
 pub(super) struct Local {
     process: Process,
     generator: ChaCha12Rng,
+    /// The kernel's coarse clock at the last reading, in seconds and nanoseconds.
     kernel_tick: (i64, i64),
     /// How often the clock was read in that tick.
     readings: u32,
@@ -74,10 +77,10 @@ impl Local {
         self.process.forks()
     }
 
-    /// The wall clock, which costs more to read than the rest of an ID together.
+    /// The wall time, at most one tick of the kernel's coarse clock old.
     ///
-    /// A burst shares readings, but never across a tick of the kernel's coarse clock, which is
-    /// cheap to watch. So the answer is at most one such tick old.
+    /// Reading the wall clock costs more than all the rest of an ID, so the IDs of a burst reuse a
+    /// reading. The coarse clock is cheap to read, and a reading is dropped as soon as it ticks.
     #[inline(always)]
     pub fn now(&mut self) -> UnixMs {
         match kernel_tick() {

@@ -79,8 +79,8 @@ impl Uuid {
         SYSTEM.uuid4()
     }
 
-    /// A new UUID of a millisecond, a 20-bit counter and 54 random bits, above all that this
-    /// process has made.
+    /// A new UUID of a millisecond, a 20-bit counter and 54 random bits. It is greater than
+    /// every earlier one from this process.
     ///
     /// # Panics
     ///
@@ -118,8 +118,9 @@ impl Uuid {
 }
 
 impl Ulid {
-    /// A new ULID of a millisecond, a 20-bit counter and 60 random bits, above all that this
-    /// process has made. Neighbours in a burst may share their random bits, so a ULID is no secret.
+    /// A new ULID of a millisecond, a 20-bit counter and 60 random bits. It is greater than
+    /// every earlier one from this process. ULIDs made in quick succession may share their random
+    /// bits, so do not use one as a secret.
     ///
     /// # Panics
     ///
