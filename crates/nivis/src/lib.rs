@@ -29,7 +29,7 @@ pub mod store;
 
 pub use config::{Config, Settings, Value};
 #[doc(hidden)]
-pub use config::{Secret, Section, read_text};
+pub use config::{Secret, Section, charset, read_text};
 pub use generator::{Generator, Id, Ids};
 pub use grant::{CounterStatus, State, Status, Worker, WorkerState};
 pub use host::clock::{Clock, ManualClock};

@@ -1,10 +1,10 @@
-//! Bytes in any ordinary encoding, as numbered lines of text, in bounded memory.
+//! Reads bytes in any ordinary encoding as numbered lines of text, in bounded memory.
 
 use std::borrow::Cow;
 use std::io::{self, Read};
 
-use encoding_rs::{Encoding, GB18030, UTF_16BE, UTF_16LE, WINDOWS_1252};
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use nivis::charset::{self, Origin};
 
 /// The longest line or quoted row. It leaves room for long notes beside the ID.
 pub const MAX_LINE_BYTES: usize = 1 << 20;
@@ -26,7 +26,7 @@ pub struct Line<'a> {
     pub number: u64,
     /// `None` for a line longer than [`MAX_LINE_BYTES`].
     pub text: Option<Cow<'a, str>>,
-    /// Whether everything read so far has been used, so that the next line may be long in coming.
+    /// Whether this is the last line that has arrived, so that asking for the next one may block.
     pub is_last_read: bool,
 }
 
@@ -36,14 +36,17 @@ impl Line<'_> {
     }
 }
 
-/// Lines end with LF, CRLF or CR.
+/// A reader of lines that end with LF, CRLF or CR.
 pub struct Lines {
     reader: Box<dyn Read>,
     buffer: Box<[u8]>,
+    /// `buffer[start..end]` has been read but not yet returned.
     start: usize,
     end: usize,
     number: u64,
+    /// Whether the last line ended with CR, so that an LF right after it is not another line.
     after_cr: bool,
+    /// Whether the rest of a line that was too long is being thrown away.
     skipping: bool,
 }
 
@@ -52,14 +55,15 @@ impl Lines {
         let mut head = vec![0; READ_BYTES];
         let count = reader.read(&mut head)?;
         head.truncate(count);
+        // A pipe may deliver too few bytes to show a byte order mark or the type of the file.
         if (1..4).contains(&count) && !head.ends_with(b"\n") {
             reader.by_ref().take(3).read_to_end(&mut head)?;
         }
         if let Some((_, what)) = NOT_TEXT.iter().find(|(magic, _)| head.starts_with(magic)) {
             return Err(io::Error::other(format!("it is {what}")));
         }
-        let (encoding, bom_len) = Encoding::for_bom(&head).unzip();
-        let utf16 = encoding.or_else(|| unmarked_utf16(&head)).filter(|e| !e.is_ascii_compatible());
+        let (encoding, bom_len) = charset::unicode(&head).unzip();
+        let utf16 = encoding.filter(|encoding| !encoding.is_ascii_compatible());
         let reader = io::Cursor::new(head.split_off(bom_len.unwrap_or(0))).chain(reader);
         let reader: Box<dyn Read> = match utf16 {
             _ if count == 0 => Box::new(io::empty()),
@@ -99,7 +103,9 @@ impl Lines {
         let start = self.start;
         self.consume(length);
         self.number += 1;
-        let text = (length <= MAX_LINE_BYTES).then(|| text(&self.buffer[start..start + length]));
+        // Each line is decoded alone, since the first that is not ASCII may come after millions.
+        let text = (length <= MAX_LINE_BYTES)
+            .then(|| charset::decode(&self.buffer[start..start + length], Origin::Table));
         Ok(Some(Line { number: self.number, text, is_last_read: self.start == self.end }))
     }
 
@@ -120,7 +126,7 @@ impl Lines {
         }
     }
 
-    /// Reads once; false at the end of the input.
+    /// Reads more bytes into the buffer. Returns false at the end of the input.
     fn fill(&mut self) -> io::Result<bool> {
         if self.start > 0 {
             self.buffer.copy_within(self.start..self.end, 0);
@@ -142,26 +148,4 @@ impl Lines {
             }
         }
     }
-}
-
-/// In UTF-16, every ASCII character has a zero byte, and always on the same side.
-fn unmarked_utf16(head: &[u8]) -> Option<&'static Encoding> {
-    let zeros = |side| head.iter().skip(side).step_by(2).filter(|byte| **byte == 0).count();
-    let enough = (head.len() / 8).max(1);
-    match (zeros(0), zeros(1)) {
-        (even, odd) if odd > even && odd >= enough => Some(UTF_16LE),
-        (even, odd) if even > odd && even >= enough => Some(UTF_16BE),
-        _ => None,
-    }
-}
-
-/// Each line is judged alone, since the first that is not ASCII may come after millions.
-fn text(bytes: &[u8]) -> Cow<'_, str> {
-    if let Ok(text) = str::from_utf8(bytes) {
-        return Cow::Borrowed(text);
-    }
-    // Chinese characters are pairs of high bytes; Western accents stand alone.
-    let paired = bytes.windows(2).any(|pair| !pair[0].is_ascii() && !pair[1].is_ascii());
-    let chinese = GB18030.decode_without_bom_handling_and_without_replacement(bytes);
-    chinese.filter(|_| paired).unwrap_or_else(|| WINDOWS_1252.decode_without_bom_handling(bytes).0)
 }

@@ -1,5 +1,6 @@
 //! The configuration: which store, and which generators.
 
+pub mod charset;
 mod leaf;
 mod secret;
 mod section;
@@ -62,17 +63,9 @@ impl Config {
     }
 }
 
-/// Reads a small text file as editors save it: by its BOM, else as UTF-16 if it has zero bytes,
-/// else as UTF-8 if it is valid, else as GBK.
+/// Reads a small text file that was saved as UTF-8, UTF-16 or GBK.
 pub fn read_text(path: &Path) -> Result<String> {
-    let bytes = read_bytes(path)?;
-    let encoding = match bytes[..] {
-        [0, _, ..] => encoding_rs::UTF_16BE,
-        [_, 0, ..] => encoding_rs::UTF_16LE,
-        _ if std::str::from_utf8(&bytes).is_ok() => encoding_rs::UTF_8,
-        _ => encoding_rs::GB18030,
-    };
-    Ok(encoding.decode(&bytes).0.into_owned())
+    Ok(charset::decode_config(&read_bytes(path)?).into_owned())
 }
 
 fn read_bytes(path: &Path) -> Result<Vec<u8>> {

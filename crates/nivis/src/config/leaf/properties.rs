@@ -1,8 +1,13 @@
-//! Java's `.properties` syntax, read either as its author meant it or exactly as Java does.
+//! Parses Java's `.properties` syntax, in two ways.
+//!
+//! Settings are read as the file's author saw them in an editor. Java reads some files differently,
+//! and running Leaf nodes use the name that Java read, so that reading is needed too.
 
 use std::collections::BTreeMap;
 
 use nivis_core::{Result, error};
+
+use crate::config::charset;
 
 /// What Java takes for white space within a line.
 const BLANKS: [char; 3] = [' ', '\t', '\x0c'];
@@ -17,36 +22,21 @@ pub(super) struct Property {
 /// Properties by key. The last of several lines with one key wins.
 pub(super) type Properties = BTreeMap<String, Property>;
 
-/// Reads a file as its author saw it: in UTF-8, UTF-16 or GBK, without unescaped trailing blanks.
+/// Reads a file as its author saw it: in UTF-8, UTF-16 or GBK, and without the blanks at the end of
+/// a value unless they are escaped.
 pub(super) fn as_meant(bytes: &[u8]) -> Result<Properties> {
-    let text = match encoding_rs::Encoding::for_bom(bytes) {
-        Some((encoding, length)) if encoding == encoding_rs::UTF_8 => {
-            decode_lines(&bytes[length..])
-        }
-        Some((encoding, _)) => encoding.decode(bytes).0.into_owned(),
-        None => decode_lines(bytes),
-    };
-    parse(&text, true)
+    parse(&charset::decode_properties(bytes), true)
 }
 
-/// Reads a file as `java.util.Properties` does: in ISO-8859-1, every byte counting.
+/// Reads a file as `java.util.Properties` does: as Latin-1, keeping a byte order mark and the
+/// blanks at the end of a value.
 pub(super) fn as_java(bytes: &[u8]) -> Result<Properties> {
     parse(&encoding_rs::mem::decode_latin1(bytes), false)
 }
 
-/// Line by line, since a file that several editors have touched mixes encodings.
-fn decode_lines(bytes: &[u8]) -> String {
-    let decode = |line| {
-        [encoding_rs::UTF_8, encoding_rs::GBK]
-            .iter()
-            .find_map(|encoding| encoding.decode_without_bom_handling_and_without_replacement(line))
-            .unwrap_or_else(|| encoding_rs::mem::decode_latin1(line))
-    };
-    bytes.split_inclusive(|byte| b"\r\n".contains(byte)).map(decode).collect()
-}
-
 fn parse(text: &str, trim: bool) -> Result<Properties> {
-    // An input method or a web page leaves wide and no-break spaces, which look like any other.
+    // Chinese input methods and text copied from web pages leave wide and no-break spaces, which
+    // the author cannot tell from ordinary ones.
     let is_blank = |c: char| BLANKS.contains(&c) || trim && (c.is_whitespace() || c == '\u{feff}');
     let text = text.replace("\r\n", "\n");
     let mut lines = text.split(['\n', '\r']).map(|line| line.trim_start_matches(is_blank)).zip(1..);
@@ -77,6 +67,7 @@ fn parse(text: &str, trim: bool) -> Result<Properties> {
     Ok(properties)
 }
 
+/// Whether a text ends in a backslash that is not itself escaped.
 fn ends_in_escape(text: &str) -> bool {
     text.bytes().rev().take_while(|&byte| byte == b'\\').count() % 2 == 1
 }
@@ -91,8 +82,9 @@ fn key_length(line: &str, is_blank: impl Fn(char) -> bool) -> usize {
     line.find(ends_key).unwrap_or(line.len())
 }
 
+/// `None` if an escape is incomplete.
 fn unescape(text: &str) -> Option<String> {
-    // In UTF-16, because one character may be written as two escapes.
+    // The text is collected as UTF-16, because one character may be written as two `\u` escapes.
     let mut units = Vec::with_capacity(text.len());
     let mut chars = text.chars();
     while let Some(mut c) = chars.next() {
