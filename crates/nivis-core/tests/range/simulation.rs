@@ -17,7 +17,7 @@ use crate::fake::FakeStore;
 use crate::seeds::{self, Seen};
 
 /// Seeds that once failed.
-const KEPT_SEEDS: [u64; 2] = [507, 751_592_059_707_093_360];
+const KEPT_SEEDS: [u64; 1] = [507];
 const MUST_SEE: [&str; 8] = [
     "counter stopped",
     "duplicate after forgetting",

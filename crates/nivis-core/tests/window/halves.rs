@@ -2,8 +2,8 @@
 
 use nivis_core::time::{MonoMs, Reading, UnixMs};
 use nivis_core::window::{
-    Demand, Geometry, Grant, Holder, Issuer, Leaser, Outcome, Poll, Rules, Span, Stopped, Supply,
-    Take, Tenure, Written,
+    Demand, Geometry, Grant, Holder, Issuer, Leaser, Level, Outcome, Poll, Rules, Span, Stopped,
+    Supply, Take, Tenure, Written,
 };
 use nivis_core::{ErrorKind, error};
 
@@ -60,6 +60,26 @@ fn a_leaser_claims_renews_and_releases_for_an_issuer_that_is_elsewhere() {
     assert!(matches!(leaser.poll(at(1002), ahead), Poll::Done));
     let left = &store.read(0).unwrap().current;
     assert_eq!((left.released, left.horizon), (true, UnixMs(25_000)));
+}
+
+#[test]
+fn a_release_whose_reply_was_lost_raises_no_alarm_at_the_next_holders_record() {
+    let (mut store, now) = (Store::default(), at(1000));
+    let [mut first, _] = [1, 2].map(|pid| {
+        let mut leaser = leaser(pid, now);
+        let claim = write(&mut leaser, &mut store, now, IDLE);
+        assert_eq!(leaser.accept(claim), Some(grant(0, 1000, 61_000)));
+        leaser.close();
+        leaser.release(Stopped { workers: |_| true, first_unused: UnixMs(0) });
+        write(&mut leaser, &mut store, now, IDLE);
+        leaser.handle(Err(error!(Unavailable, "no answer")), now, IDLE);
+        leaser
+    });
+    // Neither issued, so the record's horizon is back where the first one started.
+    let Poll::Ask(read) = first.poll(at(2000), IDLE) else { panic!("it must read the record") };
+    first.handle(Ok(store.apply(&read, None)), at(2000), IDLE);
+    assert!(first.take_notices().iter().all(|notice| notice.level() != Level::Alarm));
+    assert!(matches!(first.poll(at(2000), IDLE), Poll::Done));
 }
 
 #[test]
