@@ -44,6 +44,8 @@ pub use nivis_core::{
 pub use registry::{Builder, Counter, NewCounter, Nivis};
 #[doc(hidden)]
 pub use registry::{Margins, Name, StoreInfo};
+#[doc(hidden)]
+pub use state::Region;
 #[doc(inline)]
 pub use store::CounterKind;
 

@@ -4,7 +4,7 @@
 use nivis_core::{Result, bail, record};
 use serde::{Deserialize, Serialize};
 
-use super::META;
+use super::{META, Region};
 use crate::host::random;
 use crate::store::{CounterKind, Store};
 
@@ -16,13 +16,24 @@ pub(crate) struct Identity {
     pub token: String,
     /// Where the store was when this was written, for messages.
     pub store: String,
+    /// Kept here so that one write decides between a node that has `region` and one that has not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub region: Option<Region>,
 }
 
 impl Identity {
     /// An identity for `store` that is not written yet. Without a `token` it gets a random one.
     pub fn new(store: &Store, token: Option<&str>) -> Result<Self> {
         let token = token.map_or(format!("{:016x}", random()?), str::to_owned);
-        Ok(Self { token, store: store.describe() })
+        Ok(Self { token, store: store.describe(), region: None })
+    }
+
+    /// Its text in the store. The first release would overlook a region, so it must fail on one.
+    pub fn encode(&self) -> String {
+        match self.region {
+            Some(_) => record::encode_as(record::FORMAT, self),
+            None => record::encode(self),
+        }
     }
 
     pub fn read(store: &Store) -> Result<Option<Self>> {
@@ -32,7 +43,7 @@ impl Identity {
 
     /// Writes this identity, unless the store has one. Says whether it did.
     pub fn write(&self, store: &Store) -> Result<bool> {
-        store.swap(META, KEY, None, &record::encode(self))
+        store.swap(META, KEY, None, &self.encode())
     }
 
     /// The store's identity. One that has none is given one, and that is said aloud.
@@ -41,8 +52,8 @@ impl Identity {
             return Ok(identity);
         }
         let (fresh, is_new) = (Self::new(store, None)?, is_unused(store)?);
-        let kept: Self = record::decode(&store.write_once(META, KEY, &record::encode(&fresh))?)?;
-        let Self { token, store: name } = &fresh;
+        let kept: Self = record::decode(&store.write_once(META, KEY, &fresh.encode())?)?;
+        let Self { token, store: name, .. } = &fresh;
         match is_new {
             _ if kept != fresh => {}
             true => tracing::warn!(

@@ -6,11 +6,13 @@
 
 mod identity;
 mod pulse;
+mod region;
 mod standing;
 mod stores;
 mod watch;
 
 pub(crate) use self::identity::Identity;
+pub use self::region::Region;
 pub(crate) use self::standing::{Recovery, Standing};
 pub(crate) use self::stores::Stores;
 pub(crate) use self::watch::{Listener, Watch};
