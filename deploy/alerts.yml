@@ -36,7 +36,7 @@ groups:
         annotations:
           summary: "{{ $labels.generator }} lags by {{ $value | humanizeDuration }}, and stops at max_lag"
       - alert: NivisStoreWentBackwards
-        expr: nivis_fallen_counters > 0 or increase(nivis_worker_alarms_total[15m]) > 0
+        expr: nivis_store_lost_writes > 0 or nivis_fallen_counters > 0 or increase(nivis_worker_alarms_total[15m]) > 0
         labels: { severity: critical }
         annotations: { summary: "{{ $labels.instance }} found a counter or a worker's record changed under it" }
       - alert: NivisClockStepped

@@ -113,6 +113,8 @@ fn assert_stopped(host: &Installation, node: &Node) {
         let said = eventually("a refusal", || take(node, name, 1).err().ok_or(name));
         assert!(said.contains("nivis store recover"), "{name}: {said}");
     }
+    assert!(node.get("/metrics").body.contains("\nnivis_store_lost_writes 1\n"));
+    assert_eq!(node.get("/readyz").json()["status"], "degraded");
 }
 
 on_every_store!(a_restored_backup_stops_every_counter_until_it_is_recovered);

@@ -64,6 +64,8 @@ pub(crate) async fn judge(nivis: &Nivis, required: &[Generator], probe: &StorePr
     let statuses: Vec<_> = nivis.running().iter().map(Generator::status).collect();
     let mut causes: Vec<_> =
         statuses.iter().filter_map(|status| Some(status.problem.as_ref()?.kind().code())).collect();
+    let mark = nivis.store_mark();
+    causes.extend(mark.as_ref().map(|mark| mark.kind().code()));
     let ready = if failures.iter().any(is_local) || all_lasting {
         false
     } else if statuses.iter().any(report::holds_grant) {
@@ -73,7 +75,8 @@ pub(crate) async fn judge(nivis: &Nivis, required: &[Generator], probe: &StorePr
     };
     causes.sort_unstable();
     causes.dedup();
-    let status = match (ready, statuses.iter().all(|status| status.state == State::Ready)) {
+    let is_well = mark.is_none() && statuses.iter().all(|status| status.state == State::Ready);
+    let status = match (ready, is_well) {
         (false, _) => NodeState::Unready,
         (true, false) => NodeState::Degraded,
         (true, true) => NodeState::Ready,

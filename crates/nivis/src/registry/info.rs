@@ -1,7 +1,7 @@
 //! What `nivis store info` shows.
 
-use nivis_core::Result;
 use nivis_core::time::UnixMs;
+use nivis_core::{Error, Result};
 
 use crate::Nivis;
 use crate::grant::range::marks;
@@ -48,6 +48,12 @@ impl StoreInfo {
 }
 
 impl Nivis {
+    /// The error that every counter gives, if the store has lost writes. This does not touch it.
+    #[doc(hidden)]
+    pub fn store_mark(&self) -> Option<Error> {
+        self.registry.context.stores.mark()
+    }
+
     /// The store and then, if there is one, the window store, whether or not they can be used.
     #[doc(hidden)]
     pub fn store_info(&self) -> Result<Vec<StoreInfo>> {

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, Mutex};
 
-use nivis_core::{Result, bail, error};
+use nivis_core::{Error, Result, bail, error};
 
 use super::{Identity, Watch};
 use crate::config::Section;
@@ -78,6 +78,12 @@ impl Stores {
     /// The watch on the store of windows.
     pub fn window_watch(&self) -> Result<Arc<Watch>> {
         self.get(self.windows.as_ref().unwrap_or(&self.main))
+    }
+
+    /// Why no counter may be used, if the main store was marked when it was last read. Never waits.
+    pub fn mark(&self) -> Option<Error> {
+        let watch = self.main.checked.try_lock().ok()?.clone()?;
+        watch.known().0.mark(&watch.store)
     }
 
     /// The identity that the configuration demands of the main store.

@@ -86,6 +86,11 @@ impl Page {
                 "Counters stopped because the store went backwards.",
                 fallen.count(),
             ),
+            (
+                "store_lost_writes",
+                "Whether the store has lost writes, and waits to be recovered.",
+                service.nivis.store_mark().is_some().into(),
+            ),
         ] {
             out.encode_descriptor(name, help, None, MetricType::Gauge)?.encode_gauge(&value)?;
         }
