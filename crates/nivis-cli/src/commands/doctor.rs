@@ -90,8 +90,10 @@ fn check_store(store: &Store, allow_lossy: bool, findings: &mut Findings) -> niv
         let (verdict, note) = match finding.severity {
             Severity::Ok => (Verdict::Ok, ""),
             Severity::Warning => (Verdict::Warning, ""),
-            Severity::Lossy if allow_lossy => (Verdict::Warning, " (allow_lossy_store accepts it)"),
-            Severity::Lossy | Severity::Failure => (Verdict::Failure, ""),
+            Severity::Risky | Severity::Lossy if allow_lossy => {
+                (Verdict::Warning, " (allow_lossy_store accepts it)")
+            }
+            Severity::Risky | Severity::Lossy | Severity::Failure => (Verdict::Failure, ""),
         };
         findings.add(verdict, "store", finding.message + note);
     }

@@ -10,8 +10,8 @@ use super::{Access, Backend, Store};
 /// What a kind of store gives the table.
 pub(super) struct Driver {
     pub open: fn(&str, Access) -> Result<Arc<dyn Backend>>,
-    /// The SQL that makes its tables, if it has any.
-    pub schema: Option<fn() -> String>,
+    /// The SQL that makes the tables for a URL, if it has any.
+    pub schema: Option<fn(&str) -> Result<String>>,
 }
 
 struct Kind {
@@ -55,9 +55,9 @@ pub fn open_for(url: &str, access: Access) -> Result<Store> {
 }
 
 /// The SQL that makes the tables of the store at `url`, or `None` if it has no tables. Only the
-/// scheme is read, and nothing is opened.
+/// scheme and the option `table` are read, and nothing is opened.
 pub fn schema(url: &str) -> Result<Option<String>> {
-    Ok(driver(url)?.schema.map(|schema| schema()))
+    driver(url)?.schema.map(|schema| schema(url.trim())).transpose()
 }
 
 fn driver(url: &str) -> Result<&'static Driver> {

@@ -166,6 +166,9 @@ pub enum Severity {
     Ok,
     /// Could not be checked, or deserves a look.
     Warning,
+    /// Could repeat IDs or fail requests. A node starts with a warning, and `doctor` fails unless
+    /// `allow_lossy_store` is set.
+    Risky,
     /// The store may forget what it acknowledged.
     Lossy,
     /// The store cannot do its job.

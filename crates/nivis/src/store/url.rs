@@ -199,6 +199,12 @@ impl fmt::Display for StoreUrl {
     }
 }
 
+/// One option of a URL. Nothing else in it is judged, and no secret is read.
+pub(super) fn option_of(url: &str, key: &'static str) -> Result<Option<String>> {
+    let rest = url.split_once("//").map_or("", |(_, rest)| rest);
+    Ok(Options::parse(split_query(rest).1)?.take(key))
+}
+
 fn parse_place(place: &str, default_port: u16) -> Result<(Vec<Host>, &str)> {
     let (hosts, path) = place.split_once('/').unwrap_or((place, ""));
     let hosts = hosts.split(',').map(|host| Host::parse(host.trim(), default_port));

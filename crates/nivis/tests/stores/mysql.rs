@@ -3,7 +3,7 @@
 use nivis::ErrorKind;
 use nivis::store::CounterKind::{Segment, Serial};
 use nivis::store::Severity;
-use nivis_testkit::Server;
+use nivis_testkit::{Server, eventually};
 
 use crate::assert_refused;
 use crate::conformance::{assert_tile, open, race, run};
@@ -46,15 +46,75 @@ fn mysql_itself() {
 
 #[test]
 #[ignore = "needs MariaDB; run scripts/test"]
-fn a_switchover_is_followed() {
-    let servers = race(2, |_| Server::mariadb(&["--log-bin=log", "--sync-binlog=1"]));
-    let [old, new] = &servers[..] else { unreachable!() };
+fn changes_on_mariadb() {
+    sql::check_changes(&Server::mariadb(&[]));
+}
+
+#[test]
+#[ignore = "needs MySQL; run scripts/test"]
+fn changes_on_mysql_itself() {
+    sql::check_changes(&Server::mysql(&[]));
+}
+
+/// Starts a MariaDB server with these options, and another that replicates it.
+fn primary_and_replica(options: &[&str]) -> [Server; 2] {
+    let options = [&["--log-bin=log", "--sync-binlog=1"], options].concat();
+    let Ok([old, new]) = <[_; 2]>::try_from(race(2, |_| Server::mariadb(&options))) else {
+        unreachable!()
+    };
     old.sql("CREATE USER copier IDENTIFIED BY 'secret'; GRANT REPLICATION SLAVE ON *.* TO copier");
     new.sql(&format!(
         "SET GLOBAL read_only = ON; CHANGE MASTER TO master_host = '127.0.0.1', master_port = {}, \
          master_user = 'copier', master_password = 'secret'; START SLAVE",
         old.port()
     ));
+    [old, new]
+}
+
+#[test]
+#[ignore = "needs MariaDB; run scripts/test"]
+fn a_replica_of_statements_ends_up_the_same() {
+    let [primary, replica] = &primary_and_replica(&["--binlog-format=STATEMENT"]);
+    sql::moving::busy_counters_do_not_starve_the_writer_of_a_guard(primary);
+    let store = open(primary.url());
+    let rows = store.counters(Segment).unwrap();
+    store.load_counters(Serial, &rows).unwrap();
+    store.load_counters(Serial, &rows).unwrap();
+    store.seal().unwrap();
+    let position = primary.sql("SELECT @@gtid_binlog_pos");
+    assert_eq!(replica.sql(&format!("SELECT MASTER_GTID_WAIT('{position}', 120)")), "0");
+    assert_eq!(replica.sql_dump(), primary.sql_dump());
+}
+
+#[test]
+#[ignore = "needs MariaDB; run scripts/test"]
+fn a_replica_that_may_lack_commits_is_named() {
+    let [primary, replica] = &primary_and_replica(&[]);
+    let await_one = |status: &str| {
+        let sql = format!("SHOW GLOBAL STATUS LIKE '{status}'");
+        eventually(status, || primary.sql(&sql).ends_with("\t1").then_some(()).ok_or(()));
+    };
+    await_one("Slaves_connected");
+    assert_finds(primary.url(), Severity::Risky, "turn on semisynchronous replication");
+    nivis::Nivis::open(&format!("{}&timeout=60s", primary.url())).unwrap();
+
+    primary.sql("SET GLOBAL rpl_semi_sync_master_enabled = ON");
+    replica.sql("STOP SLAVE; SET GLOBAL rpl_semi_sync_slave_enabled = ON; START SLAVE");
+    await_one("Rpl_semi_sync_master_clients");
+    let remedy = "rpl_semi_sync_master_wait_point from AFTER_COMMIT to AFTER_SYNC, \
+                  rpl_semi_sync_master_timeout from 10000 to 4294967295";
+    assert_finds(primary.url(), Severity::Warning, remedy);
+    primary.sql(
+        "SET GLOBAL rpl_semi_sync_master_wait_point = AFTER_SYNC, \
+         GLOBAL rpl_semi_sync_master_timeout = 4294967295",
+    );
+    assert_finds(primary.url(), Severity::Ok, "replication is semisynchronous");
+}
+
+#[test]
+#[ignore = "needs MariaDB; run scripts/test"]
+fn a_switchover_is_followed() {
+    let [old, new] = &primary_and_replica(&[]);
     let store = with_tag(&url_at(old, &[new.port(), old.port()]), "tag");
     assert_eq!(store.advance(Segment, "tag", 10).unwrap(), Some(1..11));
 

@@ -23,13 +23,23 @@ fn postgres() {
 
 #[test]
 #[ignore = "needs PostgreSQL; run scripts/test"]
+fn changes() {
+    sql::check_changes(&Server::postgres(&[]));
+}
+
+#[test]
+#[ignore = "needs PostgreSQL; run scripts/test"]
 fn a_failover_to_a_synchronous_standby_loses_nothing() {
     let old = Server::postgres(&[]);
     let new = old.postgres_standby();
     let url = url_at(&old, &[new.port(), old.port()]);
     with_tag(&url, "tag");
     old.sql("ALTER ROLE ids SET synchronous_commit = local");
+    let standbys = || old.sql("SELECT count(*) FROM pg_stat_replication WHERE state = 'streaming'");
+    eventually("the standby", || (standbys() == "1").then_some(()).ok_or(()));
+    assert_finds(old.url(), Severity::Risky, "name it in synchronous_standby_names");
     set(&old, "synchronous_standby_names", "*");
+    assert_finds(old.url(), Severity::Ok, "synchronous_standby_names is *");
     let store = eventually("the store", || store::open(&with_option(&url, "timeout=3s")));
     let before = eventually("a range", || store.advance(Segment, "tag", 10)).unwrap();
 

@@ -1,5 +1,8 @@
 //! What MariaDB, MySQL and PostgreSQL must all do beyond the conformance suite.
 
+pub mod moving;
+pub mod naming;
+
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
@@ -30,6 +33,12 @@ pub fn check(server: &Server) {
     conformance::check_faults(server);
 }
 
+/// Runs the cases of moving a store and of naming its table, on a server that is new.
+pub fn check_changes(server: &Server) {
+    moving::check(server);
+    naming::check(server);
+}
+
 fn is_postgres(server: &Server) -> bool {
     server.url().starts_with("postgres")
 }
@@ -47,7 +56,9 @@ fn segments(server: &Server) -> [&'static str; 3] {
 /// Drops every table.
 pub fn reset(server: &Server) {
     let [tags, ..] = segments(server);
-    server.sql(&format!("DROP TABLE IF EXISTS {tags}, nivis_records, nivis_serials, nivis_format"));
+    server.sql(&format!(
+        "DROP TABLE IF EXISTS {tags}, nivis_records, nivis_serials, nivis_format, tags, more_tags"
+    ));
 }
 
 /// A store with the tag `name`, which starts at 1.

@@ -39,7 +39,9 @@ pub(super) fn store_url(
     let (user, password) = (escape(user, url_user), escape(password, url_password));
     let tls = parameters.tls_mode()?.map(|mode| format!("sslmode={mode}"));
     let timeout = parameters.timeout_ms()?.map(|ms| format!("timeout={ms}ms"));
-    let options = Vec::from_iter(tls.into_iter().chain(timeout)).join("&");
+    // The driver passes over a parameter that it does not know, so Leaf can share the file.
+    let table = parameters.take("table").map(|name| format!("table={}", escape(None, Some(name))));
+    let options = Vec::from_iter(tls.into_iter().chain(timeout).chain(table)).join("&");
 
     if parameters.0.keys().any(|name| name.contains("keystore")) {
         notes.push("Java key stores cannot be read; give PEM files in the URL of `store`".into());
@@ -126,6 +128,7 @@ mod tests {
             ("jdbc:mysql://db:3307/leaf", ":@db:3307/leaf"),
             ("jdbc:mysql:///leaf?", ":@localhost/leaf"),
             ("jdbc:mariadb://[::1]/leaf?user=u&password=a%26b+c", "u:a%26b%20c@[::1]/leaf"),
+            ("jdbc:mysql://db/leaf?table=t_alloc", ":@db/leaf?table=t%5Falloc"),
             ("jdbc:mysql://db/leaf?useSSL=true", ":@db/leaf"),
             ("jdbc:mysql://db/leaf?useSSL=true&amp;requireSSL=true", ":@db/leaf?sslmode=require"),
             ("jdbc:mysql://db/leaf?verifyServerCertificate=true", ":@db/leaf?sslmode=verify-ca"),

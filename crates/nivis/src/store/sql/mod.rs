@@ -1,68 +1,103 @@
-//! What MySQL and PostgreSQL permits. Each gives a [`Dialect`]: its statements and its driver.
+//! What MySQL and PostgreSQL have in common. Each gives a [`Dialect`]: its SQL and its driver.
 //!
 //! Every write is one autocommit statement. There is no transaction that a timeout could leave
 //! open, and no result depends on the isolation level.
 
+mod counters;
+mod format;
 #[cfg(feature = "mysql")]
 pub(super) mod mysql;
 mod pool;
 #[cfg(feature = "postgres")]
 pub(super) mod postgres;
+mod records;
+mod seal;
+mod segments;
+mod setup;
 mod statement;
 mod tables;
 mod url;
 
-use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
+use nivis_core::Result;
 use nivis_core::time::UnixMs;
-use nivis_core::{Result, bail, error};
 
 use self::pool::{Pool, Traffic};
-use self::statement::{Cause, Effect, Fault, Row, Statement, Value};
-use self::tables::Table;
+use self::statement::{Cause, Fault, Row, Statement, Value};
+use self::tables::{Shape, Table, Tables};
 use self::url::SqlUrl;
-use super::counters::exhausted;
 use super::kinds::Driver;
 use super::url::Host;
-use super::{
-    Backend, CounterKind, CounterRow, Counters, Finding, Record, Records, Severity, handle,
-};
+use super::{Access, Backend, Counters, Finding, Page, Records, Severity, handle};
 
-/// The statements on one table of counters. `$1` is the counter's name, and a write gives a row for
-/// each row that it matched.
-struct CounterSql {
-    /// Adds `$2`, and gives the sum.
-    advance: &'static str,
-    /// Inserts with next value `$2` and step `$3`.
-    create: &'static str,
-    /// Raises to at least `$2`.
-    raise: &'static str,
-    /// Gives name, next value, step and the Unix ms of the last change.
-    one: &'static str,
-    all: &'static str,
-}
+/// The most rows in one page, and in one statement of a load.
+const BATCH_ROWS: usize = 2000;
+/// The most bytes of rows in one statement of a load, if the server allows as many.
+const BATCH_BYTES: usize = 1 << 20;
 
 /// One kind of SQL server.
 trait Dialect: Sized + Send + Sync + 'static {
     type Connection: sqlx::Connection;
 
     const DEFAULT_PORT: u16;
-    /// In the order in which they are made.
-    const TABLES: [Table; 4];
-    /// Gives the name of each of our tables that this account can see, and its kind of storage.
-    const FIND_TABLES: &str;
-    const WRITE_FORMAT: &str;
+    /// What goes on either side of a table's name.
+    const QUOTE: char;
+    /// The name and shape of the table of segments, unless the option `table` names another.
+    const SEGMENTS: (&str, Shape);
     /// Gives Unix ms.
     const NOW: &str;
-    const SEGMENTS: CounterSql;
-    const SERIALS: CounterSql;
-    /// Inserts group `$1`, key `$2` and text `$3`.
-    const INSERT_RECORD: &str;
-    /// Sets that text where it was `$4`.
-    const UPDATE_RECORD: &str;
-    /// Deletes that record where its text is `$3`.
-    const DELETE_RECORD: &str;
+    /// Gives the size in bytes of the longest statement that the server takes.
+    const PACKET_BYTES: &str;
+    /// Gives the name of each table with Leaf's columns that this account can see.
+    const LEAF_TABLES: &str;
+    /// Gives the Unix ms of a counter's last change, as a column of a query.
+    const UPDATED: &str;
+    /// Ends an `UPDATE` or a `DELETE`, so that it gives a row for each row that it matched.
+    const CHANGED: &str;
+    /// Ends an `INSERT`, so that it gives a row if it made one. Otherwise it gives none, or fails
+    /// as a `Duplicate`.
+    const INSERTED: &str;
+    /// Ends an `INSERT` of many records, so that it passes over those that exist.
+    const KEEP_RECORDS: &str;
+
+    /// What follows a table's name in `CREATE TABLE`.
+    fn definition(shape: Shape) -> &'static str;
+
+    /// A query for those of the tables `names` that this account can see. A row holds a table's name,
+    /// the name of one of its columns, and its kind of storage. One of the last two may be empty.
+    fn catalog(names: &[&str]) -> String;
+
+    /// The number `expression` as a signed 64-bit integer.
+    fn integer(expression: &str) -> String;
+
+    /// The text `expression` in a form that compares byte for byte.
+    fn bytes(expression: &str) -> String;
+
+    /// Adds `$2` to the counters that meet `condition`, and gives each sum.
+    fn advance(table: &Table, condition: &str) -> String;
+
+    /// Raises the counters that meet `condition` to at least `$2`, and gives a row for each.
+    fn raise(table: &Table, condition: &str) -> String;
+
+    /// Ends an `INSERT` of many counters, so that it raises those that exist under the same bytes.
+    fn or_raise(table: &Table) -> String;
+
+    /// The placeholder `key`, as a guard's subquery in an advance on `table` should use it.
+    fn guard_key(table: &Table, key: &str) -> String;
+
+    /// Selects `columns` from `table`, following its primary key whatever the statistics say.
+    fn in_key_order(columns: &str, table: &Table, rest: &str) -> String;
+
+    /// Gives a row if a unique key keeps a tag from being in `table` twice.
+    fn unique_key(table: &Table) -> String;
+
+    /// The statement that renames a column of `table`, and changes nothing else.
+    fn rename(store: &Sql<Self>, table: &Table, from: &str, to: &str) -> Result<String, Fault>;
+
+    /// Whether this account could make `table`. Nothing is made.
+    fn may_create(store: &Sql<Self>, table: &Table) -> Result<bool>;
 
     /// Opens a session.
     fn connect(
@@ -81,29 +116,41 @@ trait Dialect: Sized + Send + Sync + 'static {
         statement: &Statement,
     ) -> impl Future<Output = Result<Vec<Row>, Fault>> + Send;
 
-    /// Judges the server's durability settings.
+    /// Judges whether a crash of the server can undo a commit.
     fn inspect_server(store: &Sql<Self>) -> Result<Vec<Finding>>;
 
-    /// Judges a table, given its kind of storage.
-    fn inspect_table(store: &Sql<Self>, table: &str, storage: &str) -> Result<Vec<Finding>>;
+    /// Judges whether a failover can undo a commit.
+    fn inspect_replication(store: &Sql<Self>) -> Result<Finding>;
+
+    /// Judges a table by its kind of storage.
+    fn inspect_storage(table: &Table, storage: &str) -> Finding;
 }
 
 struct Sql<D: Dialect> {
     description: String,
     pool: Pool<D>,
+    access: Access,
+    tables: Tables,
     keeps_records: bool,
+    /// Whether the table of segments is known to be the right one. See `segments.rs`.
+    is_table_settled: AtomicBool,
 }
 
 const fn driver<D: Dialect>() -> Driver {
-    Driver { open: open::<D>, schema: Some(tables::schema::<D>) }
+    Driver { open: open::<D>, schema: Some(setup::schema::<D>) }
 }
 
-fn open<D: Dialect>(url: &str, _: super::Access) -> Result<Arc<dyn Backend>> {
+fn open<D: Dialect>(url: &str, access: Access) -> Result<Arc<dyn Backend>> {
     let settings = SqlUrl::parse(url, D::DEFAULT_PORT)?;
-    let description = settings.url.to_string();
-    let mut store = Sql::<D> { description, pool: Pool::new(settings), keeps_records: false };
-    store.keeps_records =
-        tables::prepare(&store).map_err(|error| handle::named(&store.description, &error))?;
+    let mut store = Sql::<D> {
+        description: settings.url.to_string(),
+        access,
+        tables: Tables::new::<D>(settings.table.as_deref())?,
+        keeps_records: false,
+        is_table_settled: AtomicBool::new(settings.table.is_some()),
+        pool: Pool::new(settings),
+    };
+    store.prepare().map_err(|error| handle::named(&store.description, &error))?;
     Ok(Arc::new(store))
 }
 
@@ -113,41 +160,89 @@ impl<D: Dialect> Sql<D> {
         self.pool.run(Traffic::Records, Statement::read(sql, []))
     }
 
-    /// Runs a statement on the counter `name`. One that the table could not hold matches no row.
-    fn on_counter(&self, name: &str, statement: Statement) -> Result<Option<Row>, Fault> {
-        match self.pool.run(Traffic::Counters, statement) {
-            Ok(rows) if rows.len() > 1 => Err(error!(
-                Store,
-                "counter {name:?} has several rows; keep the highest, and make the name a unique key"
-            )
-            .into()),
-            Ok(mut rows) => Ok(rows.pop()),
-            Err(fault) if fault.cause == Cause::Charset => Ok(None),
-            Err(fault) => Err(fault),
+    /// Runs a query on `table`. `query` is given the present name of the column that sealing renames.
+    fn select(&self, table: &Table, query: impl Fn(&str) -> Statement) -> Result<Vec<Row>, Fault> {
+        let run = || self.pool.run(table.traffic(), query(&table.column_now()));
+        match run() {
+            Err(fault) if fault.cause == Cause::NoColumn => self.survey().and_then(|_| run()),
+            Err(fault) if fault.cause == Cause::NoAccess && self.reads_as_empty(table)? => {
+                Ok(Vec::new())
+            }
+            outcome => outcome,
         }
     }
 
-    fn counter_sql(kind: CounterKind) -> CounterSql {
-        match kind {
-            CounterKind::Segment => D::SEGMENTS,
-            CounterKind::Serial => D::SERIALS,
+    /// Runs a write on `table`, unless the store is sealed.
+    fn write(&self, table: &Table, statement: Statement) -> Result<Vec<Row>, Fault> {
+        if self.tables.is_sealed() {
+            self.check_still_in_use()?;
         }
+        match self.pool.run(table.traffic(), statement) {
+            Err(fault) if matches!(fault.cause, Cause::NoColumn | Cause::NoAccess) => {
+                self.check_still_in_use().and(Err(fault))
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// The rows of `table` that follow the name `cursor`, within `group` if they are records. A row
+    /// begins with its name, and goes on with what `columns` makes of the column that sealing renames.
+    fn page_of(
+        &self,
+        table: &Table,
+        group: Option<&str>,
+        cursor: Option<&str>,
+        columns: impl Fn(&str) -> String,
+    ) -> Result<Page<Row>> {
+        // The server both compares and sorts, so the two agree under any collation. A table without
+        // a unique key may hold other names that it takes for the cursor, so those are included.
+        let key = format!("{table}.{}", table.shape.key());
+        let conditions = [group.map(|_| "grp = $1".into()), cursor.map(|_| format!("{key} >= $2"))];
+        let conditions = Vec::from_iter(conditions.into_iter().flatten()).join(" AND ");
+        let filter = if conditions.is_empty() { conditions } else { format!("WHERE {conditions}") };
+        let rest = format!("{filter} ORDER BY {key} LIMIT {BATCH_ROWS}");
+        let mut items = self.select(table, |column| {
+            let arguments = [group, cursor].map(|text| text.unwrap_or_default().into());
+            Statement::read(D::in_key_order(&columns(column), table, &rest), arguments)
+        })?;
+        let last = items.get(BATCH_ROWS - 1).map(|row| row.text(0)).transpose()?;
+        let next = last.filter(|last| Some(*last) != cursor).map(str::to_owned);
+        items.retain(|row| row.text(0).ok() != cursor);
+        Ok(Page { items, next })
+    }
+
+    /// Hands `items` to `load` in batches that each fit one statement.
+    fn in_batches<T>(
+        &self,
+        mut items: &[T],
+        bytes: impl Fn(&T) -> usize,
+        load: impl Fn(&[T]) -> Result<()>,
+    ) -> Result<()> {
+        /// More than a row's numbers, placeholders and framing take.
+        const ROW_BYTES: usize = 48;
+        let packet = self.query(D::PACKET_BYTES)?.first().map_or(Ok(0), |row| row.int(0))?;
+        let room = BATCH_BYTES.min(packet as usize / 2);
+        while !items.is_empty() {
+            let mut used = 0;
+            let fits = |item: &&T| {
+                used += bytes(item) + ROW_BYTES;
+                used <= room
+            };
+            let count = items.iter().take(BATCH_ROWS).take_while(fits).count();
+            let (batch, rest) = items.split_at(count.max(1));
+            load(batch)?;
+            items = rest;
+        }
+        Ok(())
     }
 }
 
-fn counter_write<const N: usize>(
-    sql: &str,
-    kind: CounterKind,
-    name: &str,
-    n: [i64; N],
-) -> Statement {
-    let arguments = std::iter::once(name.into()).chain(n.map(Value::Int));
-    Statement::write(sql, arguments).locking(kind.as_str(), name)
-}
-
-fn counter_row(row: &Row) -> Result<CounterRow> {
-    let updated = row.int(3).ok().filter(|ms| *ms > 0).map(UnixMs);
-    Ok(CounterRow { name: row.text(0)?.to_owned(), next: row.int(1)?, step: row.int(2)?, updated })
+/// The statement `start VALUES (…), (…) end`, which inserts `rows`.
+fn insert_many(start: &str, rows: impl Iterator<Item = [Value; 3]>, end: &str) -> Statement {
+    let arguments: Vec<_> = rows.flatten().collect();
+    let row = |first: usize| format!("(${first}, ${}, ${})", first + 1, first + 2);
+    let rows = Vec::from_iter((1..=arguments.len()).step_by(3).map(row)).join(", ");
+    Statement::write(format!("{start} VALUES {rows} {end}"), arguments)
 }
 
 impl<D: Dialect> Backend for Sql<D> {
@@ -160,7 +255,11 @@ impl<D: Dialect> Backend for Sql<D> {
     }
 
     fn inspect(&self) -> Result<Vec<Finding>> {
-        let mut findings = [D::inspect_server(self)?, tables::inspect(self)?].concat();
+        let mut findings = D::inspect_server(self)?;
+        findings.push(D::inspect_replication(self).unwrap_or_else(|error| {
+            Finding::new(Severity::Warning, format!("replication cannot be checked: {error}"))
+        }));
+        findings.extend(self.inspect_tables()?);
         let primaries = self.pool.primaries()?;
         if primaries.len() > 1 {
             let message = format!(
@@ -184,94 +283,16 @@ impl<D: Dialect> Backend for Sql<D> {
     fn counters(&self) -> &dyn Counters {
         self
     }
-}
 
-impl<D: Dialect> Records for Sql<D> {
-    fn read(&self, group: &str, key: &str) -> Result<Option<Record>> {
-        let sql = "SELECT body FROM nivis_records WHERE grp = $1 AND name = $2";
-        let rows =
-            self.pool.run(Traffic::Records, Statement::read(sql, [group.into(), key.into()]))?;
-        rows.first().map(|row| Ok(Record::new(key, row.text(0)?))).transpose()
+    fn format(&self) -> Result<i64> {
+        Ok(self.formats()?.last().copied().unwrap_or(super::PLAIN_FORMAT))
     }
 
-    fn list(&self, group: &str) -> Result<Vec<Record>> {
-        let sql = "SELECT name, body FROM nivis_records WHERE grp = $1";
-        let rows = self.pool.run(Traffic::Records, Statement::read(sql, [group.into()]))?;
-        rows.iter().map(|row| Ok(Record::new(row.text(0)?, row.text(1)?))).collect()
+    fn set_format(&self, format: i64) -> Result<()> {
+        self.write_format(format.max(self.tables.least_format()))
     }
 
-    fn swap(&self, group: &str, key: &str, expected: Option<&str>, new: &str) -> Result<bool> {
-        let sql = if expected.is_some() { D::UPDATE_RECORD } else { D::INSERT_RECORD };
-        let arguments = [group, key, new].into_iter().chain(expected).map(Value::from);
-        match self.pool.run(Traffic::Records, Statement::write(sql, arguments).locking(group, key))
-        {
-            Err(fault) if fault.cause == Cause::Duplicate => Ok(false),
-            outcome => Ok(outcome?.len() == 1),
-        }
-    }
-
-    fn delete(&self, group: &str, key: &str, expected: &str) -> Result<bool> {
-        let statement = Statement::write(D::DELETE_RECORD, [group, key, expected].map(Value::from));
-        Ok(self.pool.run(Traffic::Records, statement.locking(group, key))?.len() == 1)
-    }
-}
-
-impl<D: Dialect> Counters for Sql<D> {
-    fn advance(
-        &self,
-        kind: CounterKind,
-        name: &str,
-        by: i64,
-        _: &[super::Guard],
-    ) -> Result<Option<Range<i64>>> {
-        let statement = counter_write(Self::counter_sql(kind).advance, kind, name, [by]);
-        let statement = Statement { effect: Effect::Advance, ..statement };
-        match self.on_counter(name, statement) {
-            Err(fault) if fault.cause == Cause::Overflow => Err(exhausted(name, by)),
-            outcome => {
-                let end = outcome?.map(|row| row.int(0)).transpose()?;
-                Ok(end.map(|end| end.saturating_sub(by)..end))
-            }
-        }
-    }
-
-    fn create(&self, kind: CounterKind, name: &str, start: i64, step: i64) -> Result<bool> {
-        let statement = counter_write(Self::counter_sql(kind).create, kind, name, [start, step]);
-        match self.pool.run(Traffic::Counters, statement) {
-            Err(fault) if fault.cause == Cause::Duplicate => match self.get(kind, name)? {
-                Some(_) => Ok(false),
-                None => bail!(
-                    Conflict,
-                    "the table's collation takes {name:?} for a tag that exists and differs only \
-                     in case, accents or spaces; choose another name"
-                ),
-            },
-            Err(fault) if fault.cause == Cause::Charset => bail!(
-                InvalidInput,
-                "the table's character set cannot hold {name:?}; choose another name"
-            ),
-            outcome => Ok(outcome?.len() == 1),
-        }
-    }
-
-    fn raise(&self, kind: CounterKind, name: &str, next: i64) -> Result<bool> {
-        let statement = counter_write(Self::counter_sql(kind).raise, kind, name, [next]);
-        Ok(self.on_counter(name, statement)?.is_some())
-    }
-
-    fn get(&self, kind: CounterKind, name: &str) -> Result<Option<CounterRow>> {
-        if kind == CounterKind::Serial && !self.keeps_records {
-            return Ok(None);
-        }
-        let statement = Statement::read(Self::counter_sql(kind).one, [name.into()]);
-        self.on_counter(name, statement)?.as_ref().map(counter_row).transpose()
-    }
-
-    fn all(&self, kind: CounterKind) -> Result<Vec<CounterRow>> {
-        if kind == CounterKind::Serial && !self.keeps_records {
-            return Ok(Vec::new());
-        }
-        let statement = Statement::read(Self::counter_sql(kind).all, []);
-        self.pool.run(Traffic::Counters, statement)?.iter().map(counter_row).collect()
+    fn seal(&self) -> Result<()> {
+        self.seal_tables()
     }
 }

@@ -52,9 +52,12 @@ pub(super) enum Effect {
     Write,
     /// A write that gives back the counter's new value.
     Advance,
+    /// The server only checks that it could run the statement.
+    #[cfg(feature = "mysql")]
+    Rehearse,
 }
 
-/// SQL whose arguments are written `$1` to `$9`.
+/// SQL whose arguments are written `$1`, `$2` and so on.
 pub(super) struct Statement {
     pub sql: String,
     pub arguments: Vec<Value>,
@@ -74,11 +77,16 @@ impl Statement {
 
     /// The SQL, with what `write` makes of each argument where it is used.
     pub fn substitute<'a>(&'a self, mut write: impl FnMut(&'a Value) -> String) -> String {
+        // Without arguments, the SQL may quote a column's comment, and that may hold a `$`.
+        if self.arguments.is_empty() {
+            return self.sql.clone();
+        }
         let mut pieces = self.sql.split('$');
         let start = pieces.next().unwrap_or_default().to_owned();
         pieces.fold(start, |sql, piece| {
-            let argument = &self.arguments[usize::from(piece.as_bytes()[0] - b'1')];
-            sql + &write(argument) + &piece[1..]
+            let rest = piece.trim_start_matches(|c: char| c.is_ascii_digit());
+            let number: usize = piece[..piece.len() - rest.len()].parse().expect("a placeholder");
+            sql + &write(&self.arguments[number - 1]) + rest
         })
     }
 
@@ -96,8 +104,10 @@ pub(super) enum Cause {
     ReadOnly,
     Duplicate,
     Overflow,
-    /// The table's character set cannot hold an argument.
-    Charset,
+    /// A column's width or character set cannot hold an argument.
+    Unfit,
+    /// The table lacks a column, as it does once it is sealed.
+    NoColumn,
     /// The table is missing, or closed to this account.
     NoAccess,
     /// Someone must mend the account, the database or the certificates.
@@ -148,7 +158,11 @@ impl Fault {
                 "{message}; have the output of `nivis schema` applied, and grant this account \
                  SELECT, INSERT and UPDATE on its tables"
             ),
-            Cause::Duplicate | Cause::Overflow | Cause::Charset | Cause::Refused => {
+            Cause::Duplicate
+            | Cause::Overflow
+            | Cause::Unfit
+            | Cause::NoColumn
+            | Cause::Refused => {
                 error!(Store, "{message}")
             }
         };

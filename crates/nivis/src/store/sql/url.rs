@@ -38,6 +38,8 @@ pub(super) struct SqlUrl {
     /// `None` leaves it to the driver, which prefers TLS.
     pub ssl_mode: Option<SslMode>,
     pub(super) pem: PemPaths,
+    /// The table of segments, if the URL names one.
+    pub table: Option<String>,
 }
 
 impl SqlUrl {
@@ -50,6 +52,7 @@ impl SqlUrl {
         let mode = options.take_spelled("sslmode", &["ssl-mode", "ssl_mode", "sslMode"]);
         let mode = mode.as_deref().map(SslMode::parse).transpose()?;
         let pem = PemPaths::take(options)?;
+        let table = options.take("table");
         options.finish()?;
         let files = pem.read()?;
         // The driver would ignore an authority in the weaker modes.
@@ -59,7 +62,7 @@ impl SqlUrl {
             (None, false) if files.identity.is_some() => Some(SslMode::Require),
             (mode, _) => mode,
         };
-        Ok(Self { url, ssl_mode, pem })
+        Ok(Self { url, ssl_mode, pem, table })
     }
 }
 

@@ -30,7 +30,7 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_PAUSE_MICROS: u64 = 8000;
 
 pub(super) const DRIVER: Driver =
-    Driver { open: |url, _| Ok(Arc::new(open(url)?)), schema: Some(file::schema) };
+    Driver { open: |url, _| Ok(Arc::new(open(url)?)), schema: Some(|_| Ok(file::schema())) };
 
 struct Sqlite {
     path: PathBuf,

@@ -1,0 +1,222 @@
+//! Counters, as rows of one table for segments and another for serials. In each statement on one
+//! counter, `$1` is its name.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use nivis_core::time::UnixMs;
+use nivis_core::{Result, bail, error};
+
+use super::statement::{Cause, Effect, Fault, Row, Statement, Value};
+use super::tables::{Shape, Table};
+use super::{Dialect, Sql, insert_many};
+use crate::store::counters::exhausted;
+use crate::store::{CounterKind, CounterRow, Counters, Guard, Page};
+
+impl<D: Dialect> Counters for Sql<D> {
+    fn advance(
+        &self,
+        kind: CounterKind,
+        name: &str,
+        by: i64,
+        guards: &[Guard],
+    ) -> Result<Option<Range<i64>>> {
+        let table = self.table(kind)?;
+        let (mut condition, mut arguments) =
+            (matches::<D>(table), vec![name.into(), Value::Int(by)]);
+        for guard in guards {
+            let mut bind = |text: &str| {
+                arguments.push(text.into());
+                format!("${}", arguments.len())
+            };
+            let (group, key) = (bind(guard.group), D::guard_key(table, &bind(&guard.key)));
+            let test = guard.text.as_ref().map_or("IS NULL".into(), |t| format!("= {}", bind(t)));
+            condition += &format!(
+                " AND (SELECT g.body FROM nivis_records g WHERE g.grp = {group} AND g.name = {key}) \
+                 {test}"
+            );
+        }
+        let write = Statement::write(D::advance(table, &condition), arguments);
+        let write = Statement { effect: Effect::Advance, ..write.locking(&table.name, name) };
+        match one_row(name, self.write(table, write)) {
+            Err(fault) if fault.cause == Cause::Overflow => Err(exhausted(name, by)),
+            outcome => {
+                let end = outcome?.map(|row| row.int(0)).transpose()?;
+                Ok(end.map(|end| end.saturating_sub(by)..end))
+            }
+        }
+    }
+
+    fn create(&self, kind: CounterKind, name: &str, start: i64, step: i64) -> Result<bool> {
+        self.create_in(self.table(kind)?, name, start, step)
+    }
+
+    fn raise(&self, kind: CounterKind, name: &str, next: i64) -> Result<bool> {
+        self.raise_in(self.table(kind)?, name, next)
+    }
+
+    fn get(&self, kind: CounterKind, name: &str) -> Result<Option<CounterRow>> {
+        if kind == CounterKind::Serial && !self.keeps_records {
+            return Ok(None);
+        }
+        self.get_in(self.table(kind)?, name)
+    }
+
+    fn all(&self, _: CounterKind) -> Result<Vec<CounterRow>> {
+        unreachable!() // SKELETON
+    }
+
+    fn page(&self, kind: CounterKind, cursor: Option<&str>) -> Result<Page<CounterRow>> {
+        if kind == CounterKind::Serial && !self.keeps_records {
+            return Ok(Page { items: Vec::new(), next: None });
+        }
+        self.counter_page(self.table(kind)?, cursor)
+    }
+
+    fn load(&self, kind: CounterKind, rows: &[CounterRow]) -> Result<()> {
+        self.load_into(self.table(kind)?, rows)
+    }
+}
+
+impl<D: Dialect> Sql<D> {
+    fn table(&self, kind: CounterKind) -> Result<&Table> {
+        match kind {
+            CounterKind::Segment => self.settle_table().map(|()| &self.tables.segments),
+            CounterKind::Serial => Ok(&self.tables.serials),
+        }
+    }
+
+    fn create_in(&self, table: &Table, name: &str, start: i64, step: i64) -> Result<bool> {
+        let row = [name.into(), Value::Int(start), Value::Int(step)];
+        let statement = insert_many(&insert(table), [row].into_iter(), D::INSERTED);
+        match self.write(table, statement.locking(&table.name, name)) {
+            Ok(rows) if !rows.is_empty() => return Ok(true),
+            Err(fault) if fault.cause == Cause::Unfit => bail!(
+                InvalidInput,
+                "the width or character set of table {} cannot hold {name:?}; choose another name",
+                table.name
+            ),
+            Err(fault) if fault.cause != Cause::Duplicate => return Err(fault.into()),
+            _ => {}
+        }
+        if table.shape == Shape::Leaf && self.get_in(table, name)?.is_none() {
+            bail!(
+                Conflict,
+                "the table's collation takes {name:?} for a tag that exists and differs only in \
+                 case, accents or spaces; choose another name"
+            );
+        }
+        Ok(false)
+    }
+
+    fn raise_in(&self, table: &Table, name: &str, next: i64) -> Result<bool> {
+        let sql = D::raise(table, &matches::<D>(table));
+        let statement = Statement::write(sql, [name.into(), Value::Int(next)]);
+        Ok(one_row(name, self.write(table, statement.locking(&table.name, name)))?.is_some())
+    }
+
+    fn get_in(&self, table: &Table, name: &str) -> Result<Option<CounterRow>> {
+        let rows = self.select(table, |next| {
+            let (columns, condition) = (columns::<D>(table, next), matches::<D>(table));
+            Statement::read(
+                format!("SELECT {columns} FROM {table} WHERE {condition}"),
+                [name.into()],
+            )
+        });
+        one_row(name, rows)?.as_ref().map(counter_row).transpose()
+    }
+
+    pub(super) fn counter_page(
+        &self,
+        table: &Table,
+        cursor: Option<&str>,
+    ) -> Result<Page<CounterRow>> {
+        let Page { items, next } = self.page_of(table, None, cursor, |n| columns::<D>(table, n))?;
+        Ok(Page { items: items.iter().map(counter_row).collect::<Result<_>>()?, next })
+    }
+
+    pub(super) fn load_into(&self, table: &Table, rows: &[CounterRow]) -> Result<()> {
+        self.in_batches(
+            rows,
+            |row| row.name.len(),
+            |batch| {
+                // Taken singly, the row that the table objects to gives an error with its name.
+                self.load_batch(table, batch)?.into_iter().try_for_each(|row| {
+                    let CounterRow { name, next, step, .. } = row;
+                    self.create_in(table, name, *next, *step)
+                        .and_then(|is_new| Ok(is_new || self.raise_in(table, name, *next)?))
+                        .map(drop)
+                        .map_err(|error| error.context(format_args!("counter {name:?}")))
+                })
+            },
+        )
+    }
+
+    /// Loads `batch` by one statement, and gives the rows that did not arrive.
+    fn load_batch<'a>(
+        &self,
+        table: &Table,
+        batch: &'a [CounterRow],
+    ) -> Result<Vec<&'a CounterRow>> {
+        let values =
+            |r: &CounterRow| [r.name.as_str().into(), Value::Int(r.next), Value::Int(r.step)];
+        let statement = insert_many(&insert(table), batch.iter().map(values), &D::or_raise(table));
+        match self.write(table, statement) {
+            Err(Fault { cause: Cause::Duplicate | Cause::Overflow | Cause::Unfit, .. }) => {
+                return Ok(batch.iter().collect());
+            }
+            outcome => outcome?,
+        };
+        if table.shape != Shape::Leaf {
+            return Ok(Vec::new());
+        }
+        // A row that the collation took for another has changed nothing, so look for each name.
+        let list = Vec::from_iter((1..=batch.len()).map(|at| format!("${at}"))).join(", ");
+        let sql = format!("SELECT biz_tag FROM {table} WHERE biz_tag IN ({list})");
+        let names = batch.iter().map(|row| row.name.as_str().into());
+        let found = self.pool.run(table.traffic(), Statement::read(sql, names))?;
+        let found = found.iter().map(|row| row.text(0)).collect::<Result<HashSet<_>>>()?;
+        Ok(batch.iter().filter(|row| !found.contains(row.name.as_str())).collect())
+    }
+}
+
+/// The condition that a row is the counter `$1`.
+fn matches<D: Dialect>(table: &Table) -> String {
+    match table.shape {
+        // The first comparison uses the index. The second undoes its collation, under which
+        // "ORDER " may equal "order".
+        Shape::Leaf => format!("biz_tag = $1 AND {} = $1", D::bytes("biz_tag")),
+        _ => "name = $1".to_owned(),
+    }
+}
+
+/// The start of a statement that inserts names, next values and steps.
+fn insert(table: &Table) -> String {
+    format!("INSERT INTO {table} ({}, {}, step)", table.shape.key(), table.shape.column())
+}
+
+/// The columns that [`counter_row`] reads, where `next` is the one with the next value.
+fn columns<D: Dialect>(table: &Table, next: &str) -> String {
+    let updated = D::integer(if table.has_time { D::UPDATED } else { "0" });
+    format!("{}, {}, {}, {updated}", table.shape.key(), D::integer(next), D::integer("step"))
+}
+
+fn counter_row(row: &Row) -> Result<CounterRow> {
+    let updated = row.int(3).ok().filter(|ms| *ms > 0).map(UnixMs);
+    Ok(CounterRow { name: row.text(0)?.to_owned(), next: row.int(1)?, step: row.int(2)?, updated })
+}
+
+/// The row that a statement on the counter `name` matched. A name that the table could not hold
+/// matches none.
+fn one_row(name: &str, outcome: Result<Vec<Row>, Fault>) -> Result<Option<Row>, Fault> {
+    match outcome {
+        Ok(rows) if rows.len() > 1 => Err(error!(
+            Store,
+            "counter {name:?} has several rows; keep the highest, and make the name a unique key"
+        )
+        .into()),
+        Ok(mut rows) => Ok(rows.pop()),
+        Err(fault) if fault.cause == Cause::Unfit => Ok(None),
+        Err(fault) => Err(fault),
+    }
+}
