@@ -2,7 +2,7 @@
 
 use nivis_core::error;
 use nivis_core::range::{
-    Ask, MAX_WAITERS, Machine, Mark, Ordering, Refusal, Request, Rules, Values,
+    Ask, MAX_WAITERS, Machine, Mark, Ordering, Refusal, Reply, Request, Rules, Values,
 };
 use nivis_core::time::MonoMs;
 
@@ -288,4 +288,36 @@ fn the_queue_has_a_cap() {
     assert_eq!(machine.enqueue(any(1), ()), Err(Refusal::Crowded));
     machine.cancel(tickets[5]).unwrap();
     assert!(machine.enqueue(any(1), ()).is_ok());
+}
+
+#[test]
+fn a_refused_advance_is_followed_by_a_read_and_is_no_fall() {
+    let mut rig = Rig::new(STRICT, 1, 1);
+    assert_eq!(rig.next(), Ok(1));
+    rig.machine.enqueue(any(1), 7).unwrap();
+    assert_eq!(rig.machine.start(rig.now), Some(Request::Advance(1)));
+    assert_eq!(rig.machine.finish(Ok(Reply::Outdated), rig.now), []);
+    assert_eq!(rig.machine.start(rig.now), Some(Request::Read));
+    assert_eq!(rig.complete(Request::Read), []);
+    assert_eq!(firsts(rig.drain()), [(7, 2)]);
+}
+
+#[test]
+fn a_marked_store_drops_what_is_held_and_is_told_the_highest_value_seen() {
+    let mut rig = Rig::new(TREND, 1, 100);
+    assert_eq!(rig.next(), Ok(1));
+    let marked = error!(Conflict, "the store has lost writes");
+    rig.machine.stop(marked.clone());
+    assert_eq!(rig.machine.serve(any(1)), None);
+
+    rig.machine.enqueue(any(1), 7).unwrap();
+    assert_eq!(rig.machine.start(rig.now), Some(Request::Read));
+    let answers = rig.machine.finish(Ok(Reply::Stopped(None, marked.clone())), rig.now);
+    assert_eq!(answers, [(7, Err(Refusal::Failed(marked)))]);
+    let report = Request::Report { seen: 101, replacing: None };
+    assert_eq!(rig.machine.start(rig.now), Some(report));
+    rig.complete(report);
+
+    rig.store.raise(500);
+    assert_eq!(rig.next(), Ok(500));
 }
