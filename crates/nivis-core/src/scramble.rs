@@ -84,7 +84,8 @@ impl Scramble {
             bail!(
                 Exhausted,
                 "out of digits: the next ID is past the {} of `scramble.digits`; \
-                 start a generator with more",
+                 copy the settings to a new generator name with more digits, and add `space` with \
+                 the old name unless it has one",
                 self.digits
             );
         }

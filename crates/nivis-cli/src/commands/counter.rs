@@ -23,7 +23,7 @@ pub enum Command {
     },
     /// Make a segment tag, which every node can use at once
     Add {
-        /// The tag
+        /// The tag, or a serial counter as listed
         name: String,
         /// Its first ID [default: 1]
         #[arg(long, value_name = "N", value_parser = value(), allow_negative_numbers = true)]

@@ -30,7 +30,7 @@ pub fn run(args: Args, global: &Global) -> Outcome {
     }
     let names = match &args.name {
         Some(name) => vec![name.as_str()],
-        None => nivis.with_workers().collect(),
+        None => nivis.worker_spaces(),
     };
     let mut workers = Vec::new();
     for name in names {

@@ -7,6 +7,7 @@ mod lost_writes;
 #[path = "../faults/site.rs"]
 #[allow(dead_code)]
 mod site;
+mod spaces;
 mod tables;
 
 use std::collections::HashSet;

@@ -8,6 +8,7 @@
 //!    [`Layout::decompose`] takes back to the same parts, or it gives an error.
 
 mod field;
+mod kinship;
 mod presets;
 
 use std::fmt;
@@ -273,10 +274,11 @@ impl Layout {
         let left_ms = self.end() - now;
         (1..=YEAR_MS).contains(&left_ms).then(|| {
             format!(
-                "layout {:?} runs out in {}, at {}; move to a new generator with more time bits",
+                "layout {:?} runs out in {}, at {}; {}",
                 self.name(),
                 format_duration(left_ms),
-                self.end()
+                self.end(),
+                self.successor()
             )
         })
     }
@@ -293,13 +295,13 @@ impl Layout {
         if time >= self.end() {
             bail!(
                 Exhausted,
-                "layout {:?} ran out at {} ({} time bits of {} from {}), so {time} does not fit; \
-                 use a new generator with a later epoch, a longer tick or more time bits",
+                "layout {:?} ran out at {} ({} time bits of {} from {}), so {time} does not fit; {}",
                 self.name(),
                 self.end(),
                 self.time.bits(),
                 format_duration(self.tick_ms),
-                self.epoch
+                self.epoch,
+                self.successor()
             );
         }
         Ok(((time - self.epoch) / self.tick_ms).unsigned_abs())

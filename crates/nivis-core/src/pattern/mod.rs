@@ -7,6 +7,7 @@
 //!    finest, so two (tick, worker, sequence) triples never share a text.
 //! 3. A value that does not fit its field is refused: nothing is cut, and nothing grows.
 
+mod clash;
 mod date;
 mod key;
 mod parse;

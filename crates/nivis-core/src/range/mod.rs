@@ -56,7 +56,7 @@ impl FromStr for Ordering {
 }
 
 /// What a [`Machine`] is told about its counter.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Rules {
     /// Whether ranges are kept for later callers.
     pub ordering: Ordering,

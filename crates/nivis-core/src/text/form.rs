@@ -1,6 +1,6 @@
 //! Writes and reads a number as prefix, digits and check digit.
 
-use super::{CheckDigit, Encoding, excerpt, is_visible};
+use super::{CheckDigit, Encoding, Outline, excerpt, is_visible};
 use crate::{Result, bail, error};
 
 /// The most digits in a form, which is what 128 bits take in decimal.
@@ -52,6 +52,28 @@ impl Form {
         count.map_or(u128::MAX, |count| count - 1)
     }
 
+    /// Whether a text that both can print stands for the same number in both.
+    pub fn reads_like(&self, other: &Self) -> bool {
+        (&self.prefix, self.encoding, self.check) == (&other.prefix, other.encoding, other.check)
+    }
+
+    /// Whether both may print one text. `false` is certain, while `true` may be a false alarm.
+    pub fn may_print_like(&self, other: &Self) -> bool {
+        self.outlines().any(|ours| other.outlines().any(|theirs| ours.meets(&theirs)))
+    }
+
+    fn outlines(&self) -> impl Iterator<Item = Outline<'_>> {
+        let alphabet = self.encoding.alphabet();
+        (self.width.unwrap_or(1)..=self.width.unwrap_or(MAX_WIDTH)).map(move |width| {
+            let mut outline = Outline::default();
+            outline.push_text(&self.prefix);
+            let has_no_leading_zero = self.width.is_none() && width > 1;
+            outline.push_any(&alphabet[usize::from(has_no_leading_zero)..], 1);
+            outline.push_any(alphabet, width - 1 + usize::from(self.check.is_some()));
+            outline
+        })
+    }
+
     /// Appends `value` to `out`.
     ///
     /// # Errors
@@ -65,7 +87,8 @@ impl Form {
             bail!(
                 Exhausted,
                 "out of digits: {value} takes {needed} in {}, and `width` is {width}; \
-                 start a generator with a larger one",
+                 copy the settings to a new generator name with a larger `width`, and add `space` \
+                 with the old name unless it has one",
                 self.encoding.name()
             );
         }

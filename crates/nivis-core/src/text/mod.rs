@@ -3,12 +3,14 @@
 mod check;
 mod encoding;
 mod form;
+mod outline;
 #[cfg(test)]
 mod tests;
 
 pub use check::CheckDigit;
 pub use encoding::Encoding;
 pub use form::{Form, MAX_WIDTH, check_prefix};
+pub(crate) use outline::Outline;
 
 /// The most characters of a caller's text that an error repeats.
 const EXCERPT_LEN: usize = 64;

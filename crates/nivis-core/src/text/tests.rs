@@ -138,3 +138,35 @@ proptest! {
         }
     }
 }
+
+fn small_forms() -> impl Strategy<Value = Form> {
+    let prefix = proptest::sample::select(vec!["", "0", "1", "A", "a", "A1", "1A", "Z-"]);
+    let encoding = proptest::sample::select(Encoding::NAMED.map(|named| named.1).to_vec());
+    let check =
+        proptest::sample::select(vec![None, Some(CheckDigit::Damm), Some(CheckDigit::Luhn)]);
+    (prefix, encoding, proptest::option::of(1..=3usize), check).prop_map(
+        |(prefix, encoding, width, check)| Form { prefix: prefix.into(), encoding, width, check },
+    )
+}
+
+proptest! {
+    #![proptest_config(super::seeded())]
+
+    #[test]
+    fn every_common_text_that_brute_force_finds_is_foreseen(a in small_forms(), b in small_forms()) {
+        let printed = |form: &Form| -> std::collections::HashMap<String, u128> {
+            let text = |value| {
+                let mut text = String::new();
+                form.write(value, &mut text).ok().map(|()| (text, value))
+            };
+            (0..1200).map_while(text).collect()
+        };
+        let theirs = printed(&b);
+        for (text, value) in printed(&a) {
+            if let Some(other) = theirs.get(&text) {
+                prop_assert!(a.may_print_like(&b), "{text}");
+                prop_assert!(value == *other || !a.reads_like(&b), "{text}");
+            }
+        }
+    }
+}

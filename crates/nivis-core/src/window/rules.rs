@@ -71,6 +71,8 @@ pub struct Rules {
     pub clock_tolerance_ms: i64,
     /// Whether the sequence starts at random in a new tick, unless the last tick was filled.
     pub random_start: bool,
+    /// The advice to give once the time field is used up.
+    pub successor: String,
 }
 
 impl Rules {
@@ -90,6 +92,7 @@ impl Rules {
             on_clock_back: OnClockBack::Continue,
             clock_tolerance_ms: 2000,
             random_start: true,
+            successor: String::new(),
         };
         rules.set_window(60_000);
         rules

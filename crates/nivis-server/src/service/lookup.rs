@@ -44,7 +44,7 @@ impl Caller {
     pub(crate) async fn workers(&self) -> Result<Vec<(String, Worker)>, Refusal> {
         self.ask(Role::User, |nivis| {
             let mut workers = Vec::new();
-            for name in nivis.with_workers() {
+            for name in nivis.worker_spaces() {
                 workers.extend(nivis.workers(name)?.into_iter().map(|w| (name.to_owned(), w)));
             }
             Ok(workers)

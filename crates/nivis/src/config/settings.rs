@@ -151,3 +151,9 @@ impl<T: Into<Value>, const N: usize> From<[T; N]> for Value {
         Self::List(items.into_iter().map(Into::into).collect())
     }
 }
+
+impl<T: Into<Value>> From<Vec<T>> for Value {
+    fn from(items: Vec<T>) -> Self {
+        Self::List(items.into_iter().map(Into::into).collect())
+    }
+}

@@ -9,7 +9,7 @@ use nivis_core::time::UnixMs;
 use nivis_core::{Result, gene};
 
 use super::snowflake::Packed;
-use super::{Needs, Recipe};
+use super::{Needs, Recipe, Space};
 use crate::config::Section;
 use crate::generator::Source;
 use crate::host::wait::{BoxFuture, Wait};
@@ -148,8 +148,8 @@ impl Recipe for GeneRecipe {
         self.0.check(now)
     }
 
-    fn start(&self, name: &str, context: &Arc<Context>) -> Result<Arc<dyn Source>> {
-        let ids = Snowflake::new(self.0.driver(name, context)?, self.0.layout.clone());
+    fn start(&self, name: &str, space: &Space, context: &Arc<Context>) -> Result<Arc<dyn Source>> {
+        let ids = Snowflake::new(self.0.driver(name, space, context)?, self.0.layout.clone());
         Ok(Arc::new(Gene::new(ids)))
     }
 
@@ -159,5 +159,9 @@ impl Recipe for GeneRecipe {
 
     fn layout(&self) -> Option<&Layout> {
         self.0.layout()
+    }
+
+    fn packed(&self) -> Option<&Packed> {
+        Some(&self.0)
     }
 }

@@ -5,6 +5,7 @@
 //! programs call that source.
 
 mod context;
+mod defined;
 mod definition;
 mod gene;
 mod order;
@@ -13,18 +14,21 @@ mod recipe;
 mod segment;
 mod serial;
 mod snowflake;
+mod space;
 mod text;
 
 use nivis_core::Result;
 
 pub(crate) use self::context::Context;
+pub(crate) use self::defined::Defined;
 pub use self::gene::Gene;
 pub use self::order::Order;
 pub use self::random::{ObjectId, Ulid, Uuid};
-pub(crate) use self::recipe::{Counted, Defined, Needs, Recipe};
+pub(crate) use self::recipe::{Counted, Needs, Recipe};
 pub use self::segment::Segment;
 pub use self::serial::Serial;
 pub use self::snowflake::{LocalSnowflake, Snowflake};
+pub(crate) use self::space::Space;
 use crate::config::Section;
 
 type Reader = fn(&mut Section<'_>) -> Result<Box<dyn Recipe>>;
@@ -53,7 +57,9 @@ impl Defined {
             return Err(section.error("kind", format!("missing; use one of {}", kinds.join(", "))));
         };
         let recipe = reader(section)?;
+        let space = if recipe.needs() == Needs::Nothing { None } else { section.text("space")? };
         section.finish()?;
-        Ok(Self { kind, recipe: recipe.into() })
+        let space = space.unwrap_or(name).to_owned();
+        Ok(Self { kind, recipe: recipe.into(), space, founder: None })
     }
 }

@@ -9,7 +9,7 @@ use nivis_core::time::UnixMs;
 use nivis_core::zone::Zone;
 use nivis_core::{Result, bail};
 
-use super::{Needs, Recipe};
+use super::{Needs, Recipe, Space};
 use crate::config::Section;
 use crate::generator::Source;
 use crate::grant::Draw;
@@ -196,6 +196,9 @@ impl fmt::Debug for Order {
 /// With a longer tick, a number dated one tick early is misdated in a way that people notice.
 const LONGEST_BORROWED_TICK_MS: i64 = 1000;
 
+const SUCCESSOR: &str = "copy its settings to a new generator name with {yyyy} for {yy}, and add \
+                         `space` with the old name unless it has one";
+
 pub(super) fn read(section: &mut Section<'_>) -> Result<Box<dyn Recipe>> {
     let parse = |text: &str| Pattern::parse(text, Purpose::Order);
     let pattern = section.parsed("pattern", parse)?.map_or_else(|| parse(CLASSIC_ORDER), Ok)?;
@@ -213,6 +216,7 @@ pub(super) fn read(section: &mut Section<'_>) -> Result<Box<dyn Recipe>> {
     let default_key = section.parsed("default_key", |key| template.parse_key(key))?.unwrap_or(0);
 
     let mut window = WindowConfig::read(section, geometry, 0..=geometry.workers - 1)?;
+    window.rules.successor = SUCCESSOR.to_owned();
     if window.rules.lanes > 1 && !template.pattern().has_worker_between_date_and_sequence() {
         let problem = "lanes need {worker} between the date and {seq}; use 1 lane, or move it";
         return Err(section.error("lanes", problem));
@@ -252,15 +256,16 @@ impl Recipe for OrderRecipe {
             bail!(Clock, "the clock reads {now}, and order numbers begin at {epoch}; set it right");
         }
         if now >= end {
-            bail!(Exhausted, "its year field ran out at {end}; use a new generator with {{yyyy}}");
+            bail!(Exhausted, "its year field ran out at {end}; {SUCCESSOR}");
         }
         Ok(())
     }
 
-    fn start(&self, name: &str, context: &Arc<Context>) -> Result<Arc<dyn Source>> {
+    fn start(&self, name: &str, space: &Space, context: &Arc<Context>) -> Result<Arc<dyn Source>> {
         let (template, zone) = (self.template.clone(), self.zone.clone());
         let driver = WindowDriver::start(
             name,
+            &space.name,
             context.stores.window_watch()?,
             &context.host,
             &self.window,

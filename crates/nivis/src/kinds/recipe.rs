@@ -1,4 +1,4 @@
-//! What every kind provides, and the steps from its settings to a running generator.
+//! What every kind provides.
 
 use std::sync::Arc;
 
@@ -7,7 +7,8 @@ use nivis_core::decode::Decoded;
 use nivis_core::layout::Layout;
 use nivis_core::time::UnixMs;
 
-use super::serial;
+use super::snowflake::Packed;
+use super::{Space, serial};
 use crate::generator::Source;
 use crate::grant::range::{CounterKind, Plan, check_ordering};
 use crate::kinds::Context;
@@ -31,13 +32,13 @@ pub(crate) enum Counted<'a> {
 }
 
 impl Counted<'_> {
-    /// Refuses an ordering that differs from the one recorded for the generator `name`.
-    pub fn check_ordering(&self, store: &Store, name: &str) -> Result<()> {
+    /// Refuses an ordering that differs from the one recorded for `space`.
+    pub fn check_ordering(&self, store: &Store, space: &str) -> Result<()> {
         let (kind, plan) = match self {
             Self::Segment(plan) => (CounterKind::Segment, plan),
             Self::Serial(serial) => (CounterKind::Serial, &serial.plan),
         };
-        check_ordering(store, kind, name, plan.rules.ordering)
+        check_ordering(store, kind, space, plan.rules.ordering)
     }
 }
 
@@ -54,7 +55,7 @@ pub(crate) trait Recipe: Send + Sync {
     }
 
     /// Starts issuing, once the definition is recorded. May block on the store.
-    fn start(&self, name: &str, context: &Arc<Context>) -> Result<Arc<dyn Source>>;
+    fn start(&self, name: &str, space: &Space, context: &Arc<Context>) -> Result<Arc<dyn Source>>;
 
     /// Explains an ID of this generator.
     fn decode(&self, text: &str) -> Result<Decoded>;
@@ -69,64 +70,13 @@ pub(crate) trait Recipe: Send + Sync {
         None
     }
 
+    /// The settings of the numbers behind its IDs, if those have a bit layout.
+    fn packed(&self) -> Option<&Packed> {
+        None
+    }
+
     /// Whether decoding one of its IDs reverses a scramble.
     fn is_scrambled(&self) -> bool {
         false
-    }
-}
-
-/// A recipe and the name of its kind.
-#[derive(Clone)]
-pub(crate) struct Defined {
-    pub kind: &'static str,
-    pub recipe: Arc<dyn Recipe>,
-}
-
-impl Defined {
-    fn definition(&self) -> Result<Definition> {
-        Ok(self.recipe.definition()?.with("kind", self.kind))
-    }
-
-    /// The stores that keep its definition. Every kind that can uses the main one, so that a name
-    /// cannot be one kind there and another in the window store.
-    fn recorded_in(&self, context: &Context) -> Result<Vec<Store>> {
-        let needs = self.recipe.needs();
-        if needs == Needs::Nothing {
-            return Ok(Vec::new());
-        }
-        let main = context.stores.main()?;
-        let elsewhere = needs == Needs::Windows && context.stores.has_window_store();
-        let can_do_without = elsewhere || needs == Needs::PlainCounter;
-        let main = (main.keeps_records() || !can_do_without).then_some(main);
-        Ok(main
-            .into_iter()
-            .chain(elsewhere.then(|| context.stores.windows()).transpose()?)
-            .collect())
-    }
-
-    /// Refuses what [`start`](Self::start) would, without writing anything.
-    pub fn check(&self, name: &str, context: &Context) -> Result<()> {
-        self.recipe.check(context.host.clock.wall())?;
-        for store in self.recorded_in(context)? {
-            if let Some(counted) = self.recipe.counted() {
-                counted.check_ordering(&store, name)?;
-            }
-            if let Some(recorded) = Definition::read(&store, name)? {
-                self.definition()?.agree_with(&recorded)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Checks the settings, records the definition, and starts issuing.
-    pub fn start(&self, name: &str, context: &Arc<Context>) -> Result<Arc<dyn Source>> {
-        self.recipe.check(context.host.clock.wall())?;
-        if self.recipe.needs() == Needs::Windows {
-            crate::grant::window::home::record(&context.stores)?;
-        }
-        for store in self.recorded_in(context)? {
-            self.definition()?.record(&store, name)?;
-        }
-        self.recipe.start(name, context)
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use nivis_core::decode::{self, Decoded};
 use nivis_core::{Result, bail};
 
-use super::{Counted, Defined, Needs, Recipe};
+use super::{Counted, Defined, Needs, Recipe, Space};
 use crate::config::Section;
 use crate::generator::Source;
 use crate::grant::range::{Plan, RangeDriver};
@@ -154,34 +154,33 @@ impl Source for RangeDriver {
 struct SegmentRecipe {
     /// `None` for a tag that only the store defines.
     plan: Option<Plan>,
-    /// The tag, if it was reached as `segment:TAG`. It is then no generator, and records no definition.
-    tag: Option<String>,
+    /// Whether it was reached as `segment:TAG`. It is then no generator, and records no definition.
+    is_prefixed: bool,
 }
 
 pub(super) fn read(section: &mut Section<'_>) -> Result<Box<dyn Recipe>> {
-    Ok(Box::new(SegmentRecipe { plan: Some(Plan::SEGMENT.read(section)?), tag: None }))
+    Ok(Box::new(SegmentRecipe { plan: Some(Plan::SEGMENT.read(section)?), is_prefixed: false }))
 }
 
 impl Defined {
-    /// A tag reached by its bare name, or else by `segment:` and the name given here.
-    pub fn tag(prefixed: Option<&str>, plan: Option<Plan>) -> Self {
-        let recipe = SegmentRecipe { plan, tag: prefixed.map(str::to_owned) };
-        Self { kind: "segment", recipe: Arc::new(recipe) }
+    /// The plain numbers of a tag, reached by its bare name or else through `segment:`.
+    pub fn tag(tag: &str, is_prefixed: bool, plan: Option<Plan>) -> Self {
+        let recipe = Arc::new(SegmentRecipe { plan, is_prefixed });
+        Self { kind: "segment", recipe, space: tag.to_owned(), founder: None }
     }
 }
 
 impl Recipe for SegmentRecipe {
     fn needs(&self) -> Needs {
-        if self.tag.is_some() { Needs::Nothing } else { Needs::PlainCounter }
+        if self.is_prefixed { Needs::Nothing } else { Needs::PlainCounter }
     }
 
     fn definition(&self) -> Result<Definition> {
         Ok(Definition::default())
     }
 
-    fn start(&self, name: &str, context: &Arc<Context>) -> Result<Arc<dyn Source>> {
-        let tag = self.tag.as_deref().unwrap_or(name);
-        Ok(context.ranges.open_tag(context.stores.watch()?, tag, self.plan)?)
+    fn start(&self, _name: &str, space: &Space, context: &Arc<Context>) -> Result<Arc<dyn Source>> {
+        Ok(context.ranges.open_tag(context.stores.watch()?, &space.name, self.plan)?)
     }
 
     fn decode(&self, text: &str) -> Result<Decoded> {

@@ -55,13 +55,7 @@ impl Leaf {
     /// Makes a generator whose IDs could equal Leaf's keep off Leaf's worker ids.
     pub fn make_way(&self, name: &str, layout: &Layout, window: &mut WindowConfig) -> Result<()> {
         let Some(tree) = &self.tree else { return Ok(()) };
-        let leaf = Layout::parse("leaf")?;
-        let shape = |layout: &Layout| {
-            let (workers, sequences) = (layout.worker_count(), layout.sequence_count());
-            let bits = (layout.sorts_by_time(), workers, sequences, layout.sequence_shift());
-            (layout.epoch(), layout.tick_ms(), bits)
-        };
-        if shape(layout) == shape(&leaf) {
+        if layout.can_share_workers(&Layout::parse("leaf")?) {
             window.rules.descending = true;
             window.neighbour = Some(tree.clone());
         } else if name == GENERATOR {

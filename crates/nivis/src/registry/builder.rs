@@ -1,21 +1,17 @@
 //! Turns a configuration into a [`Nivis`].
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use nivis_core::Result;
 
-use super::Registry;
-use super::name::{Name, check_name};
-use crate::config::Section;
+use super::{Registry, generators};
 use crate::grant::range::Ranges;
 use crate::host::Environment;
 use crate::host::clock::{Clock, SystemClock};
 use crate::host::fork::Process;
 use crate::kinds::Context;
-use crate::kinds::{Defined, KINDS};
 use crate::leaf::Leaf;
 use crate::state::Stores;
 use crate::store::{Access, Backend, Call, Observer, Store};
@@ -68,6 +64,11 @@ impl Builder {
     /// Defines a generator, or redefines a built-in one.
     pub fn generator(self, name: &str, settings: Settings) -> Self {
         Self { config: self.config.set("generators", Settings::new().set(name, settings)), ..self }
+    }
+
+    /// With `false`, offers only configured generators and tags, and no built-in generator.
+    pub fn builtins(self, builtins: bool) -> Self {
+        Self { config: self.config.set("builtins", builtins), ..self }
     }
 
     /// How long a call may wait without progress before it fails. The default is 5 seconds.
@@ -126,29 +127,16 @@ impl Builder {
             return Err(root.error("timeout", "0 leaves no time to ask the store; use 1ms or more"));
         }
         let context = Context { host, stores, ranges: Ranges::default(), leaf };
-        let mut defined = BTreeMap::new();
-        if let Some(mut generators) = root.table("generators")? {
-            for name in generators.keys() {
-                check_name(name).map_err(|problem| generators.error(name, problem))?;
-                if let Name::Tag(_) = Name::parse(name) {
-                    return Err(generators.error(name, "`segment:` always means a tag; drop it"));
-                }
-                if let Some(mut section) = generators.table(name)? {
-                    defined.insert(name.to_owned(), Defined::read(name, &mut section)?);
-                }
-            }
-        }
+        let mut defined = generators::read(&mut root)?;
+        let has_builtins = root.boolean("builtins")?.unwrap_or(true);
         // The server reads this table.
         root.table("server")?;
         root.finish()?;
         let configured = defined.keys().cloned().collect();
-        let nothing = Settings::new();
-        for (name, _) in KINDS {
-            if !defined.contains_key(*name) {
-                let mut defaults = Section::new(None, String::new(), &nothing);
-                defined.insert((*name).to_owned(), Defined::read(name, &mut defaults)?);
-            }
+        if has_builtins {
+            generators::add_builtins(&mut defined)?;
         }
+        generators::find_founders(&mut defined);
         Ok(Nivis { registry: Arc::new(Registry::new(context, defined)), configured })
     }
 }

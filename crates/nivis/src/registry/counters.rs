@@ -9,7 +9,7 @@ use nivis_core::{Error, Result, bail, error};
 use super::Name;
 use crate::Nivis;
 use crate::grant::range::{CounterKind, CounterStatus, Plan, marks, orderings, record_ordering};
-use crate::kinds::Counted;
+use crate::kinds::{Counted, Defined, Space};
 use crate::store::{CounterRow, MAX_STEP, Store};
 
 /// A counter as the store has it.
@@ -142,6 +142,9 @@ impl Nivis {
 
     /// Makes a segment tag, which every node can use at once.
     ///
+    /// A name with `{}` in it, as [`counters`](Self::counters) lists those of serials, makes that
+    /// serial counter instead. `segment:NAME` always makes a tag.
+    ///
     /// ```
     /// # let folder = tempfile::tempdir().unwrap();
     /// # let nivis = nivis::Nivis::open(&format!("sqlite:{}/ids.db", folder.path().display()))?;
@@ -162,17 +165,25 @@ impl Nivis {
                  system, use `nivis counter raise`"
             );
         }
-        let (tag, plan) = self.tag_target(name)?;
-        let plan = plan.unwrap_or(Plan::SEGMENT);
+        let (context, store) = (&self.registry.context, self.registry.context.stores.main()?);
+        let Target { kind, name: counter, plan } = match self.serial_counter(name) {
+            Some(_) if new.ordering.is_some() => bail!(
+                InvalidInput,
+                "{name:?} is the counter of a serial, whose generator has the ordering; leave the \
+                 ordering out"
+            ),
+            Some(target) => target,
+            None => self.tag_target(name)?,
+        };
+        let (tag, plan) = (counter.as_str(), plan.unwrap_or(Plan::SEGMENT));
         let mut start = new.start.map_or(Ok(plan.start), |start| signed("start", start))?;
         let step = new.step.unwrap_or(plan.step.unsigned_abs());
         if !(1..=MAX_STEP.unsigned_abs()).contains(&step) {
             bail!(InvalidInput, "step {step} does not fit; use 1 to {MAX_STEP}");
         }
-        let (context, kind) = (&self.registry.context, CounterKind::Segment);
-        let store = context.stores.main()?;
         let mut made = store.counter(kind, tag)?.is_none();
         if made {
+            Space::check_new_tag(&store, kind, tag)?;
             let mark = marks::read(&store, kind, tag)?;
             if let (Some(mark), None) = (mark, new.start) {
                 bail!(
@@ -197,11 +208,17 @@ impl Nivis {
                 Ok((made && mark.is_none()).then_some(first))
             })?;
         }
-        context.ranges.added(tag);
+        let listed = match kind {
+            CounterKind::Segment => {
+                context.ranges.added(tag);
+                Name::Tag(tag).to_string()
+            }
+            CounterKind::Serial => tag.to_owned(),
+        };
         match Counter::read(&store, kind, tag)? {
             // Nodes that saw the tag vanish are waiting for a raise.
             Some(Counter { fallen: true, .. }) if made => {
-                self.raise_counter(&Name::Tag(tag).to_string(), None, start.cast_unsigned())
+                self.raise_counter(&listed, None, start.cast_unsigned())
             }
             Some(counter) if made => Ok(counter),
             Some(Counter { next, .. }) => bail!(
@@ -277,39 +294,64 @@ impl Nivis {
     /// them have restarted.
     pub fn set_ordering(&self, name: &str, ordering: Ordering) -> Result<()> {
         let store = self.registry.context.stores.main()?;
-        if let Some(Counted::Serial(_)) = self.registry.counted(name) {
-            return orderings::set_ordering(&store, CounterKind::Serial, name, ordering);
+        let is_serial = |defined: &Defined| defined.kind == "serial";
+        if let Some(serial) = self.registry.defined.get(name).filter(|d| is_serial(d)) {
+            return orderings::set_ordering(&store, CounterKind::Serial, &serial.space, ordering);
         }
-        let ((tag, plan), kind) = (self.tag_target(name)?, CounterKind::Segment);
+        let Target { kind, name: tag, plan } = self.tag_target(name)?;
         let known = plan.is_some()
-            || store.counter(kind, tag)?.is_some()
-            || orderings::ordering(&store, kind, tag)?.is_some();
-        if !known {
-            return Err(not_found(tag));
+            || store.counter(kind, &tag)?.is_some()
+            || orderings::ordering(&store, kind, &tag)?.is_some();
+        match known {
+            true => orderings::set_ordering(&store, kind, &tag, ordering),
+            // The space of a renamed serial, which is what its errors name.
+            false if self.registry.members(name).any(|(_, defined)| is_serial(defined)) => {
+                orderings::set_ordering(&store, CounterKind::Serial, name, ordering)
+            }
+            false => Err(not_found(&tag)),
         }
-        orderings::set_ordering(&store, kind, tag, ordering)
     }
 
-    fn tag_target<'a>(&self, name: &'a str) -> Result<(&'a str, Option<Plan>)> {
-        let tag = Name::parse(name).checked_tag()?;
-        Ok((tag, self.registry.tag_plan(tag)))
+    fn tag_target(&self, name: &str) -> Result<Target> {
+        let (tag, plan) = self.registry.checked_tag(name)?;
+        Ok(Target { kind: CounterKind::Segment, name: tag.to_owned(), plan })
+    }
+
+    /// The serial counter that `name` spells, if it has that shape. It has a plan if a configured
+    /// serial can print it.
+    fn serial_counter(&self, name: &str) -> Option<Target> {
+        let is_bare = matches!(Name::parse(name), Name::Bare(_));
+        let stem = Space::stem_in(name)
+            .filter(|_| is_bare && !self.registry.defined.contains_key(name))?;
+        let plans = self.registry.defined.values().filter_map(|d| match d.recipe.counted()? {
+            Counted::Serial(serial) if serial.pattern.has_stem(stem) => Some(serial.plan),
+            _ => None,
+        });
+        let plan = plans.max_by_key(|plan| plan.rules.end);
+        Some(Target { kind: CounterKind::Serial, name: name.to_owned(), plan })
     }
 
     fn target(&self, store: &Store, name: &str, key: Option<&str>) -> Result<Target> {
-        let kind = CounterKind::Serial;
+        let (context, kind) = (&self.registry.context, CounterKind::Serial);
         if let Some(Counted::Serial(serial)) = self.registry.counted(name) {
-            let stem = serial.stem(self.registry.context.host.clock.wall(), key)?;
-            return Ok(Target { kind, name: stem.to_string(), plan: Some(serial.plan) });
+            let stem = serial.stem(context.host.clock.wall(), key)?;
+            let space = self.registry.defined[name].find_space(name, context)?;
+            return Ok(Target { kind, name: space.serial_counter(&stem), plan: Some(serial.plan) });
         }
         if key.is_some() {
             bail!(InvalidInput, "{name:?} is not a serial generator, so it takes no key; drop it");
         }
-        let (tag, plan) = self.tag_target(name)?;
-        let is_serial = tag == name
-            && name.contains("{}")
-            && (store.counter(kind, name)?.is_some() || marks::read(store, kind, name)?.is_some());
-        let kind = if is_serial { kind } else { CounterKind::Segment };
-        Ok(Target { kind, name: tag.to_owned(), plan })
+        // A tag may have braces too, and is meant if nothing speaks for a serial.
+        match self.serial_counter(name) {
+            Some(serial)
+                if serial.plan.is_some()
+                    || store.counter(kind, name)?.is_some()
+                    || marks::read(store, kind, name)?.is_some() =>
+            {
+                Ok(serial)
+            }
+            _ => self.tag_target(name),
+        }
     }
 }
 

@@ -3,6 +3,7 @@
 
 mod builder;
 mod counters;
+mod generators;
 mod handles;
 mod info;
 mod name;
@@ -27,7 +28,7 @@ use crate::grant::closed;
 use crate::grant::range::Plan;
 use crate::host::wait::{Wait, lock};
 use crate::kinds::Context;
-use crate::kinds::{Counted, Defined};
+use crate::kinds::{Counted, Defined, KINDS};
 
 /// Each start has a thread, which bounds how many different names may start together.
 const MAX_STARTING: usize = 1024;
@@ -58,12 +59,11 @@ impl Registry {
         if let Some(defined) = self.defined.get(name) {
             return Ok(defined.clone());
         }
-        let tag = Name::parse(name).checked_tag()?;
-        let (plan, context) = (self.tag_plan(tag), &self.context);
+        let ((tag, plan), context) = (self.checked_tag(name)?, &self.context);
         if plan.is_none() && !context.ranges.exists(&context.stores.main()?, tag)? {
             return Err(self.unknown(name));
         }
-        Ok(Defined::tag((tag != name).then_some(tag), plan))
+        Ok(Defined::tag(tag, matches!(Name::parse(name), Name::Tag(_)), plan))
     }
 
     /// The counters of the configured or built-in generator `name`.
@@ -71,18 +71,47 @@ impl Registry {
         self.defined.get(name)?.recipe.counted()
     }
 
-    /// The plan of a tag that belongs to a segment generator.
-    pub fn tag_plan(&self, tag: &str) -> Option<Plan> {
-        match self.counted(tag)? {
-            Counted::Segment(plan) => Some(plan),
+    /// The tag that `name` means, with its plan if a segment generator counts on it. The name of
+    /// such a generator means the tag of its space.
+    fn tag<'a>(&'a self, name: &'a str) -> Result<(&'a str, Option<Plan>)> {
+        let name = Name::parse(name).checked_tag()?;
+        let own = self.defined.get(name).into_iter();
+        let mut generators = own.chain(self.members(name).map(|(_, defined)| defined));
+        let planned = generators.find_map(|defined| match defined.recipe.counted()? {
+            Counted::Segment(plan) => Some((defined.space.as_str(), Some(plan))),
             Counted::Serial(_) => None,
+        });
+        Ok(planned.unwrap_or((name, None)))
+    }
+
+    /// Like [`tag`](Self::tag), but refuses one that is reached only through a `space` that the store
+    /// would refuse. A mistyped space thus makes no counter, by whatever name it is asked for.
+    pub fn checked_tag<'a>(&'a self, name: &'a str) -> Result<(&'a str, Option<Plan>)> {
+        let ((tag, plan), context) = (self.tag(name)?, &self.context);
+        let asked = Name::parse(name).tag();
+        if asked != tag {
+            self.defined[asked].check_definition(asked, context)?;
+        } else if let Some((joiner, defined)) = self.members(tag).find(|(_, d)| d.kind == "segment")
+            && !self.defined.contains_key(tag)
+            && !context.ranges.exists(&context.stores.main()?, tag)?
+        {
+            defined.check_definition(joiner, context)?;
         }
+        Ok((tag, plan))
+    }
+
+    /// The configured and built-in generators of a space, by name.
+    pub fn members<'a>(
+        &'a self,
+        space: &'a str,
+    ) -> impl Iterator<Item = (&'a String, &'a Defined)> {
+        self.defined.iter().filter(move |(_, defined)| defined.space == space)
     }
 
     /// Refuses a bad name, and one that is known to mean nothing, before it costs a thread.
     fn screen(&self, name: &str) -> Result<()> {
-        let tag = Name::parse(name).checked_tag()?;
-        let defined = self.defined.contains_key(name) || self.tag_plan(tag).is_some();
+        let (tag, plan) = self.tag(name)?;
+        let defined = self.defined.contains_key(name) || plan.is_some();
         if !defined && self.context.ranges.is_unknown(tag) {
             return Err(self.unknown(name));
         }
@@ -94,6 +123,9 @@ impl Registry {
             return error!(NotFound, "there is no tag {tag:?}; make it with `nivis counter add`");
         }
         let advice = match nearest(name, self.defined.keys().map(String::as_str)) {
+            _ if KINDS.iter().any(|(kind, _)| *kind == name) => {
+                format!("`builtins` is false, so name another, or add [generators.{name}]")
+            }
             Some(near) => format!("did you mean {near:?}?"),
             None => "define it in the config, or make a tag with `nivis counter add`".to_owned(),
         };

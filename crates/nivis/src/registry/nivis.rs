@@ -104,14 +104,29 @@ impl Nivis {
         defined.filter(|(_, d)| d.recipe.needs() == Needs::Windows).map(|(name, _)| name.as_str())
     }
 
-    /// Every worker id of the generator `name` that the store knows, in order. Claims nothing.
+    /// Like [`with_workers`](Self::with_workers), with one name for each space: its own, if a
+    /// generator has it.
+    #[doc(hidden)]
+    pub fn worker_spaces(&self) -> Vec<&str> {
+        let mut spaces = std::collections::BTreeMap::new();
+        for name in self.with_workers() {
+            let space = &self.registry.defined[name].space;
+            if name == space || !spaces.contains_key(space) {
+                spaces.insert(space, name);
+            }
+        }
+        spaces.into_values().collect()
+    }
+
+    /// Every worker id that the store knows in the space of the generator `name`, in order. Claims
+    /// nothing.
     pub fn workers(&self, name: &str) -> Result<Vec<Worker>> {
         let (defined, context) = (self.registry.define(name)?, &self.registry.context);
         if defined.recipe.needs() != Needs::Windows {
             let kind = defined.kind;
             bail!(InvalidInput, "generator {name:?} (kind {kind}) has no worker ids; name another");
         }
-        Worker::all(&context.stores.windows()?, name, context.host.clock.wall())
+        Worker::all(&context.stores.windows()?, &defined.space, context.host.clock.wall())
     }
 
     /// Makes this configuration's window store the one that all nodes must use.

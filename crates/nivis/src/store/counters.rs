@@ -204,7 +204,8 @@ fn check_new(kind: CounterKind, name: &str, start: i64, step: i64) -> Result<()>
 pub(super) fn exhausted(name: &str, by: i64) -> Error {
     error!(
         Exhausted,
-        "counter {name:?} has fewer than {by} values left below {}; use a new counter",
+        "counter {name:?} has fewer than {by} values left below {}; no integer is left, so use a \
+         new generator name with a `prefix`",
         i64::MAX
     )
 }

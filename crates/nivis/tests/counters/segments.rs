@@ -183,8 +183,8 @@ fn the_end_of_i64_is_an_error() {
     assert_eq!(error.kind(), ErrorKind::Exhausted);
     assert_eq!(
         error.to_string(),
-        "counter \"ids\" ends at 9223372036854775806 and has room for 0 more, not 1; start a new \
-         counter"
+        "counter \"ids\" ends at 9223372036854775806 and has room for 0 more, not 1; no \
+         integer is left, so use a new generator name with a `prefix`"
     );
     assert_eq!(ids.status().state, State::Unavailable);
 }

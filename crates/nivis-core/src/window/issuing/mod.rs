@@ -165,11 +165,7 @@ impl Issuer {
         let end = self.rules.geometry.end;
         let place = self.next_place(clock);
         if place.map_or(clock, |place| place.tick.max(clock)) >= end {
-            bail!(
-                Exhausted,
-                "its time field ran out at {end}; use a new generator with a later epoch or more \
-                 time bits"
-            );
+            bail!(Exhausted, "its time field ran out at {end}; {}", self.rules.successor);
         }
         match (place, supply) {
             (Some(place), _) if clock - place.tick <= self.rules.max_lag_ms => Ok(Some(place)),

@@ -21,7 +21,7 @@ use nivis_core::time::MonoMs;
 pub(crate) use self::driver::RangeDriver;
 pub(crate) use self::orderings::{check_ordering, record_ordering};
 pub(crate) use self::recent::Recent;
-pub(crate) use self::stored::Stored;
+pub(crate) use self::stored::{OnMade, Stored};
 pub(crate) use self::tags::Ranges;
 use crate::config::Section;
 pub use crate::store::CounterKind;
@@ -54,7 +54,7 @@ pub struct CounterStatus {
 }
 
 /// The settings that segments and serials share.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Plan {
     pub rules: Rules,
     /// The first value and the stored step of the counter, if it has to be made.

@@ -11,6 +11,8 @@ use crate::host::wait::lock;
 use crate::state::Watch;
 use crate::store::{CounterRow, Guard};
 
+pub(crate) type OnMade = Box<dyn Fn() + Send + Sync>;
+
 pub(crate) struct Stored {
     pub watch: Arc<Watch>,
     pub kind: CounterKind,
@@ -20,11 +22,14 @@ pub(crate) struct Stored {
     since: UnixMs,
     /// The store's standing and the counter's mark as last read. Each advance depends on them.
     guards: Mutex<Vec<Guard>>,
+    /// Is called, on the pool, if this process is the one to make the counter.
+    on_made: Option<OnMade>,
 }
 
 impl Stored {
     pub fn new(watch: Arc<Watch>, kind: CounterKind, name: String, plan: Plan) -> Self {
-        Self { watch, kind, name, plan, since: UnixMs(i64::MIN), guards: Mutex::default() }
+        let (since, guards) = (UnixMs(i64::MIN), Mutex::default());
+        Self { watch, kind, name, plan, since, guards, on_made: None }
     }
 
     /// For the counter of a period that began at `since`.
@@ -32,12 +37,18 @@ impl Stored {
         Self { since, ..self }
     }
 
+    pub fn on_made(self, on_made: Option<OnMade>) -> Self {
+        Self { on_made, ..self }
+    }
+
     pub(super) fn call(&self, request: Request) -> Result<Reply> {
         let (store, kind, name) = (&self.watch.store, self.kind, &self.name);
         match request {
             Request::Read => self.read(),
             Request::Create => {
-                store.create_counter(kind, name, self.plan.start, self.plan.step)?;
+                if store.create_counter(kind, name, self.plan.start, self.plan.step)? {
+                    self.on_made.iter().for_each(|tell| tell());
+                }
                 Ok(Reply::Written)
             }
             Request::Advance(by) => self.advance(by),
@@ -137,7 +148,7 @@ impl Stored {
             Refusal::Full { asked, left } => error!(
                 Exhausted,
                 "counter {name:?} ends at {last} and has room for {left} more, not {asked}; \
-                 start a new counter"
+                 no integer is left, so use a new generator name with a `prefix`"
             ),
             Refusal::Missing => error!(
                 NotFound,

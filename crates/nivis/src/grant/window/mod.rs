@@ -84,9 +84,10 @@ struct State {
 }
 
 impl<const N: usize> WindowDriver<N> {
-    /// Claims the worker ids, blocking until it has them all or cannot.
+    /// Claims worker ids of `space`, blocking until it has them all or cannot.
     pub fn start(
         name: &str,
+        space: &str,
         watch: Arc<Watch>,
         host: &Environment,
         settings: &WindowConfig,
@@ -119,7 +120,7 @@ impl<const N: usize> WindowDriver<N> {
             changed: Event::new(),
         });
         let driver = Self { owner: Arc::new(Owner(shared.clone())), shared };
-        lease::spawn(&driver.shared, Records::new(watch, name, &settings.rules))?;
+        lease::spawn(&driver.shared, Records::new(watch, space, &settings.rules))?;
         if !is_precise {
             ticker::spawn(&driver.shared)?;
         }

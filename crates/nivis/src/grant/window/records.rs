@@ -18,9 +18,9 @@ pub(crate) struct Records {
 }
 
 impl Records {
-    pub fn new(watch: Arc<Watch>, name: &str, rules: &Rules) -> Self {
+    pub fn new(watch: Arc<Watch>, space: &str, rules: &Rules) -> Self {
         let reach_ms = rules.window_ms + rules.max_lead_ms + rules.geometry.tick_ms;
-        Self { watch, group: group(name), first_tick: rules.first_tick, reach_ms }
+        Self { watch, group: group(space), first_tick: rules.first_tick, reach_ms }
     }
 
     pub(super) fn ask(&self, request: Request, now: UnixMs) -> Result<Reply> {

@@ -48,9 +48,9 @@ impl WorkerState {
 }
 
 impl Worker {
-    /// Every worker id of the generator `name` that `store` knows, in order.
-    pub(crate) fn all(store: &Store, name: &str, now: UnixMs) -> Result<Vec<Self>> {
-        let mut records = list(store, &group(name))?;
+    /// Every worker id of `space` that `store` knows, in order.
+    pub(crate) fn all(store: &Store, space: &str, now: UnixMs) -> Result<Vec<Self>> {
+        let mut records = list(store, &group(space))?;
         records.sort_by_key(|(id, _)| *id);
         Ok(records.into_iter().map(|(id, record)| Self::new(id, record, now)).collect())
     }
@@ -72,9 +72,9 @@ impl Worker {
     }
 }
 
-/// The group of records that holds a generator's workers.
-pub(super) fn group(name: &str) -> String {
-    format!("workers/{name}")
+/// The group of records that holds the workers of a space.
+pub(super) fn group(space: &str) -> String {
+    format!("workers/{space}")
 }
 
 pub(super) fn list(store: &Store, group: &str) -> Result<Vec<(u64, WorkerRecord)>> {

@@ -14,7 +14,7 @@ use crate::grant::closed;
 use crate::host::wait::{BoxFuture, Wait};
 use crate::kinds::Context;
 use crate::kinds::definition::Definition;
-use crate::kinds::{Needs, Recipe};
+use crate::kinds::{Needs, Recipe, Space};
 use crate::{Ids, Status};
 
 #[derive(Clone, Copy)]
@@ -50,7 +50,7 @@ impl Recipe for Format {
         Ok(Definition::default())
     }
 
-    fn start(&self, _name: &str, context: &Arc<Context>) -> Result<Arc<dyn Source>> {
+    fn start(&self, _name: &str, _: &Space, context: &Arc<Context>) -> Result<Arc<dyn Source>> {
         let injected =
             context.host.clock_is_injected.then(|| Maker::new(Some(context.host.clock.clone())));
         Ok(Arc::new(Running { format: *self, injected, closed: AtomicBool::new(false) }))

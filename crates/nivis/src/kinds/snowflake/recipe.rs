@@ -9,12 +9,13 @@ use nivis_core::time::{UnixMs, parse_epoch};
 use nivis_core::{Result, error};
 
 use super::Snowflake;
+use crate::Settings;
 use crate::config::Section;
 use crate::generator::Source;
 use crate::grant::window::{Geometry, Span, WindowConfig, WindowDriver};
 use crate::kinds::Context;
 use crate::kinds::definition::Definition;
-use crate::kinds::{Needs, Recipe};
+use crate::kinds::{Needs, Recipe, Space};
 
 pub(crate) fn read(section: &mut Section<'_>) -> Result<Box<dyn Recipe>> {
     let packed = Packed::read(section, Layout::default())?;
@@ -29,6 +30,7 @@ pub(crate) fn read(section: &mut Section<'_>) -> Result<Box<dyn Recipe>> {
 pub(crate) struct Packed {
     pub layout: Layout,
     window: WindowConfig,
+    above: Option<u64>,
 }
 
 impl Packed {
@@ -52,14 +54,34 @@ impl Packed {
             );
             return Err(section.error("lanes", problem));
         }
-        if let Some(time) = section.parsed("above", |text| time_of(text, &layout))? {
-            window.rules.first_tick = time + layout.tick_ms();
+        let above = section.parsed("above", |text| {
+            let id = decode::parse_integer(text)?;
+            window.rules.first_tick = time_of(id, &layout)? + layout.tick_ms();
+            Ok(id)
+        })?;
+        window.rules.successor = layout.successor();
+        Ok(Self { layout, window, above })
+    }
+
+    /// The settings that keep a built-in generator to this one's worker ids, and above its `above`.
+    /// There are none if `layout`, the built-in's, has its worker id in other bits.
+    pub fn fence(&self, layout: &Layout) -> Settings {
+        let mut fence = Settings::new();
+        if layout.mask(Role::Worker) != self.layout.mask(Role::Worker) {
+            return fence;
         }
-        Ok(Self { layout, window })
+        let (low, high) = self.window.rules.workers.clone().into_inner();
+        fence = if self.window.rules.pinned {
+            let size = layout.field("worker").map_or(1, |field| field.max() + 1);
+            fence.set("datacenter", low / size).set("worker", low % size)
+        } else {
+            fence.set("worker_range", [low, high])
+        };
+        self.above.into_iter().fold(fence, |fence, above| fence.set("above", above))
     }
 
     /// Starts a driver whose payload is the first ID of a run, with a gene of 0.
-    pub fn driver(&self, name: &str, context: &Context) -> Result<WindowDriver<1>> {
+    pub fn driver(&self, name: &str, space: &Space, context: &Context) -> Result<WindowDriver<1>> {
         if let Some(warning) = self.layout.end_warning(context.host.clock.wall()) {
             tracing::warn!(generator = name, "{warning}");
         }
@@ -67,6 +89,7 @@ impl Packed {
         context.leaf.make_way(name, &layout, &mut window)?;
         WindowDriver::start(
             name,
+            &space.name,
             context.stores.window_watch()?,
             &context.host,
             &window,
@@ -114,11 +137,11 @@ fn read_datacenter(
 }
 
 /// The time inside the ID that `above` names.
-fn time_of(id: &str, layout: &Layout) -> Result<UnixMs> {
+fn time_of(id: u64, layout: &Layout) -> Result<UnixMs> {
     if !layout.sorts_by_time() {
         return Err(error!(Config, "needs a layout that begins with time; remove it, or reorder"));
     }
-    let time = layout.decompose(decode::parse_integer(id)?)?.time;
+    let time = layout.decompose(id)?.time;
     if time + layout.tick_ms() >= layout.end() {
         return Err(error!(Config, "no ID of this layout is above {id}; check it, or the layout"));
     }
@@ -141,8 +164,8 @@ impl Recipe for Packed {
         self.layout.check_issuable(now)
     }
 
-    fn start(&self, name: &str, context: &Arc<Context>) -> Result<Arc<dyn Source>> {
-        Ok(Arc::new(Snowflake::new(self.driver(name, context)?, self.layout.clone())))
+    fn start(&self, name: &str, space: &Space, context: &Arc<Context>) -> Result<Arc<dyn Source>> {
+        Ok(Arc::new(Snowflake::new(self.driver(name, space, context)?, self.layout.clone())))
     }
 
     fn decode(&self, text: &str) -> Result<Decoded> {
@@ -151,5 +174,9 @@ impl Recipe for Packed {
 
     fn layout(&self) -> Option<&Layout> {
         Some(&self.layout)
+    }
+
+    fn packed(&self) -> Option<&Packed> {
+        Some(self)
     }
 }

@@ -12,7 +12,8 @@ use nivis_core::time::UnixMs;
 use nivis_core::{Result, bail, error};
 
 use self::scramble::Scrambler;
-use super::{Counted, Needs, Recipe};
+use super::snowflake::Packed;
+use super::{Counted, Needs, Recipe, Space};
 use crate::config::Section;
 use crate::generator::Source;
 use crate::host::wait::{BoxFuture, Wait};
@@ -41,6 +42,41 @@ pub(super) fn wrap(numbers: Box<dyn Recipe>, section: &mut Section<'_>) -> Resul
         return Ok(numbers);
     }
     Ok(Box::new(TextRecipe { numbers, codec: Arc::new(Codec { form, scrambler }) }))
+}
+
+const SCRAMBLE_DIGITS: &str = "scramble.digits";
+const SCRAMBLE_KEY: &str = "scramble key's fingerprint";
+
+/// The parts of a definition that describe its text form.
+pub(super) const PARTS: [&str; 6] =
+    ["prefix", "encoding", "width", "check_digit", SCRAMBLE_DIGITS, SCRAMBLE_KEY];
+
+/// Whether two definitions may print different numbers as one text.
+pub(super) fn may_clash(a: &Definition, b: &Definition) -> bool {
+    let scrambles_alike =
+        [SCRAMBLE_DIGITS, SCRAMBLE_KEY].iter().all(|key| a.get(key) == b.get(key));
+    match (form_of(a), form_of(b)) {
+        (Some(a), Some(b)) => a.may_print_like(&b) && !(scrambles_alike && a.reads_like(&b)),
+        _ => true,
+    }
+}
+
+/// The form that a definition records, or `None` if it cannot be understood.
+fn form_of(definition: &Definition) -> Option<Form> {
+    fn named<T: Copy>(choices: &[(&str, T)], word: &str) -> Option<T> {
+        choices.iter().find(|(name, _)| *name == word).map(|(_, value)| *value)
+    }
+    let encoding = named(&Encoding::NAMED, definition.get("encoding").unwrap_or("decimal"))?;
+    let width = match (definition.get(SCRAMBLE_DIGITS), definition.get("width")) {
+        (Some(digits), _) => Some(encoding.width_of(10u128.checked_pow(digits.parse().ok()?)? - 1)),
+        (None, Some(width)) => Some(width.parse().ok().filter(|n| (1..=MAX_WIDTH).contains(n))?),
+        (None, None) => None,
+    };
+    let check = match definition.get("check_digit") {
+        Some(word) => Some(named(&CheckDigit::NAMED, word)?),
+        None => None,
+    };
+    Some(Form { prefix: definition.get("prefix").unwrap_or("").to_owned(), encoding, width, check })
 }
 
 /// Between an ID and the text that users see.
@@ -87,11 +123,8 @@ impl Recipe for TextRecipe {
             ("encoding", Some(form.encoding.name().to_owned())),
             ("width", form.width.filter(|_| scrambler.is_none()).map(|width| width.to_string())),
             ("check_digit", form.check.map(|check| check.name().to_owned())),
-            ("scramble.digits", scrambler.as_ref().map(|scrambler| scrambler.digits.to_string())),
-            (
-                "scramble key's fingerprint",
-                scrambler.as_ref().map(Scrambler::fingerprint).transpose()?,
-            ),
+            (SCRAMBLE_DIGITS, scrambler.as_ref().map(|scrambler| scrambler.digits.to_string())),
+            (SCRAMBLE_KEY, scrambler.as_ref().map(Scrambler::fingerprint).transpose()?),
         ];
         let set = parts.into_iter().filter_map(|(key, value)| Some((key, value?)));
         Ok(set.fold(self.numbers.definition()?, |all, (key, value)| all.with(key, value)))
@@ -113,15 +146,16 @@ impl Recipe for TextRecipe {
             bail!(
                 Exhausted,
                 "out of digits: its IDs are already past {lowest}, which `{key}` cannot hold; \
-                 set it to {}, which holds every ID of the layout",
+                 set it to {}, which holds every ID of the layout; if it has issued, do so under a \
+                 new generator name, and add `space` with the old name unless it has one",
                 encoding.width_of(layout.max_id().into())
             );
         }
         Ok(())
     }
 
-    fn start(&self, name: &str, context: &Arc<Context>) -> Result<Arc<dyn Source>> {
-        let numbers = self.numbers.start(name, context)?;
+    fn start(&self, name: &str, space: &Space, context: &Arc<Context>) -> Result<Arc<dyn Source>> {
+        let numbers = self.numbers.start(name, space, context)?;
         Ok(Arc::new(TextSource { numbers, codec: self.codec.clone(), spent: Default::default() }))
     }
 
@@ -137,6 +171,10 @@ impl Recipe for TextRecipe {
 
     fn counted(&self) -> Option<Counted<'_>> {
         self.numbers.counted()
+    }
+
+    fn packed(&self) -> Option<&Packed> {
+        self.numbers.packed()
     }
 
     fn is_scrambled(&self) -> bool {

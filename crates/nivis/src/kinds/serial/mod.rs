@@ -3,6 +3,8 @@
 //! Each rendered text has its own counter. Nothing is ever reset, so there is no race at midnight:
 //! a node whose clock still shows yesterday goes on with yesterday's counter.
 
+mod keys;
+
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
@@ -13,14 +15,15 @@ use nivis_core::range::{DEFAULT_MAX_STEP, Ordering, Rules};
 use nivis_core::time::UnixMs;
 use nivis_core::zone::Zone;
 
-use super::{Counted, Needs, Recipe};
+use self::keys::Keys;
+use super::{Counted, Needs, Recipe, Space};
 use crate::config::Section;
 use crate::generator::Source;
 use crate::grant::closed;
 use crate::grant::range::{CounterKind, Plan, RangeDriver, Recent, Stored, record_ordering};
 use crate::host::wait::{BoxFuture, Wait, block_on, lock};
 use crate::kinds::Context;
-use crate::kinds::definition::Definition;
+use crate::kinds::definition::{Definition, SEPARATE};
 use crate::state::Watch;
 use crate::{Generator, Ids, State, Status};
 
@@ -52,7 +55,8 @@ const MIN_RANGES_PER_PERIOD: i64 = 100;
 /// # Errors
 ///
 /// As for a [`Segment`](crate::Segment). A full period is [`Exhausted`](crate::ErrorKind::Exhausted),
-/// and a missing or malformed key is [`InvalidInput`](crate::ErrorKind::InvalidInput).
+/// and a key that is missing, malformed or not among its `keys` is
+/// [`InvalidInput`](crate::ErrorKind::InvalidInput).
 #[derive(Clone)]
 pub struct Serial(Generator);
 
@@ -107,9 +111,10 @@ impl fmt::Debug for Serial {
 
 #[derive(Clone)]
 pub(crate) struct SerialRecipe {
-    pattern: Pattern,
+    pub pattern: Pattern,
     zone: Zone,
-    default_key: Option<String>,
+    keys: Keys,
+    is_separate: bool,
     pub plan: Plan,
 }
 
@@ -117,8 +122,8 @@ pub(super) fn read(section: &mut Section<'_>) -> Result<Box<dyn Recipe>> {
     let parse = |text: &str| Pattern::parse(text, Purpose::Serial);
     let pattern = section.parsed("pattern", parse)?.map_or_else(|| parse(CLASSIC_SERIAL), Ok)?;
     let zone = section.parsed("timezone", Zone::parse)?.unwrap_or(Zone::UTC);
-    let default_key =
-        section.parsed("default_key", |key| pattern.key(Some(key)).map(|_| key.to_owned()))?;
+    let keys = Keys::read(section, &pattern)?;
+    let is_separate = section.boolean(SEPARATE)?.unwrap_or(false);
     let end = i64::try_from(pattern.max_sequence() + 1).unwrap_or(i64::MAX);
     let max_step = (end / MIN_RANGES_PER_PERIOD).clamp(1, DEFAULT_MAX_STEP);
     let step = DEFAULT_STEP.min(max_step);
@@ -130,14 +135,13 @@ pub(super) fn read(section: &mut Section<'_>) -> Result<Box<dyn Recipe>> {
         create: true,
     };
     let plan = Plan { rules, start: 1, step }.read(section)?;
-    Ok(Box::new(SerialRecipe { pattern, zone, default_key, plan }))
+    Ok(Box::new(SerialRecipe { pattern, zone, keys, is_separate, plan }))
 }
 
 impl SerialRecipe {
     /// The text, and so the counter, for `key` at `time`.
     pub fn stem(&self, time: UnixMs, key: Option<&str>) -> Result<Stem> {
-        let key = self.pattern.key(key.or(self.default_key.as_deref()))?;
-        self.pattern.stem(&self.zone, time, 0, key)
+        self.pattern.stem(&self.zone, time, 0, self.keys.checked(&self.pattern, key)?)
     }
 }
 
@@ -147,14 +151,22 @@ impl Recipe for SerialRecipe {
     }
 
     fn definition(&self) -> Result<Definition> {
-        Ok(Definition::default().with("pattern", &self.pattern).with("timezone", &self.zone))
+        let plain =
+            Definition::default().with("pattern", &self.pattern).with("timezone", &self.zone);
+        Ok(if self.is_separate { plain.with(SEPARATE, true) } else { plain })
     }
 
-    fn start(&self, name: &str, context: &Arc<Context>) -> Result<Arc<dyn Source>> {
+    fn start(&self, _name: &str, space: &Space, context: &Arc<Context>) -> Result<Arc<dyn Source>> {
         let watch = context.stores.watch()?;
-        record_ordering(&watch.store, CounterKind::Serial, name, Some(self.plan.rules.ordering))?;
+        record_ordering(
+            &watch.store,
+            CounterKind::Serial,
+            &space.name,
+            Some(self.plan.rules.ordering),
+        )?;
         let recent = Mutex::new(Some(Recent::default()));
-        Ok(Arc::new(SerialSource { recipe: self.clone(), context: context.clone(), watch, recent }))
+        let (recipe, space, context) = (self.clone(), space.clone(), context.clone());
+        Ok(Arc::new(SerialSource { recipe, space, context, watch, recent }))
     }
 
     fn decode(&self, text: &str) -> Result<Decoded> {
@@ -168,6 +180,7 @@ impl Recipe for SerialRecipe {
 
 struct SerialSource {
     recipe: SerialRecipe,
+    space: Space,
     context: Arc<Context>,
     watch: Arc<Watch>,
     /// `None` once closed.
@@ -185,13 +198,8 @@ impl SerialSource {
         self.context.host.process.check()?;
         let now = self.context.host.clock.wall();
         let stem = self.recipe.stem(now, key)?;
-        let driver = lock(&self.recent).as_mut().ok_or_else(closed)?.get(&stem, now, || {
-            let SerialRecipe { pattern, zone, plan, .. } = &self.recipe;
-            let since = pattern.first_printed(zone, now).unwrap_or(UnixMs(i64::MIN));
-            let stored =
-                Stored::new(self.watch.clone(), CounterKind::Serial, stem.to_string(), *plan);
-            self.context.ranges.driver(stored.since(since))
-        });
+        let make = || self.driver(&stem, key, now);
+        let driver = lock(&self.recent).as_mut().ok_or_else(closed)?.get(&stem, now, make);
         let mut written = Ok(());
         let write = |values| {
             for value in values {
@@ -201,6 +209,14 @@ impl SerialSource {
         };
         driver.take(count, wait, write).await?;
         written
+    }
+
+    fn driver(&self, stem: &Stem, key: Option<&str>, now: UnixMs) -> Arc<RangeDriver> {
+        let SerialRecipe { pattern, zone, plan, .. } = &self.recipe;
+        let since = pattern.first_printed(zone, now).unwrap_or(UnixMs(i64::MIN));
+        let name = self.space.serial_counter(stem);
+        let stored = Stored::new(self.watch.clone(), CounterKind::Serial, name, *plan);
+        self.context.ranges.driver(stored.since(since).on_made(keys::case_watch(self, key, now)))
     }
 
     fn current(&self) -> Result<Vec<Arc<RangeDriver>>> {

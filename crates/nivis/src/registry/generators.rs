@@ -1,0 +1,90 @@
+//! Reads the `[generators]` table, and adds what follows from all its generators together.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use nivis_core::{Result, bail};
+
+use super::name::{Name, check_name};
+use crate::Settings;
+use crate::config::Section;
+use crate::kinds::{Counted, Defined, KINDS};
+
+type Generators = BTreeMap<String, Defined>;
+
+/// The generator that the migration guides fence off from an older system.
+const FENCED: &str = "snowflake";
+
+/// The configured generators.
+pub(super) fn read(root: &mut Section<'_>) -> Result<Generators> {
+    let mut all = Generators::new();
+    let Some(mut table) = root.table("generators")? else { return Ok(all) };
+    for name in table.keys() {
+        check_generator_name(name).map_err(|problem| table.error(name, problem))?;
+        let Some(mut section) = table.table(name)? else { continue };
+        let defined = Defined::read(name, &mut section)?;
+        check_generator_name(&defined.space).map_err(|problem| section.error("space", problem))?;
+        // A process takes ranges from a tag in one way, whatever name reaches it.
+        if let Some(Counted::Segment(plan)) = defined.recipe.counted()
+            && let Some((other, _)) = all.iter().find(|(_, other)| {
+                other.space == defined.space
+                    && matches!(other.recipe.counted(), Some(Counted::Segment(its)) if its != plan)
+            })
+        {
+            let problem = format!(
+                "it shares a counter with {other:?}, so give both the same settings for that \
+                 counter, such as ordering, start, step and max_step"
+            );
+            return Err(table.error(name, problem));
+        }
+        all.insert(name.to_owned(), defined);
+    }
+    Ok(all)
+}
+
+fn check_generator_name(name: &str) -> Result<()> {
+    if let Name::Tag(_) = Name::parse(name) {
+        bail!(Config, "`segment:` always means a tag; drop it");
+    }
+    check_name(name)
+}
+
+/// Adds each built-in generator that no configured one replaces.
+pub(super) fn add_builtins(all: &mut Generators) -> Result<()> {
+    let in_space = |space| all.values().find(|defined| defined.space == space).cloned();
+    let fenced = all.get(FENCED).cloned().or_else(|| in_space(FENCED));
+    let renamed_segment = in_space("segment");
+    for (name, _) in KINDS {
+        if all.contains_key(*name) {
+            continue;
+        }
+        let read =
+            |settings| Defined::read(name, &mut Section::new(None, String::new(), &settings));
+        let mut builtin = read(Settings::new())?;
+        if let Some(fenced) = fenced.as_ref().and_then(|fenced| fenced.recipe.packed())
+            && let Some(layout) = builtin.recipe.layout()
+        {
+            builtin = read(fenced.fence(layout))?;
+        }
+        if *name == "segment"
+            && let Some(Counted::Segment(plan)) =
+                renamed_segment.as_ref().and_then(|renamed| renamed.recipe.counted())
+        {
+            builtin = Defined::tag(name, false, Some(plan));
+        }
+        all.insert((*name).to_owned(), builtin);
+    }
+    Ok(())
+}
+
+/// Tells each generator with a `space` which generator would begin that space: the one of that name,
+/// or else the first of several that share it.
+pub(super) fn find_founders(all: &mut Generators) {
+    let known = all.clone();
+    for (_, defined) in all.iter_mut().filter(|(name, defined)| **name != defined.space) {
+        let sharers: Vec<_> = known.iter().filter(|(_, its)| its.space == defined.space).collect();
+        let founder =
+            known.get_key_value(&defined.space).or((sharers.len() > 1).then(|| sharers[0]));
+        defined.founder = founder.map(|(name, founder)| Arc::new((name.clone(), founder.clone())));
+    }
+}
