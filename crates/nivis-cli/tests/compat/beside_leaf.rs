@@ -177,3 +177,13 @@ fn no_worker_is_claimed_while_leafs_tree_cannot_be_read() {
     assert!(output.status.code() == Some(1) && said.contains("Leaf's tree"), "{said}");
     assert!(output.stdout.is_empty());
 }
+
+#[test]
+#[ignore = "needs ZooKeeper; run scripts/test"]
+fn the_built_in_gene_keeps_off_leafs_workers_too() {
+    let zookeeper = leaf_tree(3);
+    let site = Site::with_file("leaf.properties", &snowflake_mode(&zookeeper));
+    let node = site.serve();
+    let id: u64 = node.get("/v1/ids/gene?key=5").ids()[0].parse().unwrap();
+    assert_eq!(id >> 12 & 1023, 1023);
+}

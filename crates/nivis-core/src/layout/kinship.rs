@@ -36,7 +36,7 @@ impl Layout {
         let advice = if self.bits() >= MAX_BITS {
             format!(
                 "no layout can follow it, since no ID is above {last}; for the same table, use a \
-                 new generator name with a `prefix`, which makes its IDs text"
+                 new generator name with a `prefix`, which makes its IDs text, and then any epoch"
             )
         } else if self.sorts_by_time() {
             // One more bit lasts as long again. Eight outlast a short layout that ended long ago.

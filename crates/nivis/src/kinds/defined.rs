@@ -18,8 +18,8 @@ pub(crate) struct Defined {
     pub recipe: Arc<dyn Recipe>,
     /// The generator's own name, unless `space` gives another.
     pub space: String,
-    /// For a joiner, the generator of this configuration that begins the space if no store knows it.
-    pub founder: Option<Arc<(String, Defined)>>,
+    /// For a joiner, the generators of this configuration that are in its space or have its name.
+    pub kin: Arc<[(String, Defined)]>,
 }
 
 impl Defined {
@@ -74,10 +74,10 @@ impl Defined {
         let is_tag = self.kind == "segment" && has_tag(context, space)?;
         let stores = self.recorded_in(name, context)?;
         let recorded = stores.iter().find_map(|store| Definition::read(store, space).transpose());
-        let founder = self.founder.as_deref();
-        let namesake = founder.filter(|(name, _)| name == space).map(|(_, founder)| founder);
+        let namesake = self.kin.iter().find(|(name, _)| name == space).map(|(_, its)| its);
+        let sharer = self.kin.first().filter(|_| self.kin.len() > 1);
         let plain = Definition::default().with("kind", "segment");
-        let founding = match (recorded.transpose()?, namesake, founder) {
+        let founding = match (recorded.transpose()?, namesake, sharer) {
             (Some(recorded), ..) => recorded,
             (None, Some(namesake), _) => {
                 let founding = namesake.definition(space)?;
@@ -147,7 +147,15 @@ impl Defined {
             match (self.joins(name), record) {
                 (false, false) => {}
                 (false, true) => ours.agree_with(&ours.record(store, name)?, name)?,
-                (true, false) => space::check_members(&ours, &self.space, store)?,
+                (true, false) => {
+                    space::check_members(&ours, &self.space, store)?;
+                    // Of two joiners that clash, whichever starts second would be refused.
+                    for (other, its) in self.kin.iter().filter(|(other, _)| *other != self.space) {
+                        if let Ok(theirs) = its.own_definition() {
+                            space::check_beside(&ours, &self.space, other, &theirs)?;
+                        }
+                    }
+                }
                 (true, true) => {
                     // Another node may have begun the space meanwhile, with other settings.
                     founding = founding.record(store, &self.space)?;

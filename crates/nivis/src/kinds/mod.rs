@@ -17,6 +17,8 @@ mod snowflake;
 mod space;
 mod text;
 
+use std::sync::Arc;
+
 use nivis_core::Result;
 
 pub(crate) use self::context::Context;
@@ -60,6 +62,6 @@ impl Defined {
         let space = if recipe.needs() == Needs::Nothing { None } else { section.text("space")? };
         section.finish()?;
         let space = space.unwrap_or(name).to_owned();
-        Ok(Self { kind, recipe: recipe.into(), space, founder: None })
+        Ok(Self { kind, recipe: recipe.into(), space, kin: Arc::default() })
     }
 }

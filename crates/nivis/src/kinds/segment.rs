@@ -166,7 +166,7 @@ impl Defined {
     /// The plain numbers of a tag, reached by its bare name or else through `segment:`.
     pub fn tag(tag: &str, is_prefixed: bool, plan: Option<Plan>) -> Self {
         let recipe = Arc::new(SegmentRecipe { plan, is_prefixed });
-        Self { kind: "segment", recipe, space: tag.to_owned(), founder: None }
+        Self { kind: "segment", recipe, space: tag.to_owned(), kin: Arc::default() }
     }
 }
 

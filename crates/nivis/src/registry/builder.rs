@@ -136,7 +136,7 @@ impl Builder {
         if has_builtins {
             generators::add_builtins(&mut defined)?;
         }
-        generators::find_founders(&mut defined);
+        generators::introduce_kin(&mut defined);
         Ok(Nivis { registry: Arc::new(Registry::new(context, defined)), configured })
     }
 }

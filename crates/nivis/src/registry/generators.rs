@@ -1,7 +1,6 @@
 //! Reads the `[generators]` table, and adds what follows from all its generators together.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use nivis_core::{Result, bail};
 
@@ -77,14 +76,11 @@ pub(super) fn add_builtins(all: &mut Generators) -> Result<()> {
     Ok(())
 }
 
-/// Tells each generator with a `space` which generator would begin that space: the one of that name,
-/// or else the first of several that share it.
-pub(super) fn find_founders(all: &mut Generators) {
+/// Tells each generator with a `space` of the others that are in that space, or have its name.
+pub(super) fn introduce_kin(all: &mut Generators) {
     let known = all.clone();
-    for (_, defined) in all.iter_mut().filter(|(name, defined)| **name != defined.space) {
-        let sharers: Vec<_> = known.iter().filter(|(_, its)| its.space == defined.space).collect();
-        let founder =
-            known.get_key_value(&defined.space).or((sharers.len() > 1).then(|| sharers[0]));
-        defined.founder = founder.map(|(name, founder)| Arc::new((name.clone(), founder.clone())));
+    for (_, joiner) in all.iter_mut().filter(|(name, defined)| **name != defined.space) {
+        let kin = known.iter().filter(|(name, its)| [*name, &its.space].contains(&&joiner.space));
+        joiner.kin = kin.map(|(name, its)| (name.clone(), its.clone())).collect();
     }
 }

@@ -147,3 +147,39 @@ fn a_joiner_that_died_after_its_admission_still_counts() {
     assert_says(&late.generator("c").unwrap_err().to_string(), "same text as \"b\"");
     issue(&fleet.node("b", "kind = 'segment'; prefix = 'B'; space = 'a'"), "b", None, 1);
 }
+
+#[test]
+fn a_check_finds_joiners_of_one_configuration_that_clash_before_either_has_started() {
+    let segment =
+        |name: &str| table(name, &format!("kind = 'segment'; prefix = {name:?}; space = 'A'"));
+    let node = Fleet::new().open(&["A", "B", "B1", "C"].map(segment).concat()).unwrap();
+    assert_eq!(
+        ["A", "B", "B1", "C"].map(|name| node.check(name).is_ok()),
+        [true, false, false, true]
+    );
+}
+
+#[test]
+fn a_space_is_recorded_in_the_window_store_too() {
+    let (fleet, windows) = (Fleet::new(), Fleet::new());
+    let node = |name, keys| {
+        let keys = format!("kind = 'snowflake'; sequence_start = 'zero'; {keys}");
+        fleet.open(&format!("window_store = {:?}\n{}", windows.url(), table(name, &keys))).unwrap()
+    };
+    let (old, new) = (node("old", ""), node("new", "space = 'old'"));
+    assert_distinct([issue(&old, "old", None, 100), issue(&new, "new", None, 100)].concat());
+    let store = windows.open("").unwrap().store().unwrap();
+    assert_eq!(
+        store.list("definitions").unwrap(),
+        new.store().unwrap().list("definitions").unwrap()
+    );
+    assert_eq!(store.list("workers/old").unwrap().len(), 2);
+}
+
+#[test]
+fn the_built_in_segment_can_be_renamed() {
+    let fleet = Fleet::new();
+    let node = fleet.node("ids", "kind = 'segment'; space = 'segment'; start = 70");
+    let ids = ["segment", "ids", "segment:ids"].map(|name| issue(&node, name, None, 1).remove(0));
+    assert_eq!(ids, ["70", "71", "72"]);
+}
