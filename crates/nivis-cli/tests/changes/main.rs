@@ -4,10 +4,12 @@
 
 mod identity;
 mod lost_writes;
+mod seal;
 #[path = "../faults/site.rs"]
 #[allow(dead_code)]
 mod site;
 mod spaces;
+mod sqlite_files;
 mod tables;
 
 use std::collections::HashSet;

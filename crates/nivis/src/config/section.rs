@@ -137,6 +137,16 @@ impl<'a> Section<'a> {
         Ok(self.text(key)?.map(|path| folder.join(path)))
     }
 
+    /// The folder of the configuration file, if `key` was written in one. A pipe lies in no folder.
+    pub(crate) fn folder_of(&self, key: &str) -> Option<&'a Path> {
+        self.entries.iter().find(|entry| entry.key == key)?.line?;
+        let is_stream = |file: &Path| {
+            !file.is_file()
+                || ["/dev/stdin", "/dev/fd", "/proc"].iter().any(|s| file.starts_with(s))
+        };
+        self.file.filter(|file| !is_stream(file))?.parent()
+    }
+
     /// The secret that `NAME_env` or `NAME_file` points at. It is not read yet.
     pub fn secret(&mut self, name: &str) -> Result<Option<Secret>> {
         let (env_key, file_key) = (format!("{name}_env"), format!("{name}_file"));

@@ -13,6 +13,7 @@ use nivis_core::{Result, bail, error};
 pub use self::ids::{Id, Ids};
 use crate::Status;
 use crate::host::wait::{BoxFuture, Wait, block_on};
+use crate::store::Settling;
 
 /// A running generator of some kind. Dropping the last reference must close it.
 pub(crate) trait Source: Any + Send + Sync {
@@ -55,6 +56,7 @@ struct Running {
     kind: &'static str,
     source: Arc<dyn Source>,
     timeout: Duration,
+    _settling: Settling,
 }
 
 impl Generator {
@@ -66,8 +68,9 @@ impl Generator {
         kind: &'static str,
         source: Arc<dyn Source>,
         timeout: Duration,
+        _settling: Settling,
     ) -> Self {
-        Self(Arc::new(Running { name: name.to_owned(), kind, source, timeout }))
+        Self(Arc::new(Running { name: name.to_owned(), kind, source, timeout, _settling }))
     }
 
     /// Its name.

@@ -45,6 +45,8 @@ use crate::{Generator, Ids, Status};
 pub struct Segment {
     driver: Arc<RangeDriver>,
     timeout: Duration,
+    /// Settles the store when the last handle is dropped.
+    _generator: Generator,
 }
 
 impl Segment {
@@ -123,7 +125,11 @@ impl Generator {
     /// This generator as a [`Segment`], if it issues plain segment IDs.
     #[doc(hidden)]
     pub fn segment(&self) -> Result<Segment> {
-        Ok(Segment { driver: self.source("segment")?, timeout: self.timeout() })
+        Ok(Segment {
+            driver: self.source("segment")?,
+            timeout: self.timeout(),
+            _generator: self.clone(),
+        })
     }
 }
 

@@ -204,13 +204,15 @@ impl Registry {
         let source = defined
             .start(name, &self.context)
             .map_err(|cause| cause.context(format_args!("generator {name:?}")))?;
-        Ok(Generator::new(name, defined.kind, source, self.context.host.timeout))
+        let Context { host, stores, .. } = &*self.context;
+        Ok(Generator::new(name, defined.kind, source, host.timeout, stores.settling()))
     }
 
     pub fn close(&self) {
         if self.context.host.process.is_current() {
             lock(&self.starting).take();
             self.running().iter().for_each(Generator::close);
+            drop(self.context.stores.settling());
         }
     }
 }

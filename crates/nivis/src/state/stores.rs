@@ -1,14 +1,14 @@
 //! The stores that a configuration names. Each is opened, and checked for durability, on first use.
 
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use nivis_core::{Error, Result, bail, error};
 
 use super::{Identity, Watch};
-use crate::config::Section;
+use crate::config::{Secret, Section};
 use crate::host::fork::Process;
 use crate::host::wait::lock;
-use crate::store::{Access, Observer, Severity, Store, default_url, open_for};
+use crate::store::{Access, Observer, Settling, Severity, Store, anchor, default_url, open_for};
 
 pub(crate) struct Stores {
     main: Lazy,
@@ -27,6 +27,8 @@ struct Lazy {
     url: Option<String>,
     given: Option<Store>,
     checked: Mutex<Option<Arc<Watch>>>,
+    /// The same store, for those who must not wait while it is being opened.
+    opened: OnceLock<Store>,
 }
 
 impl Lazy {
@@ -119,6 +121,12 @@ impl Stores {
         Ok((main, self.windows.as_ref().map(|lazy| self.open(lazy)).transpose()?))
     }
 
+    /// What settles the stores that are open now, when it is dropped.
+    pub fn settling(&self) -> Settling {
+        let stores = std::iter::once(&self.main).chain(&self.windows);
+        Settling(stores.filter_map(|lazy| lazy.opened.get().cloned()).collect())
+    }
+
     /// Looks at the identity first, so that a mistyped URL makes no file and no tables.
     fn open(&self, lazy: &Lazy) -> Result<Store> {
         if let Some(wanted) = self.id().filter(|_| std::ptr::eq(lazy, &self.main)) {
@@ -148,6 +156,7 @@ impl Stores {
             }
         }
         let watch = Watch::start(store.observed_by(self.observer.clone()), self.access)?;
+        lazy.opened.get_or_init(|| watch.store.clone());
         Ok(checked.insert(watch).clone())
     }
 }
@@ -162,8 +171,12 @@ fn parse_id(text: &str) -> Result<String> {
 
 /// A URL given as `KEY`, or kept out of the file through `KEY_env` or `KEY_file`.
 fn url(root: &mut Section<'_>, key: &str) -> Result<Option<String>> {
-    match (root.text(key)?, root.secret(key)?) {
-        (Some(url), _) => Ok(Some(url.to_owned())),
-        (None, secret) => secret.map(|secret| secret.read()).transpose(),
-    }
+    let (url, given_by) = match (root.text(key)?, root.secret(key)?) {
+        (Some(url), _) => (url.to_owned(), key.to_owned()),
+        (None, Some(secret @ Secret::File(_))) => (secret.read()?, format!("{key}_file")),
+        (None, Some(secret)) => (secret.read()?, format!("{key}_env")),
+        (None, None) => return Ok(None),
+    };
+    let Some(folder) = root.folder_of(&given_by) else { return Ok(Some(url)) };
+    anchor(&url, folder).map(Some).map_err(|problem| root.error(&given_by, problem))
 }

@@ -49,7 +49,8 @@ pub trait Counters: Send + Sync {
     ///
     /// It also gives `None`, changing nothing, unless each of the `guards` (two at most) still holds.
     /// That costs no round trip. A change to a guard that was acknowledged before the call began is
-    /// always seen; one made during the call may be missed.
+    /// always seen; one made during the call may be missed. A store that learns of a recent change
+    /// only as it writes may skip the values.
     fn advance(
         &self,
         kind: CounterKind,
@@ -67,24 +68,12 @@ pub trait Counters: Send + Sync {
     /// One counter.
     fn get(&self, kind: CounterKind, name: &str) -> Result<Option<CounterRow>>;
 
-    /// Every counter of one kind, in any order.
-    fn all(&self, kind: CounterKind) -> Result<Vec<CounterRow>>;
-
     /// Some of the counters of one kind, in any order. `cursor` is `None` for the first page.
-    fn page(&self, kind: CounterKind, _cursor: Option<&str>) -> Result<Page<CounterRow>> {
-        Ok(Page { items: self.all(kind)?, next: None }) // SKELETON
-    }
+    fn page(&self, kind: CounterKind, cursor: Option<&str>) -> Result<Page<CounterRow>>;
 
     /// Makes each of `rows` that does not exist, and raises each that is lower, in few round trips.
     /// It need not be atomic. A name that the store would take for another is a `Conflict`.
-    fn load(&self, kind: CounterKind, rows: &[CounterRow]) -> Result<()> {
-        for CounterRow { name, next, step, .. } in rows {
-            if !self.create(kind, name, *next, *step)? {
-                self.raise(kind, name, *next)?;
-            }
-        }
-        Ok(())
-    }
+    fn load(&self, kind: CounterKind, rows: &[CounterRow]) -> Result<()>;
 }
 
 /// The calls of [`Counters`], checked. A counter that no store could hold is simply not found.

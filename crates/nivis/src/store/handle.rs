@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use nivis_core::time::UnixMs;
 use nivis_core::{Error, ErrorKind, Result, bail};
 
-use super::{Backend, Finding};
+use super::{Access, Backend, Finding};
 
 /// The longest serial counter name, record group or record key, in bytes.
 pub const MAX_KEY_BYTES: usize = 512;
@@ -36,12 +36,17 @@ pub struct Store {
     /// The process that opened it.
     pid: u32,
     observer: Option<Observer>,
+    access: Access,
 }
 
 impl Store {
     /// Puts the checks that all stores share around `backend`.
     pub fn new(backend: Arc<dyn Backend>) -> Self {
-        Self { backend, pid: std::process::id(), observer: None }
+        Self::with_access(backend, Access::Write)
+    }
+
+    pub(super) fn with_access(backend: Arc<dyn Backend>, access: Access) -> Self {
+        Self { backend, pid: std::process::id(), observer: None, access }
     }
 
     pub(crate) fn observed_by(mut self, observer: Option<Observer>) -> Self {
@@ -107,6 +112,9 @@ impl Store {
                 self.pid
             );
         }
+        if self.access == Access::Look && call != Call::Read {
+            bail!(Store, "store {} was opened only to be read", self.describe());
+        }
         let began = Instant::now();
         let outcome = work(&*self.backend);
         if let Some(observer) = &self.observer {
@@ -125,6 +133,17 @@ impl Drop for Store {
         if self.pid != std::process::id() {
             std::mem::forget(Arc::clone(&self.backend));
         }
+    }
+}
+
+/// Calls [`Backend::settle`] on some stores when it is dropped. Dropping the stores themselves may
+/// not close them, since a background thread can be using them at that moment.
+pub(crate) struct Settling(pub Vec<Store>);
+
+impl Drop for Settling {
+    fn drop(&mut self) {
+        let ours = self.0.iter().filter(|store| store.pid == std::process::id());
+        ours.for_each(|store| store.backend.settle());
     }
 }
 

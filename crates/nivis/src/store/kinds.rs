@@ -51,7 +51,7 @@ pub fn open(url: &str) -> Result<Store> {
 
 /// Opens the store that `url` names.
 pub fn open_for(url: &str, access: Access) -> Result<Store> {
-    (driver(url)?.open)(url.trim(), access).map(Store::new)
+    (driver(url)?.open)(url.trim(), access).map(|backend| Store::with_access(backend, access))
 }
 
 /// The SQL that makes the tables of the store at `url`, or `None` if it has no tables. Only the

@@ -25,6 +25,7 @@ mod counters;
 mod handle;
 mod kinds;
 mod over_records;
+mod paths;
 #[cfg(feature = "_network")]
 mod pem;
 mod records;
@@ -42,13 +43,14 @@ pub mod zookeeper;
 
 pub use nivis_core::range::CounterRow;
 use nivis_core::time::UnixMs;
-use nivis_core::{Result, bail};
+use nivis_core::{Error, Result, bail, error};
 
 pub use self::counters::{CounterKind, Counters, MAX_STEP, MAX_TAG_CHARS};
-pub(crate) use self::handle::Observer;
 pub use self::handle::{Call, MAX_KEY_BYTES, Store};
+pub(crate) use self::handle::{Observer, Settling};
 pub use self::kinds::{default_url, open, open_for, schema};
-pub use self::records::{Change, Guard, Record, Records};
+pub(crate) use self::paths::anchor;
+pub use self::records::{Change, Guard, Merge, Record, Records};
 
 /// The format of a new store, which every release can use.
 pub const PLAIN_FORMAT: i64 = 1;
@@ -63,6 +65,17 @@ pub enum Access {
     Write,
     /// Make and change nothing. What is missing reads as empty, and the caller writes nothing.
     Look,
+}
+
+impl Access {
+    /// How much it matters that a store takes no writes at present, as when its disk is full. A node
+    /// starts all the same, and grants once the store does.
+    fn when_blocked(self) -> Severity {
+        match self {
+            Self::Write => Severity::Risky,
+            Self::Look => Severity::Failure,
+        }
+    }
 }
 
 /// Part of a long listing. Pages may overlap, but miss nothing that exists throughout.
@@ -117,14 +130,10 @@ pub trait Backend: Send + Sync + 'static {
     fn counters(&self) -> &dyn Counters;
 
     /// The store's format.
-    fn format(&self) -> Result<i64> {
-        Ok(PLAIN_FORMAT) // SKELETON
-    }
+    fn format(&self) -> Result<i64>;
 
     /// Raises or lowers the store's format. Programs read it when they open the store.
-    fn set_format(&self, _format: i64) -> Result<()> {
-        Ok(()) // SKELETON
-    }
+    fn set_format(&self, format: i64) -> Result<()>;
 
     /// Makes every write of a counter or a record fail from now on, whoever tries it: this program,
     /// the first release, or Leaf, running or started later. Once this returns, no write is still
@@ -132,9 +141,11 @@ pub trait Backend: Send + Sync + 'static {
     ///
     /// It may be cut off at any point and called again. An error of kind `Store` means that this
     /// account or server cannot do it.
-    fn seal(&self) -> Result<()> {
-        Ok(()) // SKELETON
-    }
+    fn seal(&self) -> Result<()>;
+
+    /// Puts what has been acknowledged where a copy of the store will find it. Called when a program
+    /// has finished with the store, which stays usable.
+    fn settle(&self) {}
 
     /// False for a MySQL account that has only `leaf_alloc`. Calls on its records then fail.
     fn keeps_records(&self) -> bool {
@@ -157,6 +168,15 @@ fn check_format(found: i64) -> Result<()> {
         );
     }
     Ok(())
+}
+
+/// The error for a write to a store that is sealed.
+fn sealed() -> Error {
+    error!(
+        Store,
+        "it was sealed by `nivis store move`, and grants nothing more; name the store that it was \
+         moved to"
+    )
 }
 
 /// How much a [`Finding`] matters.

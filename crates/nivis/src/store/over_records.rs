@@ -9,7 +9,7 @@ use nivis_core::{Result, error};
 use serde::{Deserialize, Serialize};
 
 use super::counters::exhausted;
-use super::{CounterKind, CounterRow, Counters, Record, Records};
+use super::{CounterKind, CounterRow, Counters, Guard, Page, Record, Records};
 
 pub(super) struct OverRecords<R>(pub R);
 
@@ -44,12 +44,13 @@ impl<R: Records> OverRecords<R> {
         &self,
         kind: CounterKind,
         name: &str,
+        guards: &[Guard],
         change: impl Fn(Option<Body>) -> Option<Body> + Send + Sync + 'static,
     ) -> Result<Option<Body>> {
         let parse = |name: &str, text: Option<&str>| text.map(|t| Body::parse(name, t)).transpose();
         let key = name.to_owned();
         let change = move |text: Option<&str>| Ok(change(parse(&key, text)?).map(Body::text));
-        parse(name, self.0.update(kind.as_str(), name, Arc::new(change))?.as_deref())
+        parse(name, self.0.update(kind.as_str(), name, guards, Arc::new(change))?.as_deref())
     }
 }
 
@@ -59,28 +60,45 @@ impl<R: Records> Counters for OverRecords<R> {
         kind: CounterKind,
         name: &str,
         by: i64,
-        _: &[super::Guard],
+        guards: &[Guard],
     ) -> Result<Option<Range<i64>>> {
         let add = move |old: Body| Some(Body { next: old.next.checked_add(by)?, ..old });
-        let Some(old) = self.update(kind, name, move |old| add(old?))? else { return Ok(None) };
+        let Some(old) = self.update(kind, name, guards, move |old| add(old?))? else {
+            return Ok(None);
+        };
         Ok(Some(old.next..add(old).ok_or_else(|| exhausted(name, by))?.next))
     }
 
     fn create(&self, kind: CounterKind, name: &str, next: i64, step: i64) -> Result<bool> {
         let create = move |old: Option<Body>| old.is_none().then_some(Body { next, step });
-        Ok(self.update(kind, name, create)?.is_none())
+        Ok(self.update(kind, name, &[], create)?.is_none())
     }
 
     fn raise(&self, kind: CounterKind, name: &str, next: i64) -> Result<bool> {
         let raise = move |old: Body| (old.next < next).then_some(Body { next, ..old });
-        Ok(self.update(kind, name, move |old| raise(old?))?.is_some())
+        Ok(self.update(kind, name, &[], move |old| raise(old?))?.is_some())
     }
 
     fn get(&self, kind: CounterKind, name: &str) -> Result<Option<CounterRow>> {
         self.0.read(kind.as_str(), name)?.map(row).transpose()
     }
 
-    fn all(&self, kind: CounterKind) -> Result<Vec<CounterRow>> {
-        self.0.list(kind.as_str())?.into_iter().map(row).collect()
+    fn page(&self, kind: CounterKind, cursor: Option<&str>) -> Result<Page<CounterRow>> {
+        let Page { items, next } = self.0.page(kind.as_str(), cursor)?;
+        Ok(Page { items: items.into_iter().map(row).collect::<Result<_>>()?, next })
+    }
+
+    fn load(&self, kind: CounterKind, rows: &[CounterRow]) -> Result<()> {
+        let record = |row: &CounterRow| {
+            Record::new(&row.name, Body { next: row.next, step: row.step }.text())
+        };
+        self.0.merge(
+            kind.as_str(),
+            &rows.iter().map(record).collect::<Vec<_>>(),
+            |name, old, new| {
+                let (old, Body { next, .. }) = (Body::parse(name, old)?, Body::parse(name, new)?);
+                Ok((old.next < next).then(|| Body { next, ..old }.text()))
+            },
+        )
     }
 }

@@ -46,22 +46,26 @@ pub struct Guard {
 /// again after each lost race.
 pub type Change = Arc<dyn Fn(Option<&str>) -> Result<Option<String>> + Send + Sync>;
 
+/// Makes a record's new text from its key, the text that it has and the text that is offered, or gives
+/// `None` to leave it as it is.
+pub type Merge = fn(&str, &str, &str) -> Result<Option<String>>;
+
 /// The records of one backend.
 pub trait Records: Send + Sync {
     /// The record `key` in `group`.
     fn read(&self, group: &str, key: &str) -> Result<Option<Record>>;
 
-    /// Every record in `group`, in any order.
-    fn list(&self, group: &str) -> Result<Vec<Record>>;
-
     /// Some of the records in `group`, in any order. `cursor` is `None` for the first page.
-    fn page(&self, group: &str, _cursor: Option<&str>) -> Result<Page<Record>> {
-        Ok(Page { items: self.list(group)?, next: None }) // SKELETON
-    }
+    fn page(&self, group: &str, cursor: Option<&str>) -> Result<Page<Record>>;
 
     /// Writes those of `records` that do not exist, in few round trips. It need not be atomic.
     fn load(&self, group: &str, records: &[Record]) -> Result<()> {
-        records.iter().try_for_each(|new| self.swap(group, &new.key, None, &new.text).map(drop))
+        self.merge(group, records, |_, _, _| Ok(None))
+    }
+
+    /// Like [`load`](Self::load), and applies `merge` to each record that does exist.
+    fn merge(&self, group: &str, records: &[Record], merge: Merge) -> Result<()> {
+        merge_singly(self, group, records, merge)
     }
 
     /// Writes `new` if the record's text is exactly `expected` (`None`: if there is no record).
@@ -73,9 +77,21 @@ pub trait Records: Send + Sync {
     /// Deletes the record if its text is exactly `expected`.
     fn delete(&self, group: &str, key: &str, expected: &str) -> Result<bool>;
 
-    /// Applies `change` atomically, and returns the text that it was applied to. A backend overrides
-    /// this only if it can save round trips.
-    fn update(&self, group: &str, key: &str, change: Change) -> Result<Option<String>> {
+    /// Applies `change` atomically, and returns the text that it was applied to. It gives `None`
+    /// unless the `guards` hold, as [`Counters::advance`](super::Counters::advance) does. A backend
+    /// overrides this only if it can save round trips.
+    fn update(
+        &self,
+        group: &str,
+        key: &str,
+        guards: &[Guard],
+        change: Change,
+    ) -> Result<Option<String>> {
+        for guard in guards {
+            if self.read(guard.group, &guard.key)?.map(|record| record.text) != guard.text {
+                return Ok(None);
+            }
+        }
         for lost in 1..=MAX_SWAPS {
             let old = self.read(group, key)?.map(|record| record.text);
             match change(old.as_deref())? {
@@ -86,6 +102,23 @@ pub trait Records: Send + Sync {
         }
         bail!(Unavailable, "the record {group}/{key} keeps changing; try again")
     }
+}
+
+/// [`Records::merge`], one record at a time.
+pub(super) fn merge_singly(
+    backend: &(impl Records + ?Sized),
+    group: &str,
+    records: &[Record],
+    merge: Merge,
+) -> Result<()> {
+    records.iter().try_for_each(|record| {
+        let Record { key, text, .. } = record.clone();
+        let change = move |old: Option<&str>| match old {
+            Some(old) => merge(&key, old, &text),
+            None => Ok(Some(text.clone())),
+        };
+        backend.update(group, &record.key, &[], Arc::new(change)).map(drop)
+    })
 }
 
 /// The calls of [`Records`], checked.
@@ -135,7 +168,7 @@ impl Store {
         change: impl Fn(Option<&str>) -> Result<Option<String>> + Send + Sync + 'static,
     ) -> Result<Option<String>> {
         let change = Arc::new(change);
-        self.on_record(Call::Swap, group, key, |records| records.update(group, key, change))
+        self.on_record(Call::Swap, group, key, |records| records.update(group, key, &[], change))
     }
 
     /// The record's text, which is `text` unless somebody wrote the record first.

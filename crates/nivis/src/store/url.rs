@@ -212,7 +212,7 @@ fn parse_place(place: &str, default_port: u16) -> Result<(Vec<Host>, &str)> {
 }
 
 /// Splits at the `?` that starts the options, passing over any inside an unescaped password.
-fn split_query(rest: &str) -> (&str, &str) {
+pub(super) fn split_query(rest: &str) -> (&str, &str) {
     let mut splits = rest.match_indices('?').map(|(at, _)| (&rest[..at], &rest[at + 1..]));
     let starts_options = |(before, after): &(&str, &str)| match after.split_once('@') {
         None => true,
@@ -224,7 +224,7 @@ fn split_query(rest: &str) -> (&str, &str) {
     splits.find(starts_options).unwrap_or((rest, ""))
 }
 
-fn decode(text: &str) -> Result<String> {
+pub(super) fn decode(text: &str) -> Result<String> {
     match percent_decode_str(text).decode_utf8() {
         Ok(text) if !text.contains('\0') => Ok(text.into_owned()),
         _ => bail!(Config, "a %-escape in the store URL is not text; write a literal % as %25"),

@@ -6,7 +6,7 @@ use std::sync::{Condvar, Mutex, MutexGuard};
 use std::time::Duration;
 
 use nivis::store::{
-    Backend, CounterKind, CounterRow, Counters, Finding, Guard, Record, Records, Store,
+    Backend, CounterKind, CounterRow, Counters, Finding, Guard, Page, Record, Records, Store,
 };
 use nivis::{Error, ErrorKind, Result, UnixMs};
 
@@ -83,6 +83,18 @@ impl Backend for Disturbed {
         self.reach()?.inspect()
     }
 
+    fn format(&self) -> Result<i64> {
+        self.store.format()
+    }
+
+    fn set_format(&self, format: i64) -> Result<()> {
+        self.reach()?.set_format(format)
+    }
+
+    fn seal(&self) -> Result<()> {
+        self.reach()?.seal()
+    }
+
     fn keeps_records(&self) -> bool {
         !self.link().without_records
     }
@@ -101,8 +113,8 @@ impl Records for Disturbed {
         self.reach_records()?.read(group, key)
     }
 
-    fn list(&self, group: &str) -> Result<Vec<Record>> {
-        self.reach_records()?.list(group)
+    fn page(&self, group: &str, cursor: Option<&str>) -> Result<Page<Record>> {
+        self.reach_records()?.page(group, cursor)
     }
 
     fn swap(&self, group: &str, key: &str, expected: Option<&str>, new: &str) -> Result<bool> {
@@ -148,7 +160,11 @@ impl Counters for Disturbed {
         self.reach()?.counter(kind, name)
     }
 
-    fn all(&self, kind: CounterKind) -> Result<Vec<CounterRow>> {
-        self.reach()?.counters(kind)
+    fn load(&self, kind: CounterKind, rows: &[CounterRow]) -> Result<()> {
+        self.reach()?.load_counters(kind, rows)
+    }
+
+    fn page(&self, kind: CounterKind, cursor: Option<&str>) -> Result<Page<CounterRow>> {
+        self.reach()?.counter_page(kind, cursor)
     }
 }

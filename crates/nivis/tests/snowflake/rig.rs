@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use nivis::store::{Backend, Counters, Finding, Record, Records, Store};
+use nivis::store::{Backend, Counters, Finding, Page, Record, Records, Store};
 use nivis::{
     Builder, Clock, Error, ErrorKind, Layout, ManualClock, Nivis, Parts, Result, Settings,
     Snowflake, UnixMs,
@@ -167,6 +167,15 @@ impl Backend for Link {
     fn inspect(&self) -> Result<Vec<Finding>> {
         self.store.inspect()
     }
+    fn format(&self) -> Result<i64> {
+        self.store.format()
+    }
+    fn set_format(&self, format: i64) -> Result<()> {
+        self.store.set_format(format)
+    }
+    fn seal(&self) -> Result<()> {
+        self.store.seal()
+    }
     fn records(&self) -> &dyn Records {
         self
     }
@@ -179,8 +188,8 @@ impl Records for Link {
     fn read(&self, group: &str, key: &str) -> Result<Option<Record>> {
         self.reach()?.read(group, key)
     }
-    fn list(&self, group: &str) -> Result<Vec<Record>> {
-        self.reach()?.list(group)
+    fn page(&self, group: &str, cursor: Option<&str>) -> Result<Page<Record>> {
+        self.reach()?.page(group, cursor)
     }
     fn swap(&self, group: &str, key: &str, expected: Option<&str>, new: &str) -> Result<bool> {
         let swapped = self.reach()?.swap(group, key, expected, new);

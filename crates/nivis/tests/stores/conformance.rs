@@ -1,13 +1,17 @@
 //! What every store must do. A store's tests call [`check`], and those of one with a server also
-//! [`check_faults`].
+//! [`check_faults`]. [`check_moving`] has what only `doctor` and a move need.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::sync::Barrier;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use nivis::ErrorKind;
 use nivis::store::CounterKind::{Segment, Serial};
-use nivis::store::{self, MAX_KEY_BYTES, MAX_STEP, MAX_TAG_CHARS, Severity, Store};
+use nivis::store::{
+    self, Access, CounterRow, FORMAT, Guard, MAX_KEY_BYTES, MAX_STEP, MAX_TAG_CHARS, PLAIN_FORMAT,
+    Page, Record, Severity, Store,
+};
 use nivis_testkit::{Proxy, Server, eventually};
 
 use crate::{assert_refused, with_option};
@@ -22,21 +26,39 @@ pub(crate) use run;
 
 /// Runs every case that needs only a URL, on a store that is empty and durable.
 pub fn check(url: &str) {
+    check_without_deleting(url);
+    run!(url; a_record_is_deleted_only_with_the_expected_text);
+}
+
+/// Runs those of the cases that an account without the right to delete must pass.
+pub fn check_without_deleting(url: &str) {
     run!(url;
         many_may_open_an_empty_store_at_once,
         a_durable_store_passes_inspection,
         a_record_changes_only_from_the_expected_text,
         one_of_many_racing_swaps_wins,
-        a_record_is_deleted_only_with_the_expected_text,
         a_counter_grants_half_open_ranges,
         racing_ranges_tile_exactly,
         a_counter_is_never_lowered,
+        a_counter_advances_only_while_its_guards_hold,
         a_counter_ends_at_the_largest_integer,
         names_compare_byte_for_byte,
         any_text_may_be_a_name,
         names_have_the_same_limits_everywhere,
         calls_work_inside_a_runtime,
         a_forked_child_leaves_its_parent_unharmed,
+    );
+}
+
+/// Runs the cases of looking, loading and sealing, on a store that has never been opened. It ends up
+/// sealed. `contents` describes whatever the server holds, so that a change shows.
+pub fn check_moving(url: &str, contents: impl Fn() -> String) {
+    looking_makes_and_changes_nothing(url, contents);
+    run!(url;
+        the_format_goes_up_and_down,
+        loading_makes_and_raises_but_never_lowers,
+        thousands_are_loaded_and_come_back_in_pages,
+        nothing_is_granted_once_a_seal_returns,
     );
 }
 
@@ -177,6 +199,48 @@ fn a_counter_is_never_lowered(url: &str) {
     }
 }
 
+fn a_counter_advances_only_while_its_guards_hold(url: &str) {
+    let (store, other) = (open(url), open(url));
+    let guard = |group, key: &str, text: Option<&str>| Guard {
+        group,
+        key: key.to_owned(),
+        text: text.map(str::to_owned),
+    };
+    for kind in [Segment, Serial] {
+        let key = format!("{kind}:雪/'?");
+        store.create_counter(kind, "guarded", 0, 1).unwrap();
+        let advance = |first, second| {
+            let guards = [guard("guards", &key, first), guard("more guards", &key, second)];
+            store.advance_if(kind, "guarded", 10, &guards).unwrap()
+        };
+        assert_eq!(advance(None, None), Some(0..10));
+        assert_eq!(advance(Some(""), None), None);
+        other.swap("guards", &key, None, "one").unwrap();
+        for stale in [None, Some(""), Some("ONE"), Some("one "), Some("óne")] {
+            assert_eq!(advance(stale, None), None, "{stale:?}");
+        }
+        assert_eq!(advance(Some("one"), None), Some(10..20));
+        other.swap("more guards", &key, None, "two").unwrap();
+        assert_eq!(advance(Some("one"), None), None);
+        assert_eq!(advance(Some("two"), Some("one")), None);
+        assert_eq!(advance(Some("one"), Some("two")), Some(20..30));
+        other.swap("guards", &key, Some("one"), "").unwrap();
+        assert_eq!(advance(Some("one"), Some("two")), None);
+        assert_eq!(advance(None, Some("two")), None);
+        assert_eq!(advance(Some(""), Some("two")), Some(30..40));
+
+        let (holds, fails) = ([guard("guards", "none", None)], [guard("guards", &key, None)]);
+        assert_eq!(store.advance_if(kind, "unguarded", 1, &holds).unwrap(), None);
+        assert_eq!(store.advance_if(kind, "guarded", 1, &fails).unwrap(), None);
+        assert_refused(
+            store.advance_if(kind, "guarded", i64::MAX, &holds),
+            ErrorKind::Exhausted,
+            &[],
+        );
+        assert_eq!(store.advance_if(kind, "guarded", 1, &holds).unwrap(), Some(40..41));
+    }
+}
+
 fn a_counter_ends_at_the_largest_integer(url: &str) {
     const MAX: i64 = i64::MAX;
     let store = open(url);
@@ -310,6 +374,203 @@ fn a_forked_child_leaves_its_parent_unharmed(url: &str) {
     }));
     assert_eq!(store.unwrap().advance(Segment, "forked", 1).unwrap(), Some(1..2));
     assert_eq!(open(url).advance(Segment, "forked", 1).unwrap(), Some(2..3));
+}
+
+/// Opens the store without making or writing anything.
+pub fn look(url: &str) -> Store {
+    store::open_for(&with_option(url, "timeout=60s"), Access::Look).unwrap()
+}
+
+fn looking_makes_and_changes_nothing(url: &str, contents: impl Fn() -> String) {
+    let read_everything = |next: Option<i64>, text: Option<&str>| {
+        let (before, store) = (contents(), look(url));
+        let findings = store.inspect().unwrap();
+        assert!(findings.iter().all(|finding| finding.severity < Severity::Lossy), "{findings:?}");
+        store.now().unwrap();
+        assert_eq!(store.format().unwrap(), PLAIN_FORMAT);
+        assert_eq!(store.read("seen", "k").unwrap().as_deref(), text);
+        assert_eq!(store.list("seen").unwrap().len(), text.iter().len());
+        for kind in [Segment, Serial] {
+            assert_eq!(store.counter(kind, "seen").unwrap().map(|row| row.next), next);
+            assert_eq!(store.counters(kind).unwrap().len(), next.iter().len());
+        }
+        assert_refused(
+            store.create_counter(Segment, "new", 1, 1),
+            ErrorKind::Store,
+            &["only to be read"],
+        );
+        drop(store);
+        assert_eq!(contents(), before);
+    };
+    read_everything(None, None);
+    let (empty, store) = (contents(), open(url));
+    store.swap("seen", "k", None, "text").unwrap();
+    for kind in [Segment, Serial] {
+        store.create_counter(kind, "seen", 7, 1).unwrap();
+    }
+    assert_ne!(contents(), empty);
+    read_everything(Some(7), Some("text"));
+    drop(store);
+    read_everything(Some(7), Some("text"));
+}
+
+fn the_format_goes_up_and_down(url: &str) {
+    let store = open(url);
+    assert_eq!(store.format().unwrap(), PLAIN_FORMAT);
+    store.create_counter(Segment, "formats", 0, 1).unwrap();
+    for (next, format) in (0..).zip([FORMAT, FORMAT, PLAIN_FORMAT, PLAIN_FORMAT]) {
+        store.set_format(format).unwrap();
+        let reopened = open(url);
+        assert_eq!([&store, &reopened, &look(url)].map(|s| s.format().unwrap()), [format; 3]);
+        assert_eq!(reopened.advance(Segment, "formats", 1).unwrap(), Some(next..next + 1));
+    }
+}
+
+pub fn row(name: impl Into<String>, next: i64, step: i64) -> CounterRow {
+    CounterRow { name: name.into(), next, step, updated: None }
+}
+
+fn loading_makes_and_raises_but_never_lowers(url: &str) {
+    const MAX: i64 = i64::MAX;
+    let store = open(url);
+    for kind in [Segment, Serial] {
+        store.load_counters(kind, &[]).unwrap();
+        for (name, next) in [("low", 999), ("high", 1000), ("near", MAX - 1)] {
+            store.create_counter(kind, name, next, 5).unwrap();
+        }
+        let rows =
+            [row("low", 1000, 9), row("high", 999, 9), row("near", MAX, 9), row("新/'?", 0, 9)];
+        // Pages may overlap, so a name may come twice.
+        let twice = [row("twice", 20, 9), row("twice", 30, 9), row("twice", 10, 9)];
+        for rows in [&rows[..], &twice, &rows] {
+            store.load_counters(kind, rows).unwrap();
+        }
+        let loaded = ["low", "high", "near", "新/'?", "twice"].map(|name| {
+            store.counter(kind, name).unwrap().map(|row| (row.next, row.step)).unwrap()
+        });
+        assert_eq!(loaded, [(1000, 5), (1000, 5), (MAX, 5), (0, 9), (30, 9)]);
+        assert_eq!(store.advance(kind, "新/'?", 1).unwrap(), Some(0..1));
+    }
+    store.load_records("loaded", &[]).unwrap();
+    store.swap("loaded", "old", None, "kept").unwrap();
+    let offered = ["old", "新/'?", "新/'?"].map(|key| Record::new(key, "offered"));
+    store.load_records("loaded", &offered).unwrap();
+    let expected = [("old", "kept"), ("新/'?", "offered")];
+    assert_eq!(store.list("loaded").unwrap(), expected.map(|(k, t)| (k.to_owned(), t.to_owned())));
+}
+
+/// Every item of a listing that is too long for one page. `meanwhile` runs between the pages.
+fn paged<T>(page: impl Fn(Option<&str>) -> Page<T>, mut meanwhile: impl FnMut()) -> Vec<T> {
+    let (mut all, mut cursor) = (Vec::new(), None);
+    loop {
+        let Page { items, next } = page(cursor.as_deref());
+        assert!(items.len() <= 5000, "a page of {}", items.len());
+        all.extend(items);
+        let Some(next) = next else { return all };
+        cursor = Some(next);
+        meanwhile();
+    }
+}
+
+fn thousands_are_loaded_and_come_back_in_pages(url: &str) {
+    let (store, other) = (open(url), open(url));
+    let name = |n: i64| format!("{}many {n}", ["", "Z", "_", "é", "雪"][n as usize % 5]);
+    let expected: BTreeMap<_, _> = (0..6000).map(|n| (name(n), n)).collect();
+    let mut added = (0..).map(|n| format!("!added {n}"));
+    let is_ours = |(name, _): &(String, i64)| name.contains("many");
+
+    for kind in [Segment, Serial] {
+        for rise in [-1, 0] {
+            let rows: Vec<_> = (0..6000).map(|n| row(name(n), (n + rise).max(0), 1)).collect();
+            store.load_counters(kind, &rows).unwrap();
+        }
+        let add = || assert!(other.create_counter(kind, &added.next().unwrap(), 1, 1).unwrap());
+        let rows = paged(|cursor| store.counter_page(kind, cursor).unwrap(), add);
+        let found = rows.into_iter().map(|row| (row.name, row.next));
+        assert!(found.filter(is_ours).collect::<BTreeMap<_, _>>() == expected);
+    }
+
+    let records: Vec<_> = (0..6000).map(|n| Record::new(name(n), n.to_string())).collect();
+    store.load_records("many", &records).unwrap();
+    // A cursor serves any handle.
+    let turn = AtomicUsize::new(0);
+    let handle = || [&store, &store, &other][turn.fetch_add(1, Ordering::Relaxed) % 3];
+    let add = || assert!(other.swap("many", &added.next().unwrap(), None, "0").unwrap());
+    let records = paged(|cursor| handle().record_page("many", cursor).unwrap(), add);
+    let found = records.into_iter().map(|record| (record.key, record.text.parse().unwrap()));
+    assert!(found.filter(is_ours).collect::<BTreeMap<_, _>>() == expected);
+}
+
+fn nothing_is_granted_once_a_seal_returns(url: &str) {
+    let (sealer, early) = (open(url), open(url));
+    for kind in [Segment, Serial] {
+        sealer.create_counter(kind, "sealed", 0, 1).unwrap();
+    }
+    sealer.swap("workers/sealed", "0", None, "0").unwrap();
+    // How many writes of each racer the store holds.
+    let held = |store: &Store| {
+        let next = |kind| store.counter(kind, "sealed").unwrap().unwrap().next;
+        let made = store.counters(Serial).unwrap();
+        [
+            next(Segment),
+            next(Serial),
+            store.read("workers/sealed", "0").unwrap().unwrap().parse().unwrap(),
+            made.iter().filter(|row| row.name.starts_with("racing")).count() as i64,
+            store.list("racing").unwrap().len() as i64,
+        ]
+    };
+    let write = |store: &Store, racer: usize, n: i64| match racer {
+        0 | 1 => store.advance([Segment, Serial][racer], "sealed", 1).map(|range| range.is_some()),
+        2 => store.swap("workers/sealed", "0", Some(&n.to_string()), &(n + 1).to_string()),
+        3 => store.create_counter(Serial, &format!("racing {n}"), 1, 1),
+        _ => store.swap("racing", &n.to_string(), None, "text"),
+    };
+
+    let (started, at_seal) = (AtomicUsize::new(0), std::sync::OnceLock::new());
+    let acknowledged = race(6, |racer| {
+        if racer == 5 {
+            eventually("the writers", || {
+                (started.load(Ordering::SeqCst) == 5).then_some(()).ok_or(())
+            });
+            sealer.seal().unwrap();
+            at_seal.set(held(&sealer)).unwrap();
+            return 0;
+        }
+        let (store, mut count) = (open(url), 0);
+        loop {
+            let was_sealed = at_seal.get().is_some();
+            let Ok(written) = write(&store, racer, count) else { return count };
+            assert!(written && !was_sealed, "racer {racer} after {count} writes");
+            count += 1;
+            started.fetch_add(usize::from(count == 3), Ordering::SeqCst);
+            std::thread::sleep(std::time::Duration::from_millis(2));
+        }
+    });
+    let at_seal = *at_seal.get().unwrap();
+    let covers = |(held, acknowledged): (&i64, &i64)| (0..=1).contains(&(held - acknowledged));
+    assert!(at_seal.iter().zip(&acknowledged).all(covers), "{at_seal:?} for {acknowledged:?}");
+
+    for store in [&early, &sealer, &open(url)] {
+        let refused = |outcome| {
+            assert_refused::<()>(outcome, ErrorKind::Store, &["sealed", "`nivis store move`"])
+        };
+        for (racer, count) in at_seal.into_iter().enumerate() {
+            refused(write(store, racer, count).map(drop));
+        }
+        refused(store.create_counter(Segment, "too late", 1, 1).map(drop));
+        refused(store.raise_counter(Segment, "sealed", i64::MAX).map(drop));
+        refused(store.swap("a new group", "k", None, "text").map(drop));
+        refused(store.delete("racing", "0", "text").map(drop));
+        refused(store.load_counters(Segment, &[row("too late", 1, 1)]));
+        refused(store.load_records("racing", &[Record::new("too late", "text")]));
+        assert_eq!(held(store), at_seal);
+        assert_eq!(store.list("a new group").unwrap(), []);
+        store.seal().unwrap();
+    }
+    assert_eq!(held(&look(url)), at_seal);
+    assert!(look(url).list("many").unwrap().len() >= 6000);
+    early.set_format(FORMAT).unwrap();
+    assert_eq!(open(url).format().unwrap(), FORMAT);
 }
 
 /// A store that gives up quickly, with a counter `name` that starts at 1.

@@ -5,7 +5,7 @@ use nivis::store::CounterKind::{Segment, Serial};
 use nivis::store::{self, Severity};
 use nivis_testkit::{Certificates, Proxy, Server, eventually, free_port};
 
-use crate::conformance::{self, open, race};
+use crate::conformance::{self, look, open, race};
 use crate::{assert_refused, with_option};
 
 /// The worst that inspection finds, with every message of that severity.
@@ -36,6 +36,64 @@ fn valkey_conforms() {
     let server = Server::valkey("");
     conformance::check(server.url());
     conformance::check_faults(&server);
+}
+
+/// The rights that docs/stores.md gives a node.
+const RIGHTS: &str = "+eval +hget +hgetall +hmget +hscan +hset +hincrby +get +set +time +ping \
+                      +select +wait +info +config|get";
+
+/// Changes whenever anything is written.
+fn changes(server: &Server) -> String {
+    let info = server.redis_cli(&["INFO", "persistence"]).unwrap();
+    info.lines().find(|line| line.starts_with("rdb_changes_since_last_save")).unwrap().to_owned()
+}
+
+#[test]
+#[ignore = "needs Redis; run scripts/test"]
+fn redis_conforms_when_moved_by_the_documented_account() {
+    let server = Server::redis(&format!("user ids on >pw ~a?b?:* {RIGHTS} +scan +rename"));
+    let _replica = server.redis_replica();
+    server.wait_for_replicas(1);
+    let url = server.url().replace("//", "//ids:pw@") + "?wait_replicas=1&prefix=a[b]";
+    conformance::check_moving(&url, || changes(&server));
+    assert_eq!(server.redis_cli(&["TYPE", "a[b]:records:many"]).unwrap(), "string");
+}
+
+#[test]
+#[ignore = "needs Valkey; run scripts/test"]
+fn valkey_conforms_when_moved() {
+    let server = Server::valkey("");
+    conformance::check_moving(server.url(), || changes(&server));
+}
+
+#[test]
+#[ignore = "needs Redis; run scripts/test"]
+fn an_account_that_cannot_seal_changes_nothing() {
+    let server = Server::redis(&format!(
+        "user scanner on >pw ~nivis:* {RIGHTS} +scan\nuser renamer on >pw ~nivis:* {RIGHTS} +rename"
+    ));
+    for user in ["scanner", "renamer"] {
+        let store = open(&server.url().replace("//", &format!("//{user}:pw@")));
+        assert!(store.create_counter(Segment, user, 1, 1).unwrap());
+        let before = changes(&server);
+        assert_refused(store.seal(), ErrorKind::Store, &["+scan and +rename"]);
+        assert_eq!(changes(&server), before);
+    }
+}
+
+#[test]
+#[ignore = "needs Redis; run scripts/test"]
+fn a_server_that_is_out_of_memory_is_named() {
+    let server = Server::redis("maxmemory 100kb");
+    assert_finds(server.url(), Severity::Risky, "raise maxmemory");
+    let findings = look(server.url()).inspect().unwrap();
+    assert!(findings.iter().any(|finding| finding.severity == Severity::Failure), "{findings:?}");
+    let store = open(server.url());
+    assert!(store.create_counter(Segment, "tag", 1, 1).is_err());
+
+    server.redis_cli(&["CONFIG", "SET", "maxmemory", "100mb"]).unwrap();
+    assert_eq!(worst(server.url()).0, Severity::Ok);
+    assert!(store.create_counter(Segment, "tag", 1, 1).unwrap());
 }
 
 #[test]
@@ -108,7 +166,7 @@ fn the_documented_account_is_enough() {
          +time +ping +select +wait +info +config|get",
     );
     let url = |account| server.url().replace("//", &format!("//{account}@"));
-    conformance::check(&format!("{}/3", url("ids:p@ss:/#")));
+    conformance::check_without_deleting(&format!("{}/3", url("ids:p@ss:/#")));
     assert_eq!(worst(&url(":hunter2")).0, Severity::Ok);
     assert_eq!(open(&url(":hunter2")).counters(Segment).unwrap(), []);
 
@@ -127,7 +185,7 @@ fn what_a_replica_lacks_is_neither_granted_nor_read_back() {
     let primary = Server::redis("");
     let replica = primary.redis_replica();
     primary.wait_for_replicas(1);
-    assert_finds(primary.url(), Severity::Warning, "wait_replicas=1");
+    assert_finds(primary.url(), Severity::Risky, "wait_replicas=1");
     assert_refused(store::open(replica.url()), ErrorKind::Unavailable, &["is a replica"]);
 
     let url = with_option(primary.url(), "wait_replicas=1&timeout=2s");

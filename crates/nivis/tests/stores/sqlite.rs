@@ -5,13 +5,13 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use nivis::ErrorKind;
-use nivis::store;
 use nivis::store::CounterKind::Segment;
+use nivis::store::{self, Severity};
+use nivis::{ErrorKind, Nivis, Settings};
 use rusqlite::Connection;
 use tempfile::TempDir;
 
-use crate::conformance::{self, in_child, open, race};
+use crate::conformance::{self, in_child, look, open, race};
 use crate::{assert_refused, with_option};
 
 struct Place {
@@ -41,6 +41,19 @@ impl Place {
         paths.map(|path| (path.clone(), fs::read(path).unwrap())).collect()
     }
 
+    fn beside(&self, suffix: &str) -> PathBuf {
+        format!("{}{suffix}", self.path.display()).into()
+    }
+
+    /// A store made from a copy of the main file alone.
+    fn copy(&self) -> Self {
+        let copy = Self::empty();
+        // Closing the file in this process would drop the locks of its connections.
+        nivis_testkit::run(std::process::Command::new("cp").arg(&self.path).arg(&copy.path))
+            .unwrap();
+        copy
+    }
+
     #[track_caller]
     fn assert_refused_untouched(&self, words: &str) {
         let before = self.files();
@@ -67,6 +80,119 @@ fn conforms() {
     let place = Place::empty();
     conformance::check(&place.url);
     assert_eq!(open(&place.url).now().unwrap(), None);
+}
+
+#[test]
+fn conforms_when_moved() {
+    // A fork by another test would close the connection, and so change the files.
+    if !is_alone("conforms_when_moved") {
+        return;
+    }
+    let place = Place::empty();
+    conformance::check_moving(&place.url.replace("ids", "new/ids"), || {
+        let list = ["-mindepth", "1", "-name", "*-shm", "-print", "-o", "-printf", "%p %s %T@\n"];
+        nivis_testkit::run(std::process::Command::new("find").arg(place.folder.path()).args(list))
+            .unwrap()
+    });
+}
+
+#[test]
+fn looking_tells_whether_the_file_could_be_made_and_written() {
+    let worst =
+        |url: &str| look(url).inspect().unwrap().into_iter().max_by_key(|f| f.severity).unwrap();
+    let place = Place::used();
+    assert!(worst(&place.url).severity < Severity::Failure);
+    let finding = worst(&format!("{}/below/ids.db", place.url));
+    assert!(finding.severity == Severity::Failure && finding.message.contains("not a folder"));
+    fs::set_permissions(&place.path, fs::Permissions::from_mode(0o444)).unwrap();
+    let finding = worst(&place.url);
+    assert!(finding.severity == Severity::Failure && finding.message.contains("read-only"));
+    assert_eq!(look(&place.url).read("workers", "0").unwrap().unwrap(), "held");
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_file_in_memory_is_risky_and_still_starts() {
+    let folder = tempfile::tempdir_in("/dev/shm").unwrap();
+    let url = format!("sqlite:{}/ids.db", folder.path().display());
+    let findings = look(&url).inspect().unwrap();
+    let is_it = |f: &store::Finding| f.severity == Severity::Risky && f.message.contains("tmpfs");
+    assert!(findings.iter().any(is_it), "{findings:?}");
+    Nivis::open(&url).unwrap().snowflake("snowflake").unwrap().next_id().unwrap();
+}
+
+#[test]
+fn the_one_file_is_whole_after_a_close_or_a_drop() {
+    if !is_alone("the_one_file_is_whole_after_a_close_or_a_drop") {
+        return;
+    }
+    let start = |place: &Place| {
+        let tickets = Settings::kind("segment").set("step", 10);
+        Nivis::builder().store(&place.url).generator("tickets", tickets).open().unwrap()
+    };
+    for round in 0..20 {
+        let place = Place::empty();
+        let nivis = start(&place);
+        let tickets = nivis.segment("tickets").unwrap();
+        // The last of these sets off the fetching of the next range.
+        let last = (0..2 + round / 2).map(|_| tickets.next_id().unwrap()).max().unwrap();
+        if round % 2 == 0 {
+            nivis.close();
+        } else {
+            drop((nivis, tickets));
+        }
+        let copy = place.copy();
+        assert!(start(&copy).segment("tickets").unwrap().next_id().unwrap() > last, "{round}");
+    }
+}
+
+#[test]
+fn the_one_file_is_whole_after_an_exit_that_drops_nothing() {
+    if !is_alone("the_one_file_is_whole_after_an_exit_that_drops_nothing") {
+        return;
+    }
+    let place = Place::used();
+    assert!(in_child(|| {
+        let store = open(&place.url);
+        store.advance(Segment, "tag", 100).unwrap();
+        std::process::exit(0)
+    }));
+    assert_eq!(place.files().len(), 1);
+    assert_eq!(open(&place.copy().url).advance(Segment, "tag", 1).unwrap(), Some(101..102));
+}
+
+#[test]
+fn a_deleted_log_loses_no_grant() {
+    for deleted in [&["-wal"][..], &["-shm"], &["-wal", "-shm"]] {
+        for newcomer_is_first in [false, true] {
+            let place = Place::used();
+            let (running, idle) = (open(&place.url), open(&place.url));
+            assert_eq!(running.advance(Segment, "tag", 10).unwrap(), Some(1..11));
+            // A fork by another test may have closed the store, which removes the files.
+            deleted.iter().for_each(|suffix| drop(fs::remove_file(place.beside(suffix))));
+            let newcomer = newcomer_is_first.then(|| open(&place.url));
+            let stores = newcomer.iter().chain([&running, &idle, &running]);
+            for (store, next) in stores.zip(11..) {
+                assert_eq!(store.advance(Segment, "tag", 1).unwrap(), Some(next..next + 1));
+            }
+        }
+    }
+}
+
+#[test]
+fn a_replaced_log_is_not_written_in_secret() {
+    if !is_alone("a_replaced_log_is_not_written_in_secret") {
+        return;
+    }
+    let place = Place::used();
+    let running = open(&place.url);
+    running.advance(Segment, "tag", 10).unwrap();
+    fs::copy(place.beside("-wal"), place.beside("-copy")).unwrap();
+    fs::rename(place.beside("-copy"), place.beside("-wal")).unwrap();
+    assert_eq!(running.advance(Segment, "tag", 10).unwrap(), Some(11..21));
+    let copy = place.copy();
+    fs::copy(place.beside("-wal"), copy.beside("-wal")).unwrap();
+    assert_eq!(open(&copy.url).advance(Segment, "tag", 1).unwrap(), Some(21..22));
 }
 
 #[test]

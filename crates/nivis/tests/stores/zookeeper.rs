@@ -3,7 +3,7 @@
 use nivis::ErrorKind;
 use nivis::store::CounterKind::{Segment, Serial};
 use nivis::store::zookeeper::Ensemble;
-use nivis::store::{self, Severity};
+use nivis::store::{self, Guard, Severity};
 use nivis_testkit::{Certificates, Quorum, Server, eventually, free_port};
 
 use crate::conformance::{self, open, race};
@@ -15,6 +15,30 @@ fn one_server_conforms() {
     let server = Server::zookeeper("");
     conformance::check(server.url());
     conformance::check_faults(&server);
+}
+
+#[test]
+#[ignore = "needs ZooKeeper; run scripts/test"]
+fn one_server_conforms_when_moved() {
+    let server = Server::zookeeper("");
+    let url = server.url().replace("//", "//ids:secret@");
+    conformance::check_moving(&url, || {
+        let shown =
+            server.zookeeper_cli("addauth digest ids:secret\nls -R /\nstat /nivis/barrier\nls /");
+        let is_content = |line: &&str| line.starts_with('/') || line.starts_with("dataVersion");
+        shown.lines().filter(is_content).collect()
+    });
+}
+
+#[test]
+#[ignore = "needs ZooKeeper; run scripts/test"]
+fn a_server_that_ignores_acls_is_not_sealed() {
+    let server = Server::zookeeper("skipACL=yes");
+    let store = open(server.url());
+    store.create_counter(Segment, "tag", 1, 1).unwrap();
+    assert_refused(store.seal(), ErrorKind::Store, &["skipACL"]);
+    assert_eq!(store.format().unwrap(), store::PLAIN_FORMAT);
+    assert_eq!(store.advance(Segment, "tag", 1).unwrap(), Some(1..2));
 }
 
 #[test]
@@ -47,6 +71,23 @@ fn an_ensemble_conforms_and_never_reads_the_past() {
             }
         });
         assert_eq!(seen, [true; 4]);
+    }
+
+    // The counter is as the follower knows it, so only the guard can refuse the write.
+    for round in 0..10 {
+        let (key, text) = (round.to_string(), (round % 2 == 0).then(|| "written".to_owned()));
+        reader.counter(Segment, "late 0").unwrap();
+        follower.freeze();
+        writer.swap("guards", &key, None, "written").unwrap();
+        let guards = [Guard { group: "guards", key, text }];
+        let granted = race(2, |racer| {
+            if racer == 1 {
+                std::thread::sleep(std::time::Duration::from_millis(50));
+                follower.thaw();
+            }
+            racer == 0 && reader.advance_if(Segment, "late 0", 1, &guards).unwrap().is_some()
+        });
+        assert_eq!(granted[0], round % 2 == 0);
     }
 
     // A leader that has lost its followers, and does not know it yet, could answer from memory.

@@ -2,11 +2,17 @@
 
 use std::collections::HashMap;
 
-use crate::store::{Finding, Severity};
+use crate::store::{Access, Finding, Severity};
 
 /// The settings to ask `CONFIG GET` for. Before Redis 7 it takes only one at a time.
-pub const NAMES: [&str; 4] =
-    ["appendonly", "appendfsync", "no-appendfsync-on-rewrite", "maxmemory-policy"];
+pub const NAMES: [&str; 6] = [
+    "appendonly",
+    "appendfsync",
+    "no-appendfsync-on-rewrite",
+    "maxmemory-policy",
+    "save",
+    "stop-writes-on-bgsave-error",
+];
 
 /// What could be learned of a primary, and how we write to it.
 #[derive(Debug, Default)]
@@ -35,7 +41,7 @@ impl Durability {
         }
     }
 
-    pub fn findings(&self) -> Vec<Finding> {
+    pub fn findings(&self, access: Access) -> Vec<Finding> {
         let mut checks = vec![
             self.check("appendonly", "yes", "a restart forgets recent writes", |v| v == "yes"),
             self.check("appendfsync", "always", "a power cut forgets recent writes", |v| {
@@ -51,6 +57,7 @@ impl Durability {
             checks.push(self.check("no-appendfsync-on-rewrite", "no", harm, |v| v == "no"));
         }
         checks.extend(self.replication());
+        checks.extend(self.obstacles().into_iter().map(|message| (access.when_blocked(), message)));
         checks.into_iter().map(|(severity, message)| Finding::new(severity, message)).collect()
     }
 
@@ -77,6 +84,46 @@ impl Durability {
         }
     }
 
+    /// What makes the server refuse writes at present.
+    fn obstacles(&self) -> Vec<String> {
+        let number = |name| self.get(name).and_then(|text| text.parse::<u64>().ok());
+        let mut obstacles = Vec::new();
+        if let (Some(used), Some(limit @ 1..)) = (number("used_memory"), number("maxmemory")) {
+            let used = used.saturating_sub(number("mem_not_counted_for_evict").unwrap_or(0));
+            // A server that evicts stays at its limit, and still takes writes while it has keys to evict.
+            let can_evict = self.get("maxmemory-policy") != Some("noeviction")
+                && self.values.iter().any(|(name, keys)| {
+                    name.starts_with("db")
+                        && keys.contains("expires=")
+                        && !keys.contains("expires=0,")
+                });
+            if used >= limit && !can_evict {
+                obstacles.push(format!(
+                    "it uses {used} bytes and maxmemory is {limit}, so writes are refused; raise \
+                     maxmemory"
+                ));
+            }
+        }
+        if self.get("aof_last_write_status") == Some("err") {
+            obstacles.push(
+                "it cannot write its append-only file (aof_last_write_status is err), so writes are \
+                 refused; check the server's disk"
+                    .into(),
+            );
+        }
+        if self.get("rdb_last_bgsave_status") == Some("err")
+            && self.get("stop-writes-on-bgsave-error") == Some("yes")
+            && self.get("save").is_some_and(|schedule| !schedule.is_empty())
+        {
+            obstacles.push(
+                "its last snapshot failed (rdb_last_bgsave_status is err), so writes are refused; \
+                 check the server's disk"
+                    .into(),
+            );
+        }
+        obstacles
+    }
+
     fn replication(&self) -> Option<(Severity, String)> {
         let replicas = self.get("connected_slaves").and_then(|n| n.parse::<u32>().ok());
         let waited = self.wait_replicas;
@@ -96,7 +143,7 @@ impl Durability {
                 ),
             ),
             Some(replicas) if replicas > waited => (
-                Severity::Warning,
+                Severity::Risky,
                 format!(
                     "each write waits for {waited} of {replicas} replica(s), so promoting one may \
                      forget writes; put wait_replicas={replicas} in the store's URL"

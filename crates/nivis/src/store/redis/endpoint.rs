@@ -14,6 +14,7 @@ use tokio_rustls::TlsConnector;
 
 use super::durability::CLUSTER;
 use crate::store::pem::PemFiles;
+use crate::store::sealed;
 use crate::store::url::Host;
 
 /// The parts of the URL that hold the primary's account.
@@ -114,6 +115,7 @@ fn sort(cause: &RedisError, login: &str) -> Error {
             error!(Store, "the login was refused ({text}); {login}")
         }
         Some("NOAUTH" | "WRONGPASS") => error!(Store, "a login is required ({text}); {login}"),
+        Some("SEALED") => sealed(),
         Some("NOPERM") => error!(Store, "{text}; grant it with ACL SETUSER"),
         Some("MOVED" | "ASK" | "CROSSSLOT" | "CLUSTERDOWN") => error!(Store, "{CLUSTER}"),
         Some("WRONGTYPE") => error!(

@@ -5,15 +5,18 @@
 //! | `nivis:records:GROUP` | a hash of each record's key to its text |
 //! | `nivis:segment`, `nivis:serial` | a hash with `next:NAME`, `step:NAME` and `updated:NAME` |
 //! | `nivis:barrier` | nothing; it is written so that `WAIT` has a write to cover |
-//! | `nivis:format` | absent in format 1 |
+//! | `nivis:format` | the format, or absent in format 1 |
+//! | `nivis:sealed`, `nivis:sealed:…` | in a sealed store, a note, and the hashes above |
 
 mod durability;
 mod endpoint;
+mod keys;
 mod pool;
 mod scripts;
+mod seal;
 mod sentinel;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -23,6 +26,7 @@ use redis::{Cmd, FromRedisValue, cmd};
 
 use self::durability::Durability;
 use self::endpoint::Dialer;
+use self::keys::Keys;
 use self::pool::{Confirmation, Link, Pool, Route};
 use self::sentinel::Sentinels;
 use super::counters::exhausted;
@@ -30,13 +34,16 @@ use super::kinds::Driver;
 use super::pem::PemFiles;
 use super::url::{Options, StoreUrl};
 use super::{
-    Backend, CounterKind, CounterRow, Counters, Finding, Record, Records, handle, runtime,
+    Access, Backend, CounterKind, CounterRow, Counters, Finding, Guard, PLAIN_FORMAT, Page, Record,
+    Records, handle, runtime,
 };
 
 const PORT: u16 = 6379;
 const SENTINEL_PORT: u16 = 26379;
 /// How many fields to ask for at once, so that a long list never holds the server up.
 const PAGE: usize = 3000;
+/// How many records or counters one script loads, for the same reason.
+const BATCH: usize = 1000;
 
 pub(super) const DRIVER: Driver = Driver { open, schema: None };
 
@@ -45,7 +52,7 @@ struct Redis {
     pool: Arc<Pool>,
 }
 
-fn open(text: &str, _: super::Access) -> Result<Arc<dyn Backend>> {
+fn open(text: &str, access: Access) -> Result<Arc<dyn Backend>> {
     let under_sentinel = StoreUrl::parse(text, PORT)?.options.take("sentinel").is_some();
     let mut url = StoreUrl::parse(text, if under_sentinel { SENTINEL_PORT } else { PORT })?;
     let description = url.to_string();
@@ -87,7 +94,7 @@ fn open(text: &str, _: super::Access) -> Result<Arc<dyn Backend>> {
         ),
     };
     let dialer = Dialer::new(url.user.as_deref(), url.password.as_deref(), database, tls);
-    let pool = Arc::new(Pool::new(route, dialer, wait, prefix, url.timeout));
+    let pool = Arc::new(Pool::new(route, dialer, wait, Keys(prefix), access, url.timeout));
     let store = Redis { description, pool };
     store.call(|_| async { Ok(()) }).map_err(|cause| handle::named(&store.description, &cause))?;
     Ok(Arc::new(store))
@@ -127,17 +134,34 @@ impl Redis {
         })
     }
 
-    fn records_key(&self, group: &str) -> String {
-        format!("{}:records:{group}", self.pool.prefix)
+    /// A write script on `hash`, without its arguments.
+    fn script(&self, script: &str, hash: String, guards: &[Guard]) -> Cmd {
+        let keys = &self.pool.keys;
+        let guarded: Vec<_> = guards.iter().map(|guard| keys.records(guard.group)).collect();
+        let mut command = cmd("EVAL");
+        command.arg(script).arg(2 + guards.len()).arg(hash).arg(keys.seal()).arg(guarded);
+        command
     }
 
-    fn counters_key(&self, kind: CounterKind) -> String {
-        format!("{}:{}", self.pool.prefix, kind.as_str())
+    fn record_script(&self, script: &str, group: &str) -> Cmd {
+        self.script(script, self.pool.keys.records(group), &[])
     }
 
-    fn counter_script(&self, script: &str, kind: CounterKind, name: &str) -> Cmd {
-        cmd("EVAL").arg(script).arg(1).arg(self.counters_key(kind)).arg(name).clone()
+    fn counter_script(&self, script: &str, kind: CounterKind) -> Cmd {
+        self.script(script, self.pool.keys.counters(kind), &[])
     }
+}
+
+/// One step of a scan over the fields of `hash` that match `pattern`.
+async fn scan(
+    link: &mut Link,
+    hash: &str,
+    cursor: Option<String>,
+    pattern: &str,
+) -> Result<Page<(String, String)>> {
+    let arguments = (cursor.as_deref().unwrap_or("0"), "MATCH", pattern, "COUNT", PAGE);
+    let (next, items): (String, _) = link.read("HSCAN", hash, arguments).await?;
+    Ok(Page { items, next: (next != "0").then_some(next) })
 }
 
 impl Backend for Redis {
@@ -153,7 +177,7 @@ impl Backend for Redis {
 
     fn inspect(&self) -> Result<Vec<Finding>> {
         let sentinel = matches!(self.pool.route, Route::Sentinel(_));
-        let wait_aof = self.pool.wait.aof;
+        let (wait_aof, access) = (self.pool.wait.aof, self.pool.access);
         self.call(move |mut link| async move {
             let wait_replicas = link.replicas;
             let mut found =
@@ -165,8 +189,21 @@ impl Backend for Redis {
                     link.query_if_allowed(cmd("CONFIG").arg("GET").arg(name)).await?;
                 found.values.extend(values.unwrap_or_default());
             }
-            Ok(found.findings())
+            Ok(found.findings(access))
         })
+    }
+
+    fn format(&self) -> Result<i64> {
+        let format: Option<i64> = self.confirmed(cmd("GET").arg(self.pool.keys.format()))?;
+        Ok(format.unwrap_or(PLAIN_FORMAT))
+    }
+
+    fn set_format(&self, format: i64) -> Result<()> {
+        self.confirmed(cmd("SET").arg(self.pool.keys.format()).arg(format))
+    }
+
+    fn seal(&self) -> Result<()> {
+        self.seal_all()
     }
 
     fn records(&self) -> &dyn Records {
@@ -180,28 +217,37 @@ impl Backend for Redis {
 
 impl Records for Redis {
     fn read(&self, group: &str, key: &str) -> Result<Option<Record>> {
-        let text: Option<String> =
-            self.confirmed(cmd("HGET").arg(self.records_key(group)).arg(key))?;
-        Ok(text.map(|text| Record::new(key, text)))
+        let (hash, key) = (self.pool.keys.records(group), key.to_owned());
+        self.call(|mut link| async move {
+            let text: Option<String> = link.read("HGET", &hash, &key).await?;
+            link.confirm().await?;
+            Ok(text.map(|text| Record::new(key, text)))
+        })
     }
 
-    fn list(&self, group: &str) -> Result<Vec<Record>> {
-        let fields: Vec<(String, String)> =
-            self.confirmed(cmd("HGETALL").arg(self.records_key(group)))?;
-        Ok(fields.into_iter().map(|(key, text)| Record::new(key, text)).collect())
+    fn page(&self, group: &str, cursor: Option<&str>) -> Result<Page<Record>> {
+        let (hash, cursor) = (self.pool.keys.records(group), cursor.map(str::to_owned));
+        self.call(|mut link| async move {
+            let Page { items, next } = scan(&mut link, &hash, cursor, "*").await?;
+            link.confirm().await?;
+            let items = items.into_iter().map(|(key, text)| Record::new(key, text)).collect();
+            Ok(Page { items, next })
+        })
+    }
+
+    fn load(&self, group: &str, records: &[Record]) -> Result<()> {
+        records.chunks(BATCH).try_for_each(|batch| {
+            let fields: Vec<_> = batch.iter().map(|record| (&record.key, &record.text)).collect();
+            self.confirmed(self.record_script(scripts::LOAD_RECORDS, group).arg(fields))
+        })
     }
 
     fn swap(&self, group: &str, key: &str, expected: Option<&str>, new: &str) -> Result<bool> {
-        let mut script = cmd("EVAL");
-        script.arg(scripts::SWAP).arg(1).arg(self.records_key(group));
-        self.confirmed(script.arg(key).arg(new).arg(expected))
+        self.confirmed(self.record_script(scripts::SWAP, group).arg(key).arg(new).arg(expected))
     }
 
     fn delete(&self, group: &str, key: &str, expected: &str) -> Result<bool> {
-        let mut script = cmd("EVAL");
-        self.confirmed(
-            script.arg(scripts::DELETE).arg(1).arg(self.records_key(group)).arg(key).arg(expected),
-        )
+        self.confirmed(self.record_script(scripts::DELETE, group).arg(key).arg(expected))
     }
 }
 
@@ -211,10 +257,14 @@ impl Counters for Redis {
         kind: CounterKind,
         name: &str,
         by: i64,
-        _: &[super::Guard],
+        guards: &[Guard],
     ) -> Result<Option<Range<i64>>> {
-        let reply: Option<(String, bool)> =
-            self.confirmed(self.counter_script(scripts::ADVANCE, kind, name).arg(by))?;
+        let mut script = self.script(scripts::ADVANCE, self.pool.keys.counters(kind), guards);
+        script.arg(name).arg(by);
+        for Guard { key, text, .. } in guards {
+            script.arg(key).arg(text.as_ref().map_or_else(String::new, |text| format!("={text}")));
+        }
+        let reply: Option<(String, bool)> = self.confirmed(&script)?;
         let Some((start, moved)) = reply else { return Ok(None) };
         let start = number(name, "next", Some(start))?;
         match start.checked_add(by) {
@@ -224,18 +274,18 @@ impl Counters for Redis {
     }
 
     fn create(&self, kind: CounterKind, name: &str, start: i64, step: i64) -> Result<bool> {
-        self.confirmed(self.counter_script(scripts::CREATE, kind, name).arg(start).arg(step))
+        self.confirmed(self.counter_script(scripts::CREATE, kind).arg(name).arg(start).arg(step))
     }
 
     fn raise(&self, kind: CounterKind, name: &str, next: i64) -> Result<bool> {
-        match self.confirmed(self.counter_script(scripts::RAISE, kind, name).arg(next))? {
+        match self.confirmed(self.counter_script(scripts::RAISE, kind).arg(name).arg(next))? {
             None => Ok(false),
             old => number(name, "next", old).map(|_| true),
         }
     }
 
     fn get(&self, kind: CounterKind, name: &str) -> Result<Option<CounterRow>> {
-        let (key, names) = (self.counters_key(kind), [name.to_owned()]);
+        let (key, names) = (self.pool.keys.counters(kind), [name.to_owned()]);
         self.call(|mut link| async move {
             let row = rows(&mut link, &key, &names).await?.pop();
             link.confirm().await?;
@@ -243,26 +293,23 @@ impl Counters for Redis {
         })
     }
 
-    fn all(&self, kind: CounterKind) -> Result<Vec<CounterRow>> {
-        // A scan may return a field twice. Each page is a call, so no number of counters times out.
-        let mut all = BTreeMap::new();
-        let mut cursor = 0;
-        loop {
-            let key = self.counters_key(kind);
-            let (next, page) = self.call(move |mut link| async move {
-                let mut scan = cmd("HSCAN");
-                scan.arg(&key).arg(cursor).arg("MATCH").arg("next:*").arg("COUNT").arg(PAGE);
-                let (next, fields): (u64, Vec<(String, String)>) = link.query(&scan).await?;
-                let names = fields.iter().filter_map(|(field, _)| field.strip_prefix("next:"));
-                let names: Vec<_> = names.map(str::to_owned).collect();
-                Ok((next, rows(&mut link, &key, &names).await?))
-            })?;
-            all.extend(page.into_iter().map(|row| (row.name.clone(), row)));
-            if next == 0 {
-                return Ok(all.into_values().collect());
-            }
-            cursor = next;
-        }
+    fn page(&self, kind: CounterKind, cursor: Option<&str>) -> Result<Page<CounterRow>> {
+        let (hash, cursor) = (self.pool.keys.counters(kind), cursor.map(str::to_owned));
+        self.call(|mut link| async move {
+            let Page { items, next } = scan(&mut link, &hash, cursor, "next:*").await?;
+            let names = items.iter().filter_map(|(field, _)| field.strip_prefix("next:"));
+            let names: Vec<_> = names.map(str::to_owned).collect();
+            Ok(Page { items: rows(&mut link, &hash, &names).await?, next })
+        })
+    }
+
+    fn load(&self, kind: CounterKind, rows: &[CounterRow]) -> Result<()> {
+        rows.chunks(BATCH).try_for_each(|batch| {
+            let fields: Vec<_> = batch.iter().map(|row| (&row.name, row.next, row.step)).collect();
+            let damaged: Option<(String, String)> =
+                self.confirmed(self.counter_script(scripts::LOAD_COUNTERS, kind).arg(fields))?;
+            damaged.map_or(Ok(()), |(name, text)| number(&name, "next", Some(text)).map(drop))
+        })
     }
 }
 
@@ -272,9 +319,9 @@ async fn rows(link: &mut Link, key: &str, names: &[String]) -> Result<Vec<Counte
         return Ok(Vec::new());
     }
     let fields = names.iter().flat_map(|n| ["next", "step", "updated"].map(|f| format!("{f}:{n}")));
-    let command = cmd("HMGET").arg(key).arg(fields.collect::<Vec<_>>()).clone();
+    let fields: Vec<_> = fields.collect();
     let values: Vec<(Option<String>, Option<String>, Option<String>)> =
-        link.query(&command).await?;
+        link.read("HMGET", key, fields).await?;
     let present = names.iter().zip(values).filter(|(_, (next, ..))| next.is_some());
     present
         .map(|(name, (next, step, updated))| {

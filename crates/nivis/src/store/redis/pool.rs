@@ -9,14 +9,15 @@ use std::time::{Duration, Instant};
 
 use nivis_core::{Result, bail};
 use redis::aio::MultiplexedConnection;
-use redis::{Cmd, FromRedisValue, Value, cmd};
+use redis::{Cmd, FromRedisValue, ToRedisArgs, Value, cmd};
 use tokio::sync::Semaphore;
 
 use super::endpoint::{Dialer, explain};
+use super::keys::Keys;
 use super::sentinel::{Primary, Sentinels};
 use crate::host::wait::lock;
-use crate::store::check_format;
 use crate::store::url::Host;
+use crate::store::{Access, check_format};
 
 const MAX_CONNECTIONS: usize = 16;
 /// A connection that has rested longer is tested first, so that no write is lost on a dead one.
@@ -41,7 +42,8 @@ pub struct Confirmation {
 pub struct Pool {
     pub route: Route,
     pub wait: Confirmation,
-    pub prefix: String,
+    pub keys: Keys,
+    pub access: Access,
     pub timeout: Duration,
     dialer: Dialer,
     slots: Semaphore,
@@ -59,11 +61,12 @@ impl Pool {
         route: Route,
         dialer: Dialer,
         wait: Confirmation,
-        prefix: String,
+        keys: Keys,
+        access: Access,
         timeout: Duration,
     ) -> Self {
         let slots = Semaphore::new(MAX_CONNECTIONS);
-        Self { route, wait, prefix, timeout, dialer, slots, state: Mutex::default() }
+        Self { route, wait, keys, access, timeout, dialer, slots, state: Mutex::default() }
     }
 
     /// Runs `work` on a connection of its own.
@@ -89,7 +92,8 @@ impl Pool {
             }),
             aof: self.wait.aof,
             patience: self.timeout / 2,
-            barrier: format!("{}:barrier", self.prefix),
+            keys: self.keys.clone(),
+            access: self.access,
         };
         let value = work(link).await?;
         doubt.0 = None;
@@ -145,7 +149,7 @@ impl Pool {
             Err(cause) if cause.code() == Some("ERR") => {}
             Err(cause) => return Err(explain(cause)),
         }
-        let key = format!("{}:format", self.prefix);
+        let key = self.keys.format();
         let format: Option<i64> =
             cmd("GET").arg(key).query_async(&mut connection).await.map_err(explain)?;
         format.map_or(Ok(()), check_format)?;
@@ -193,12 +197,32 @@ pub struct Link {
     pub replicas: u32,
     aof: bool,
     patience: Duration,
-    barrier: String,
+    keys: Keys,
+    access: Access,
 }
 
 impl Link {
     pub async fn query<T: FromRedisValue>(&mut self, command: &Cmd) -> Result<T> {
         command.query_async(&mut self.connection).await.map_err(explain)
+    }
+
+    /// Runs the command `verb` on `hash`, or on where a seal has put it.
+    pub async fn read<T: FromRedisValue>(
+        &mut self,
+        verb: &str,
+        hash: &str,
+        arguments: impl ToRedisArgs + Sync,
+    ) -> Result<T> {
+        let on = |hash: &str| cmd(verb).arg(hash).arg(&arguments).clone();
+        match on(hash).query_async(&mut self.connection).await {
+            Err(cause) if cause.code() == Some("WRONGTYPE") => {
+                match self.query::<Option<String>>(cmd("GET").arg(self.keys.seal())).await? {
+                    Some(_) => self.query(&on(&self.keys.retired(hash))).await,
+                    None => Err(explain(cause)),
+                }
+            }
+            reply => reply.map_err(explain),
+        }
     }
 
     /// Like [`query`](Self::query), with `None` where the server refuses the command.
@@ -214,14 +238,14 @@ impl Link {
 
     /// Waits until all that this connection has written or read is as durable as the URL asks.
     ///
-    /// Reads need it too: a node that finds a definition pinned relies on its staying so. `WAIT`
-    /// covers only writes, so one is made for it to cover.
+    /// Reads need it too: a node that finds a definition recorded relies on its staying so. `WAIT`
+    /// covers only writes, so one is made for it to cover. A store opened to look makes none.
     pub async fn confirm(&mut self) -> Result<()> {
         let wanted = self.replicas;
-        if wanted == 0 && !self.aof {
+        if (wanted == 0 && !self.aof) || self.access == Access::Look {
             return Ok(());
         }
-        self.query::<()>(cmd("SET").arg(&self.barrier).arg(1)).await?;
+        self.query::<()>(cmd("SET").arg(self.keys.barrier()).arg(1)).await?;
         // Redis takes 0 to mean for ever.
         let ms = (self.patience.as_millis() as u64).max(1);
         let (flushed, replicas): (u32, u32) = if self.aof {

@@ -62,10 +62,6 @@ impl<D: Dialect> Counters for Sql<D> {
         self.get_in(self.table(kind)?, name)
     }
 
-    fn all(&self, _: CounterKind) -> Result<Vec<CounterRow>> {
-        unreachable!() // SKELETON
-    }
-
     fn page(&self, kind: CounterKind, cursor: Option<&str>) -> Result<Page<CounterRow>> {
         if kind == CounterKind::Serial && !self.keeps_records {
             return Ok(Page { items: Vec::new(), next: None });

@@ -33,10 +33,6 @@ impl<D: Dialect> Records for Sql<D> {
         Ok(self.read_record(group, key)?)
     }
 
-    fn list(&self, _: &str) -> Result<Vec<Record>> {
-        unreachable!() // SKELETON
-    }
-
     fn page(&self, group: &str, cursor: Option<&str>) -> Result<Page<Record>> {
         let columns = |body: &str| format!("name, {body}");
         let Page { items, next } =

@@ -1,13 +1,16 @@
 //! Opening the file. Nothing is written to it until it is known to be ours, or empty.
 
-use std::fs::{self, Metadata};
+use std::fs;
 use std::path::Path;
 use std::time::Duration;
 
 use nivis_core::{Error, error};
+use percent_encoding::{NON_ALPHANUMERIC, percent_encode};
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, ErrorCode, MAIN_DB, OpenFlags, TransactionBehavior};
 
-use crate::store::{PLAIN_FORMAT, check_format};
+use super::log::{self, Fate, Files};
+use crate::store::{PLAIN_FORMAT, check_format, sealed};
 
 /// Marks the file as ours in its header.
 const APPLICATION_ID: i64 = i32::from_be_bytes(*b"nivs") as i64;
@@ -44,6 +47,8 @@ pub(super) fn schema() -> String {
 pub(super) enum Fault {
     /// Another connection holds a lock, and nothing was applied.
     Busy,
+    /// Another connection has the file open, and its log is missing. Nothing was applied.
+    OpenWithoutLog,
     Failed(Error),
 }
 
@@ -55,6 +60,11 @@ impl From<Error> for Fault {
 
 impl From<rusqlite::Error> for Fault {
     fn from(cause: rusqlite::Error) -> Self {
+        // The only triggers are those of a seal.
+        let code = cause.sqlite_error().map(|error| error.extended_code.get());
+        if code == Some(rusqlite::ffi::SQLITE_CONSTRAINT_TRIGGER) {
+            return Self::Failed(sealed());
+        }
         let error = match cause.sqlite_error_code() {
             Some(ErrorCode::DatabaseBusy | ErrorCode::FileLockingProtocolFailed) => {
                 return Self::Busy;
@@ -106,17 +116,22 @@ fn read_only() -> Error {
 /// A connection to a file that holds our tables.
 pub(super) struct OpenFile {
     pub connection: Connection,
-    identity: Option<(u64, u64)>,
+    files: Files,
 }
 
 impl OpenFile {
     pub fn open(path: &Path) -> Result<Self, Fault> {
-        prepare_path(path)?;
+        if !check_path(path)? {
+            make_folder_of(path)?;
+        } else if fs::metadata(path).is_ok_and(|file| file.permissions().readonly()) {
+            return Err(read_only().into());
+        }
+        Files::at(path).check_unattended()?;
         let flags = OpenFlags::SQLITE_OPEN_READ_WRITE
             | OpenFlags::SQLITE_OPEN_CREATE
             | OpenFlags::SQLITE_OPEN_NO_MUTEX;
         let mut connection = Connection::open_with_flags(path, flags)?;
-        let identity = identity(path);
+        let opened = Files::at(path);
         if connection.is_readonly(MAIN_DB)? {
             return Err(read_only().into());
         }
@@ -129,48 +144,95 @@ impl OpenFile {
         }
         check_pages(&connection)?;
         connection.pragma_update(None, "journal_mode", "WAL")?;
-        Ok(Self { connection, identity })
+        // The first read opens the log.
+        pragma(&connection, "user_version")?;
+        let mode: String = connection.pragma_query_value(None, "journal_mode", |row| row.get(0))?;
+        let files = Files::at(path);
+        if !files.has_main_of(&opened) || (mode == "wal" && !files.has_log()) {
+            return Err(Fault::Busy);
+        }
+        Ok(Self { connection, files })
     }
 
-    /// Whether `path` still leads to this file. Other processes would never see a grant written to
-    /// a deleted one.
-    pub fn is_at(&self, path: &Path) -> bool {
-        self.identity.is_some() && self.identity == identity(path)
+    /// Whether the path still leads to these files. Other processes would never see a grant written
+    /// to a deleted one.
+    pub fn is_in_place(&self) -> bool {
+        self.files.fate() == Fate::InPlace
     }
 }
 
-fn identity(path: &Path) -> Option<(u64, u64)> {
-    #[cfg(unix)]
-    fn of(file: Metadata) -> (u64, u64) {
-        use std::os::unix::fs::MetadataExt;
-        (file.dev(), file.ino())
+impl Drop for OpenFile {
+    fn drop(&mut self) {
+        let (fate, path) = (self.files.fate(), self.files.path().display());
+        if fate != Fate::Replaced && log::checkpoint(&self.connection) {
+            if fate == Fate::LogDeleted {
+                tracing::warn!(
+                    "the -wal or -shm file of {path} was deleted while in use; this process has \
+                     saved the grants that it held; never delete those files"
+                );
+            }
+        } else if fate != Fate::InPlace {
+            // Somebody else may have written since, and our log must not be copied over that.
+            let _ = self.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true);
+            tracing::error!(
+                "{path}, or its -wal or -shm file, was deleted or replaced while in use, and the \
+                 store may have forgotten grants"
+            );
+        }
     }
-    // Windows does not let an open database be deleted or replaced.
-    #[cfg(not(unix))]
-    fn of(_: Metadata) -> (u64, u64) {
-        (0, 0)
-    }
-    fs::metadata(path).ok().map(of)
 }
 
-/// Looks at the path without opening it: closing any descriptor of the file would drop the locks
-/// of every connection to it in this process.
-fn prepare_path(path: &Path) -> Result<(), Error> {
+/// Runs `work` on what is at `path`, making and writing no file. What is missing reads as empty.
+pub(super) fn look<T>(
+    path: &Path,
+    work: impl Fn(&mut Connection) -> Result<T, Fault>,
+) -> Result<T, Fault> {
+    let empty = || {
+        let mut connection = Connection::open_in_memory()?;
+        connection.execute_batch(&schema())?;
+        work(&mut connection)
+    };
+    if !check_path(path)? {
+        return empty();
+    }
+    // Even a reader makes a log if there is none, unless it is told that the file cannot change.
+    // It then takes no locks, so what it read counts only if nobody came meanwhile.
+    let before = Files::at(path);
+    let (is_whole, modified) = (before.is_whole(), before.modified());
+    let name = percent_encode(path.as_os_str().as_encoded_bytes(), NON_ALPHANUMERIC);
+    let mut connection = Connection::open_with_flags(
+        format!("file:{name}?immutable={is_whole}"),
+        OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI,
+    )?;
+    connection.busy_timeout(Duration::ZERO)?;
+    let outcome = is_empty(&connection)
+        .and_then(|is_empty| if is_empty { empty() } else { work(&mut connection) });
+    if is_whole && (Files::at(path) != before || before.modified() != modified) {
+        return Err(Fault::Busy);
+    }
+    outcome
+}
+
+/// Says whether there is a file at `path`, and refuses what cannot be a database. It opens nothing:
+/// closing any descriptor of the file would drop the locks of every connection to it in this process.
+fn check_path(path: &Path) -> Result<bool, Error> {
     match fs::metadata(path) {
         Ok(file) if !file.is_file() => {
             Err(error!(Store, "the path is a folder or a device; name a file, like \"ids.db\""))
         }
-        Ok(file) if file.permissions().readonly() => Err(read_only()),
         Ok(file) if (1..MIN_FILE_BYTES).contains(&file.len()) => Err(not_a_database()),
-        Ok(_) => Ok(()),
-        Err(_) => path.parent().map_or(Ok(()), make_folder).map_err(|cause| {
-            error!(
-                Store,
-                "cannot make the file's folder ({cause}); name a path that this user can write"
-            )
-            .caused_by(cause)
-        }),
+        found => Ok(found.is_ok()),
     }
+}
+
+fn make_folder_of(path: &Path) -> Result<(), Error> {
+    path.parent().map_or(Ok(()), make_folder).map_err(|cause| {
+        error!(
+            Store,
+            "cannot make the file's folder ({cause}); name a path that this user can write"
+        )
+        .caused_by(cause)
+    })
 }
 
 /// Makes a folder that survives a power cut, as the grants inside it must.
@@ -215,7 +277,7 @@ fn create_tables(connection: &mut Connection) -> Result<(), Fault> {
 }
 
 /// A damaged page could hide a record, and a worker id would then look unused.
-fn check_pages(db: &Connection) -> Result<(), Fault> {
+pub(super) fn check_pages(db: &Connection) -> Result<(), Fault> {
     let check = if pragma(db, "page_count")? <= MAX_CHECKED_PAGES {
         "PRAGMA quick_check"
     } else {

@@ -2,10 +2,13 @@
 //!
 //! 1. Every write is one `BEGIN IMMEDIATE` transaction, flushed before it returns.
 //! 2. A call is tried again only after `SQLITE_BUSY`, which has applied nothing.
-//! 3. A write counts only if the path still leads to the file that took it.
+//! 3. A write counts only if the path still leads to the files that took it.
+//! 4. A seal is a trigger that refuses each kind of write, so it binds every program.
 
+mod disk;
 mod file;
-mod fork;
+mod log;
+mod slot;
 
 use std::ops::Range;
 use std::path::PathBuf;
@@ -17,32 +20,36 @@ use nivis_core::{Result, bail, error};
 use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior, params};
 
 use self::file::{Fault, OpenFile};
+use self::slot::Slot;
 use super::counters::exhausted;
 use super::kinds::{Driver, split_scheme};
+use super::paths::split_sqlite;
 use super::url::Options;
 use super::{
-    Backend, CounterKind, CounterRow, Counters, Finding, Record, Records, Severity, check_format,
-    handle,
+    Access, Backend, CounterKind, CounterRow, Counters, FORMAT, Finding, Guard, Page, Record,
+    Records, Severity, check_format, handle,
 };
 
 /// Longer than a network store's, since dozens of processes may queue for one disk.
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_PAUSE_MICROS: u64 = 8000;
+/// How many rows a page has.
+const PAGE: usize = 2000;
 
-pub(super) const DRIVER: Driver =
-    Driver { open: |url, _| Ok(Arc::new(open(url)?)), schema: Some(|_| Ok(file::schema())) };
+pub(super) const DRIVER: Driver = Driver {
+    open: |url, access| Ok(Arc::new(open(url, access)?)),
+    schema: Some(|_| Ok(file::schema())),
+};
 
 struct Sqlite {
     path: PathBuf,
     timeout: Duration,
-    file: fork::Slot,
+    /// `None` in a store opened to look, which keeps no connection between calls.
+    file: Option<Slot>,
 }
 
-fn open(url: &str) -> Result<Sqlite> {
-    let (_, rest) = split_scheme(url)?;
-    let rest = rest.strip_prefix("//").unwrap_or(rest);
-    let is_query = |query: &str| query.contains('=') && !query.contains('/');
-    let (path, query) = rest.rsplit_once('?').filter(|(_, q)| is_query(q)).unwrap_or((rest, ""));
+fn open(url: &str, access: Access) -> Result<Sqlite> {
+    let (path, query) = split_sqlite(split_scheme(url)?.1);
     let mut options = Options::parse(query)?;
     let timeout = options.take_timeout(DEFAULT_TIMEOUT)?;
     options.finish()?;
@@ -60,8 +67,11 @@ fn open(url: &str) -> Result<Sqlite> {
     // Absolute, so that the store stays put if the process changes directory.
     let path = std::path::absolute(path)
         .map_err(|cause| error!(Config, "store {url:?}: {cause}").caused_by(cause))?;
-    let store = Sqlite { path, timeout, file: fork::Slot::new() };
-    store.call(|_| Ok(())).map_err(|error| handle::named(&store.describe(), &error))?;
+    let file = (access == Access::Write).then(Slot::new).transpose()?;
+    let store = Sqlite { path, timeout, file };
+    let opened =
+        store.call(|db| if access == Access::Look { file::check_pages(db) } else { Ok(()) });
+    opened.map_err(|error| handle::named(&store.describe(), &error))?;
     Ok(store)
 }
 
@@ -72,7 +82,11 @@ impl Sqlite {
         let deadline = Instant::now() + self.timeout;
         let mut pause_micros = 250;
         loop {
-            match self.file.with(|slot| self.attempt(slot, &work)) {
+            let outcome = match &self.file {
+                Some(file) => file.with(|slot| self.attempt(slot, &work)),
+                None => file::look(&self.path, &work),
+            };
+            match outcome {
                 Ok(value) => return Ok(value),
                 Err(Fault::Failed(error)) => return Err(error),
                 Err(Fault::Busy) if Instant::now() >= deadline => bail!(
@@ -81,7 +95,14 @@ impl Sqlite {
                      stopped or has a transaction open",
                     format_duration(self.timeout.as_millis() as i64)
                 ),
-                Err(Fault::Busy) => {
+                Err(Fault::OpenWithoutLog) if Instant::now() >= deadline => bail!(
+                    Unavailable,
+                    "another process has kept the file locked for {} with no -wal or -shm file \
+                     beside it; if those were deleted, only that process has the latest grants, so \
+                     stop it with SIGTERM, never with SIGKILL",
+                    format_duration(self.timeout.as_millis() as i64)
+                ),
+                Err(Fault::Busy | Fault::OpenWithoutLog) => {
                     std::thread::sleep(Duration::from_micros(fastrand::u64(50..pause_micros)));
                     pause_micros = MAX_PAUSE_MICROS.min(pause_micros * 2);
                 }
@@ -94,12 +115,12 @@ impl Sqlite {
         slot: &mut Option<OpenFile>,
         work: impl Fn(&mut Connection) -> Result<T, Fault>,
     ) -> Result<T, Fault> {
-        let mut file = match slot.take().filter(|file| file.is_at(&self.path)) {
+        let mut file = match slot.take().filter(OpenFile::is_in_place) {
             Some(file) => file,
             None => OpenFile::open(&self.path)?,
         };
         let outcome = work(&mut file.connection);
-        if !file.is_at(&self.path) {
+        if !file.is_in_place() {
             return Err(error!(Unavailable, "the file was deleted or replaced while in use").into());
         }
         *slot = Some(file);
@@ -117,6 +138,28 @@ impl Sqlite {
             Ok(value)
         })
     }
+}
+
+/// A page of rows in the order of their names. The last name is the cursor.
+fn page_of<T>(
+    rows: impl Iterator<Item = rusqlite::Result<T>>,
+    name: impl Fn(&T) -> &String,
+) -> Result<Page<T>, Fault> {
+    let items = rows.take(PAGE).collect::<Result<Vec<_>, _>>()?;
+    Ok(Page { next: items.get(PAGE - 1).map(|last| name(last).clone()), items })
+}
+
+fn find_record(db: &Connection, group: &str, key: &str) -> Result<Option<String>, Fault> {
+    let mut select =
+        db.prepare_cached("SELECT body FROM nivis_records WHERE grp = ?1 AND name = ?2")?;
+    Ok(select.query_row([group, key], |row| row.get(0)).optional()?)
+}
+
+fn insert_record(db: &Connection, group: &str, key: &str, text: &str) -> Result<usize, Fault> {
+    let mut insert = db.prepare_cached(
+        "INSERT INTO nivis_records (grp, name, body) VALUES (?1, ?2, ?3) ON CONFLICT DO NOTHING",
+    )?;
+    Ok(insert.execute([group, key, text])?)
 }
 
 fn counter_row(row: &Row) -> rusqlite::Result<CounterRow> {
@@ -155,10 +198,44 @@ impl Backend for Sqlite {
     }
 
     fn inspect(&self) -> Result<Vec<Finding>> {
-        let format = self.call(|db| file::pragma(db, "user_version"))?;
+        let format = self.format()?;
         check_format(format)?;
-        let message = format!("the file has format {format}, and every write is flushed to disk");
-        Ok(vec![Finding::new(Severity::Ok, message)])
+        let message = if self.path.exists() {
+            format!("the file has format {format}, and every write is flushed to disk")
+        } else {
+            "the file does not exist yet, and is made at its first use".to_owned()
+        };
+        let access = if self.file.is_some() { Access::Write } else { Access::Look };
+        let mut findings = vec![Finding::new(Severity::Ok, message)];
+        findings.extend(disk::findings(&self.path, access));
+        Ok(findings)
+    }
+
+    fn format(&self) -> Result<i64> {
+        self.call(|db| file::pragma(db, "user_version"))
+    }
+
+    fn set_format(&self, format: i64) -> Result<()> {
+        self.write(|db| Ok(db.pragma_update(None, "user_version", format)?))
+    }
+
+    fn seal(&self) -> Result<()> {
+        self.write(|db| {
+            for table in ["nivis_records", "nivis_counters"] {
+                for write in ["insert", "update", "delete"] {
+                    db.execute_batch(&format!(
+                        "CREATE TRIGGER IF NOT EXISTS {table}_sealed_{write} BEFORE {write} ON {table}
+                         BEGIN SELECT RAISE(ABORT, 'sealed by nivis store move'); END"
+                    ))?;
+                }
+            }
+            // The first release would take a trigger's refusal for damage, and advise a restore.
+            Ok(db.pragma_update(None, "user_version", FORMAT)?)
+        })
+    }
+
+    fn settle(&self) {
+        self.file.iter().for_each(Slot::close);
     }
 
     fn records(&self) -> &dyn Records {
@@ -176,34 +253,33 @@ impl Backend for Sqlite {
 
 impl Records for Sqlite {
     fn read(&self, group: &str, key: &str) -> Result<Option<Record>> {
+        Ok(self.call(|db| find_record(db, group, key))?.map(|text| Record::new(key, text)))
+    }
+
+    fn page(&self, group: &str, cursor: Option<&str>) -> Result<Page<Record>> {
         self.call(|db| {
-            let mut select =
-                db.prepare_cached("SELECT body FROM nivis_records WHERE grp = ?1 AND name = ?2")?;
-            let text: Option<String> =
-                select.query_row([group, key], |row| row.get(0)).optional()?;
-            Ok(text.map(|text| Record::new(key, text)))
+            let mut select = db.prepare_cached(
+                "SELECT name, body FROM nivis_records WHERE grp = ?1 AND name > ?2 ORDER BY name",
+            )?;
+            let record = |(key, text): (String, String)| Record::new(key, text);
+            let after = cursor.unwrap_or_default();
+            let rows = select.query_map([group, after], |row| row.try_into().map(record))?;
+            page_of(rows, |record| &record.key)
         })
     }
 
-    fn list(&self, group: &str) -> Result<Vec<Record>> {
-        self.call(|db| {
-            let mut select =
-                db.prepare_cached("SELECT name, body FROM nivis_records WHERE grp = ?1")?;
-            let record = |(key, text): (String, String)| Record::new(key, text);
-            let rows = select.query_map([group], |row| row.try_into().map(record))?;
-            Ok(rows.collect::<Result<_, _>>()?)
+    fn load(&self, group: &str, records: &[Record]) -> Result<()> {
+        self.write(|db| {
+            records
+                .iter()
+                .try_for_each(|new| insert_record(db, group, &new.key, &new.text).map(drop))
         })
     }
 
     fn swap(&self, group: &str, key: &str, expected: Option<&str>, new: &str) -> Result<bool> {
         self.write(|db| {
             let rows = match expected {
-                None => db
-                    .prepare_cached(
-                        "INSERT INTO nivis_records (grp, name, body) VALUES (?1, ?2, ?3)
-                         ON CONFLICT DO NOTHING",
-                    )?
-                    .execute([group, key, new])?,
+                None => insert_record(db, group, key, new)?,
                 Some(expected) => db
                     .prepare_cached(
                         "UPDATE nivis_records SET body = ?3
@@ -227,9 +303,14 @@ impl Counters for Sqlite {
         kind: CounterKind,
         name: &str,
         by: i64,
-        _: &[super::Guard],
+        guards: &[Guard],
     ) -> Result<Option<Range<i64>>> {
         self.write(|db| {
+            for guard in guards {
+                if find_record(db, guard.group, &guard.key)? != guard.text {
+                    return Ok(None);
+                }
+            }
             let Some(row) = find_counter(db, kind, name)? else { return Ok(None) };
             let end = row.next.checked_add(by).ok_or_else(|| exhausted(name, by))?;
             set_counter(db, kind, name, end)?;
@@ -261,13 +342,30 @@ impl Counters for Sqlite {
         self.call(|db| find_counter(db, kind, name))
     }
 
-    fn all(&self, kind: CounterKind) -> Result<Vec<CounterRow>> {
+    fn page(&self, kind: CounterKind, cursor: Option<&str>) -> Result<Page<CounterRow>> {
         self.call(|db| {
             let mut select = db.prepare_cached(
-                "SELECT name, next_value, step, updated_ms FROM nivis_counters WHERE space = ?1",
+                "SELECT name, next_value, step, updated_ms FROM nivis_counters
+                 WHERE space = ?1 AND name > ?2 ORDER BY name",
             )?;
-            let rows = select.query_map([kind.as_str()], counter_row)?;
-            Ok(rows.collect::<Result<_, _>>()?)
+            let rows =
+                select.query_map([kind.as_str(), cursor.unwrap_or_default()], counter_row)?;
+            page_of(rows, |row| &row.name)
+        })
+    }
+
+    fn load(&self, kind: CounterKind, rows: &[CounterRow]) -> Result<()> {
+        self.write(|db| {
+            let mut insert = db.prepare_cached(
+                "INSERT INTO nivis_counters (space, name, next_value, step, updated_ms)
+                 VALUES (?1, ?2, ?3, ?4, unixepoch() * 1000)
+                 ON CONFLICT DO UPDATE SET next_value = ?3, updated_ms = excluded.updated_ms
+                 WHERE next_value < ?3",
+            )?;
+            for row in rows {
+                insert.execute(params![kind.as_str(), row.name, row.next, row.step])?;
+            }
+            Ok(())
         })
     }
 }
@@ -280,7 +378,8 @@ mod tests {
 
     fn fresh() -> (tempfile::TempDir, Sqlite) {
         let folder = tempfile::tempdir().unwrap();
-        let store = open(&format!("sqlite:{}/ids.db", folder.path().display())).unwrap();
+        let store =
+            open(&format!("sqlite:{}/ids.db", folder.path().display()), Access::Write).unwrap();
         (folder, store)
     }
 

@@ -16,7 +16,7 @@ use crate::store::{handle, runtime};
 
 const PORT: u16 = 2181;
 /// How many nodes one call reads. A longer list takes several calls, each with its own timeout.
-const BATCH: usize = 1000;
+pub(super) const BATCH: usize = 1000;
 
 /// A ZooKeeper ensemble, from `zookeeper://user:password@host:port,host:port/path`.
 ///

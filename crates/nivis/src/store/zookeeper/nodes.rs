@@ -6,10 +6,11 @@ use nivis_core::time::UnixMs;
 use nivis_core::{Result, error};
 use zookeeper_client::Stat;
 
-use super::ensemble::{Ensemble, if_present};
-use super::path::{bucket, escape, unescape};
+use super::ensemble::Ensemble;
+use super::pages::Listing;
+use super::path::{bucket, escape};
 use super::tree::{Action, Tree};
-use crate::store::{Change, Record, Records};
+use crate::store::{Access, Change, Guard, Merge, Page, Record, Records};
 
 /// Where below the root a group's nodes lie.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -27,6 +28,8 @@ pub(super) struct Nodes {
     /// See [`Tree::last_version`].
     pub last_version: i32,
     pub shape: Shape,
+    pub access: Access,
+    pub listing: Listing,
 }
 
 impl Nodes {
@@ -36,8 +39,8 @@ impl Nodes {
         Work: Future<Output = Result<T>> + Send,
     {
         let (root, last_version) = (Arc::clone(&self.root), self.last_version);
-        let private = self.ensemble.has_account;
-        self.ensemble.call(move |client| work(Tree { client, root, private, last_version }))
+        let (private, access) = (self.ensemble.has_account, self.access);
+        self.ensemble.call(move |client| work(Tree { client, root, private, last_version, access }))
     }
 
     pub fn get(&self, path: String) -> Result<Option<(Vec<u8>, Stat)>> {
@@ -47,9 +50,13 @@ impl Nodes {
         })
     }
 
+    fn records_path(&self, group: &str) -> String {
+        format!("{}/records/{}", self.root, escape(group))
+    }
+
     fn group_path(&self, group: &str) -> String {
         match self.shape {
-            Shape::Records => format!("{}/records/{}", self.root, escape(group)),
+            Shape::Records => self.records_path(group),
             Shape::Counters => format!("{}/{group}", self.root),
         }
     }
@@ -63,27 +70,6 @@ impl Nodes {
         }
     }
 
-    fn keys(&self, group: &str) -> Result<Vec<String>> {
-        let (path, shape) = (self.group_path(group), self.shape);
-        self.call(move |tree| async move {
-            tree.barrier().await?;
-            let children = tree.children(&path).await?;
-            if shape == Shape::Records {
-                return Ok(children.iter().filter_map(|node| unescape(node)).collect());
-            }
-            let paths: Vec<_> = children.iter().map(|bucket| format!("{path}/{bucket}")).collect();
-            let replies: Vec<_> =
-                paths.iter().map(|path| tree.client.list_children(path)).collect();
-            let mut keys = Vec::new();
-            for (folder, reply) in children.iter().zip(replies) {
-                let nodes = if_present(reply.await)?.unwrap_or_default();
-                let ours = nodes.iter().filter_map(|node| unescape(node));
-                keys.extend(ours.filter(|key| bucket(key) == *folder));
-            }
-            Ok(keys)
-        })
-    }
-
     /// Does `action` if the node holds `expected`, and says whether it did.
     fn act_if(&self, path: String, expected: Option<&str>, action: Action) -> Result<bool> {
         let expected = expected.map(|text| text.as_bytes().to_vec());
@@ -91,7 +77,7 @@ impl Nodes {
             let holds = |data: Option<&[u8]>| data == expected.as_deref();
             let decide =
                 |data: Option<&[u8]>| Ok(if holds(data) { action.clone() } else { Action::Leave });
-            Ok(holds(tree.update(&path, decide).await?.as_deref()))
+            Ok(holds(tree.update(&path, &[], decide).await?.as_deref()))
         })
     }
 }
@@ -102,12 +88,22 @@ impl Records for Nodes {
         node.map(|(data, stat)| record((key.to_owned(), data, stat))).transpose()
     }
 
-    fn list(&self, group: &str) -> Result<Vec<Record>> {
-        let nodes = self.keys(group)?.into_iter().map(|key| {
+    fn page(&self, group: &str, cursor: Option<&str>) -> Result<Page<Record>> {
+        let Page { items: keys, next } = match self.shape {
+            Shape::Records => self.flat_keys(self.group_path(group), cursor)?,
+            Shape::Counters => self.bucketed_keys(self.group_path(group), cursor)?,
+        };
+        let nodes = keys.into_iter().map(|key| {
             let path = self.path(group, &key);
             (key, path)
         });
-        self.ensemble.read_all(nodes)?.into_iter().map(record).collect()
+        let items =
+            self.ensemble.read_all(nodes)?.into_iter().map(record).collect::<Result<_>>()?;
+        Ok(Page { items, next })
+    }
+
+    fn merge(&self, group: &str, records: &[Record], merge: Merge) -> Result<()> {
+        self.merge_in_bulk(group, records, merge)
     }
 
     fn swap(&self, group: &str, key: &str, expected: Option<&str>, new: &str) -> Result<bool> {
@@ -119,14 +115,25 @@ impl Records for Nodes {
     }
 
     /// A read that leads to a write needs no barrier, which halves the cost of an advance.
-    fn update(&self, group: &str, key: &str, change: Change) -> Result<Option<String>> {
+    fn update(
+        &self,
+        group: &str,
+        key: &str,
+        guards: &[Guard],
+        change: Change,
+    ) -> Result<Option<String>> {
+        let expected = |guard: &Guard| {
+            let path = format!("{}/{}", self.records_path(guard.group), escape(&guard.key));
+            (path, guard.text.clone())
+        };
+        let guards: Vec<_> = guards.iter().map(expected).collect();
         let (path, key) = (self.path(group, key), key.to_owned());
         self.call(|tree| async move {
             let text_of = |data: Option<&[u8]>| data.map(|data| text(&key, data)).transpose();
             let decide = |data: Option<&[u8]>| {
                 Ok(change(text_of(data)?.as_deref())?.map_or(Action::Leave, Action::Write))
             };
-            text_of(tree.update(&path, decide).await?.as_deref())
+            text_of(tree.update(&path, &guards, decide).await?.as_deref())
         })
     }
 }
@@ -135,7 +142,7 @@ fn record((key, data, stat): (String, Vec<u8>, Stat)) -> Result<Record> {
     Ok(Record { text: text(&key, &data)?, key, written: Some(UnixMs(stat.mtime)) })
 }
 
-fn text(key: &str, data: &[u8]) -> Result<String> {
+pub(super) fn text(key: &str, data: &[u8]) -> Result<String> {
     let foreign = |_| error!(Store, "record {key:?} is not UTF-8, so nivis did not write it");
     str::from_utf8(data).map(str::to_owned).map_err(foreign)
 }

@@ -3,19 +3,22 @@
 //! 1. A server answers reads from its own copy, which may lag, and `sync` needs no quorum. So a
 //!    read that is reported follows a write in the same session, which does.
 //! 2. Every change names the version that it was computed from, so a stale read can only fail it.
+//! 3. Guards are read just before a write and again just behind it, in the same round trips. Only the
+//!    second reading is sure to be fresh, since it follows a write.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use nivis_core::time::UnixMs;
-use nivis_core::{Result, bail};
+use nivis_core::{Error, Result, bail};
 use zookeeper_client::{self as zk, Acls, Client, CreateMode, CreateOptions, Stat};
 
 use super::ensemble::{explain, if_present};
-use crate::store::check_format;
+use crate::store::{Access, PLAIN_FORMAT, sealed};
 
 /// The longest pause after losing a race for a node.
 const MAX_BACKOFF_MS: u64 = 64;
+pub const ANY_VERSION: i32 = -1;
 
 /// What to do with a node, having seen its data.
 #[derive(Clone)]
@@ -25,6 +28,9 @@ pub enum Action {
     Leave,
 }
 
+/// A node's path, and the data that it must hold, or `None` if it must not exist.
+pub type Expected = (String, Option<String>);
+
 pub struct Tree {
     pub client: Client,
     pub root: Arc<str>,
@@ -33,15 +39,23 @@ pub struct Tree {
     /// The version at which a node is made anew. Versions have 32 bits, and one that wrapped round
     /// to -1 would turn a conditional write into an unconditional one.
     pub last_version: i32,
+    pub access: Access,
 }
 
 impl Tree {
-    /// Makes this session's later reads see every write so far. Returns the leader's time.
-    pub async fn barrier(&self) -> Result<UnixMs> {
+    /// Makes this session's later reads see every write so far. Returns the leader's time, which only a
+    /// store opened to write can learn.
+    pub async fn barrier(&self) -> Result<Option<UnixMs>> {
+        if self.access == Access::Look {
+            // A transaction that only checks changes no node, and still goes through the quorum.
+            let mut check = self.client.new_multi_writer();
+            check.add_check_version(&self.root, ANY_VERSION).map_err(explain)?;
+            return if_present(check.commit().await.map_err(zk::Error::from)).map(|_| None);
+        }
         let path = format!("{}/barrier", self.root);
         loop {
             if let Some(stat) = if_present(self.client.set_data(&path, &[], None).await)? {
-                return Ok(UnixMs(stat.mtime));
+                return Ok(Some(UnixMs(stat.mtime)));
             }
             self.client.mkdir(&path, &self.options()).await.map_err(explain)?;
         }
@@ -55,44 +69,95 @@ impl Tree {
         Ok(if_present(self.client.list_children(path).await)?.unwrap_or_default())
     }
 
-    pub async fn check_format(&self) -> Result<()> {
-        let path = format!("{}/format", self.root);
-        let Some((data, _)) = self.get(&path).await? else { return Ok(()) };
+    pub fn format_path(&self) -> String {
+        format!("{}/format", self.root)
+    }
+
+    pub fn seal_path(&self) -> String {
+        format!("{}/sealed", self.root)
+    }
+
+    pub async fn format(&self) -> Result<i64> {
+        let path = self.format_path();
+        let Some((data, _)) = self.get(&path).await? else { return Ok(PLAIN_FORMAT) };
         match String::from_utf8_lossy(&data).trim().parse() {
-            Ok(format) => check_format(format),
+            Ok(format) => Ok(format),
             Err(_) => bail!(Store, "{path} was not written by nivis; choose another path"),
         }
     }
 
     /// Reads a node and does what `decide` says, atomically, and returns the data that it decided
-    /// on. Tries again only after a write that was certainly refused.
+    /// on, or `None` unless the `guards` hold. Tries again only after a write that was certainly
+    /// refused.
     pub async fn update(
         &self,
         path: &str,
+        guards: &[Expected],
         decide: impl Fn(Option<&[u8]>) -> Result<Action>,
     ) -> Result<Option<Vec<u8>>> {
         let mut fresh = false;
         let mut backoff_ms = 1;
         loop {
-            let (data, seen) = self.get(path).await?.unzip();
-            let outcome = match decide(data.as_deref())? {
-                Action::Leave if fresh => Ok(()),
+            let (node, holding) = tokio::join!(biased; self.get(path), self.hold(guards));
+            let ((data, seen), holding) = (node?.unzip(), holding?);
+            let outcome = match if holding { decide(data.as_deref())? } else { Action::Leave } {
+                Action::Leave if fresh => Ok(holding),
                 Action::Leave => {
                     self.barrier().await?;
                     fresh = true;
                     continue;
                 }
-                Action::Write(new) => self.write(path, new.as_bytes(), seen).await?,
-                Action::Delete => self.client.delete(path, seen.map(|seen| seen.version)).await,
+                Action::Write(new) => {
+                    // A write that takes two requests sends its second behind the guards' reads.
+                    if !fresh && !guards.is_empty() && !seen.is_some_and(|seen| self.can_set(&seen))
+                    {
+                        self.barrier().await?;
+                        fresh = true;
+                        continue;
+                    }
+                    let write = self.write(path, new.as_bytes(), seen);
+                    let (written, holding) = tokio::join!(biased; write, self.hold(guards));
+                    let holding = holding?;
+                    written?.map(|()| holding)
+                }
+                Action::Delete => {
+                    self.client.delete(path, seen.map(|seen| seen.version)).await.map(|()| true)
+                }
             };
             match outcome {
-                Ok(()) => return Ok(data),
-                Err(zk::Error::BadVersion | zk::Error::NoNode | zk::Error::NodeExists) => {}
-                Err(cause) => return Err(explain(cause)),
+                Ok(holding) => return Ok(data.filter(|_| holding)),
+                Err(cause) if is_lost_race(&cause) => {}
+                Err(cause) => return Err(self.explain_write(cause).await),
             }
             tokio::time::sleep(Duration::from_millis(fastrand::u64(..backoff_ms))).await;
             backoff_ms = MAX_BACKOFF_MS.min(backoff_ms * 2);
         }
+    }
+
+    /// Whether each node is as expected. The requests travel together.
+    async fn hold(&self, guards: &[Expected]) -> Result<bool> {
+        let replies: Vec<_> = guards.iter().map(|(path, _)| self.client.get_data(path)).collect();
+        let mut holding = true;
+        for ((_, expected), reply) in guards.iter().zip(replies) {
+            let data = if_present(reply.await)?.map(|(data, _)| data);
+            holding &= data.as_deref() == expected.as_deref().map(str::as_bytes);
+        }
+        Ok(holding)
+    }
+
+    /// Words the server's refusal of a write.
+    pub async fn explain_write(&self, cause: zk::Error) -> Error {
+        if cause == zk::Error::NoAuth
+            && matches!(self.client.check_stat(&self.seal_path()).await, Ok(Some(_)))
+        {
+            return sealed();
+        }
+        explain(cause)
+    }
+
+    /// Whether a node can be written in place. See [`last_version`](Self::last_version).
+    pub fn can_set(&self, node: &Stat) -> bool {
+        (0..self.last_version).contains(&node.version)
     }
 
     /// Writes if the node is still as `seen`. The inner result is the server's answer.
@@ -104,7 +169,7 @@ impl Tree {
     ) -> Result<Result<(), zk::Error>> {
         Ok(match seen {
             None => self.create(path, data).await,
-            Some(seen) if (0..self.last_version).contains(&seen.version) => {
+            Some(seen) if self.can_set(&seen) => {
                 match self.client.set_data(path, data, Some(seen.version)).await {
                     Ok(now) if now.czxid != seen.czxid => {
                         bail!(Unavailable, "{path} was deleted and made again during a write")
@@ -134,8 +199,13 @@ impl Tree {
         writer.commit().await.map(drop).map_err(zk::Error::from)
     }
 
-    fn options(&self) -> CreateOptions<'static> {
+    pub fn options(&self) -> CreateOptions<'static> {
         let acls = if self.private { Acls::creator_all() } else { Acls::anyone_all() };
         CreateMode::Persistent.with_acls(acls)
     }
+}
+
+/// Whether a write was refused because somebody else changed the node first.
+pub fn is_lost_race(cause: &zk::Error) -> bool {
+    matches!(cause, zk::Error::BadVersion | zk::Error::NoNode | zk::Error::NodeExists)
 }
