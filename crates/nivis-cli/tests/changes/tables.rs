@@ -30,6 +30,7 @@ fn a_tag_in_another_table_never_starts_again(server: &Server) {
     leafs_table(server);
     let host = install(server.url(), "");
     let node = host.serve();
+    assert_eq!(node.get("/readyz").status, 200);
     let mut snowflakes = take(&node, "snowflake", 100).unwrap();
     take(&node, "serial", 1).unwrap();
     assert!(take(&node, "segment", 1).unwrap_err().contains("table=t_leaf_alloc"));

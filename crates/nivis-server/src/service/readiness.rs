@@ -99,9 +99,14 @@ impl StoreProbe {
             }
             let nivis = nivis.clone();
             on_thread(move || {
-                let read =
-                    nivis.store().and_then(|store| store.counter(CounterKind::Segment, "segment"));
-                last.insert((Instant::now(), read.map(drop))).1.clone()
+                let read = nivis.store().and_then(|store| {
+                    match store.counter(CounterKind::Segment, "segment") {
+                        // A store that refuses only segments has still answered.
+                        Err(error) if error.kind() == ErrorKind::Config => Ok(()),
+                        read => read.map(drop),
+                    }
+                });
+                last.insert((Instant::now(), read)).1.clone()
             })
             .await?
         };

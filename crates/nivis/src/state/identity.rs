@@ -1,7 +1,7 @@
 //! A store's identity: a random token that it holds. Its address proves nothing, since two hosts can
 //! each have a store at one address, and one store can move.
 
-use nivis_core::{Result, bail, record};
+use nivis_core::{ErrorKind, Result, bail, record};
 use serde::{Deserialize, Serialize};
 
 use super::{META, Region};
@@ -93,8 +93,11 @@ impl Identity {
 /// Whether a store holds no counter, and no generator has started on it.
 pub(crate) fn is_unused(store: &Store) -> Result<bool> {
     for kind in CounterKind::ALL {
-        if !crate::store::is_empty(|cursor| store.counter_page(kind, cursor))? {
-            return Ok(false);
+        match crate::store::is_empty(|cursor| store.counter_page(kind, cursor)) {
+            Ok(true) => {}
+            // The database has a table of Leaf's that the URL does not name.
+            Err(error) if error.kind() == ErrorKind::Config => return Ok(false),
+            outcome => return outcome,
         }
     }
     let definitions =
