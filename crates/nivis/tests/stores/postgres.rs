@@ -59,7 +59,10 @@ fn a_failover_to_a_synchronous_standby_loses_nothing() {
 fn conforms_behind_a_transaction_pooler() {
     let server = Server::postgres(&[]);
     server.sql("ALTER ROLE ids SET standard_conforming_strings = off");
-    conformance::check(server.pgbouncer().url());
+    let pooler = server.pgbouncer();
+    conformance::check(pooler.url());
+    sql::reset(&server);
+    conformance::check_moving(pooler.url(), || server.sql_dump());
 }
 
 fn set(server: &Server, name: &str, value: &str) {

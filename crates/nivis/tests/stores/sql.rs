@@ -35,6 +35,7 @@ pub fn check(server: &Server) {
 
 /// Runs the cases of moving a store and of naming its table, on a server that is new.
 pub fn check_changes(server: &Server) {
+    conformance::check_moving(server.url(), || server.sql_dump());
     moving::check(server);
     naming::check(server);
 }

@@ -2,7 +2,7 @@
 //!
 //! That table normally has one row. It gets a second if two programs write their first at once.
 
-use nivis_core::Result;
+use nivis_core::{Result, bail};
 
 use super::pool::Traffic;
 use super::statement::{Cause, Statement};
@@ -45,7 +45,7 @@ impl<D: Dialect> Sql<D> {
                 Err(fault) if fault.cause != Cause::Duplicate => return Err(fault.into()),
                 // Another program may have been at the same work, so look again.
                 _ if self.formats()? != formats => {}
-                _ => nivis_core::bail!(
+                _ => bail!(
                     Unavailable,
                     "table nivis_format did not take the format {format}; try again"
                 ),

@@ -4,15 +4,13 @@
 //! Leaf's and of the first release's names a column that is gone. The table keeps its name and its
 //! grants, so no program takes it for missing and makes an empty one.
 
-use nivis_core::{Result, bail, error};
+use nivis_core::{Result, bail};
 
 use super::pool::Traffic;
 use super::statement::{Cause, Fault, Statement};
 use super::tables::{Table, Tables};
 use super::{Dialect, Sql};
-
-pub(super) const SEALED: &str = "it was sealed by `nivis store move`, and grants nothing more; use \
-                                 the store that it was moved to, which `nivis store info` names";
+use crate::store::sealed;
 
 impl<D: Dialect> Sql<D> {
     pub(super) fn seal_tables(&self) -> Result<()> {
@@ -56,6 +54,6 @@ impl<D: Dialect> Sql<D> {
     /// Fails if a fresh look finds that the segments have gone to another table, or a table sealed.
     pub(super) fn check_still_in_use(&self) -> Result<(), Fault> {
         self.is_table_recorded(&self.survey()?)?;
-        if self.tables.is_sealed() { Err(error!(Store, "{SEALED}").into()) } else { Ok(()) }
+        if self.tables.is_sealed() { Err(sealed().into()) } else { Ok(()) }
     }
 }

@@ -3,12 +3,11 @@
 use nivis_core::{ErrorKind, Result};
 
 use super::pool::Traffic;
-use super::seal::SEALED;
 use super::statement::{Cause, Fault, Statement};
 use super::tables::{Catalog, Shape, Table, Tables};
 use super::{Dialect, Sql, format};
 use crate::store::url::option_of;
-use crate::store::{Access, Finding, Severity, check_format};
+use crate::store::{Access, Finding, Severity, check_format, sealed};
 
 const NO_TABLES: &str = "it has no tables, and they cannot be made";
 
@@ -97,7 +96,7 @@ impl<D: Dialect> Sql<D> {
         let mut findings = Vec::from_iter(self.inspect_choice());
         let is_in_doubt = !findings.is_empty();
         if self.tables.is_sealed() {
-            findings.push(Finding::new(Severity::Risky, SEALED));
+            findings.push(Finding::new(Severity::Risky, sealed().to_string()));
             return Ok(findings);
         }
         for table in self.tables.data() {

@@ -5,12 +5,12 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 use nivis::ErrorKind;
 use nivis::store::CounterKind::{Segment, Serial};
-use nivis::store::{self, Access, CounterRow, Guard, Record, Severity, Store};
+use nivis::store::{self, CounterRow, Guard, Record, Severity, Store};
 use nivis_testkit::{Server, eventually};
 
 use super::naming::leafs_table;
 use super::{either, is_postgres, reset, segments, url_as, while_uncommitted, with_tag};
-use crate::conformance::{assert_tile, open, race, run};
+use crate::conformance::{assert_tile, look, open, race, run};
 use crate::{assert_refused, with_option};
 
 pub fn check(server: &Server) {
@@ -31,10 +31,6 @@ fn guard(key: &str, text: Option<&str>) -> Guard {
 
 fn row(name: impl Into<String>, next: i64) -> CounterRow {
     CounterRow { name: name.into(), next, step: 1, updated: None }
-}
-
-pub fn look(url: &str) -> Store {
-    store::open_for(&with_option(url, "timeout=60s"), Access::Look).unwrap()
 }
 
 /// The advances never stop by themselves, so a starved writer would run into its timeout.

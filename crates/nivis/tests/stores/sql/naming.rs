@@ -5,9 +5,9 @@ use nivis::store::CounterKind::{Segment, Serial};
 use nivis::store::{self, Severity};
 use nivis_testkit::Server;
 
-use super::moving::{look, plain_account};
+use super::moving::plain_account;
 use super::{assert_finds, either, is_postgres, reset, segments, with_tag};
-use crate::conformance::{assert_tile, open, race, run};
+use crate::conformance::{assert_tile, look, open, race, run};
 use crate::{assert_refused, with_option};
 
 pub fn check(server: &Server) {
