@@ -47,12 +47,14 @@ fn mysql_itself() {
 #[test]
 #[ignore = "needs MariaDB; run scripts/test"]
 fn changes_on_mariadb() {
+    sql::check_moving(&Server::mariadb(&[]));
     sql::check_changes(&Server::mariadb(&[]));
 }
 
 #[test]
 #[ignore = "needs MySQL; run scripts/test"]
 fn changes_on_mysql_itself() {
+    sql::check_moving(&Server::mysql(&[]));
     sql::check_changes(&Server::mysql(&[]));
 }
 

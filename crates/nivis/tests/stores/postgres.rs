@@ -24,6 +24,7 @@ fn postgres() {
 #[test]
 #[ignore = "needs PostgreSQL; run scripts/test"]
 fn changes() {
+    sql::check_moving(&Server::postgres(&[]));
     sql::check_changes(&Server::postgres(&[]));
 }
 

@@ -40,6 +40,14 @@ pub fn check_changes(server: &Server) {
     naming::check(server);
 }
 
+/// Runs the conformance cases of a move, on a server that is new.
+pub fn check_moving(server: &Server) {
+    let schema = either(server, "DATABASE()", "current_schema()");
+    let tables =
+        format!("SELECT count(*) FROM information_schema.tables WHERE table_schema = {schema}");
+    conformance::check_moving(server.url(), || server.sql(&tables));
+}
+
 fn is_postgres(server: &Server) -> bool {
     server.url().starts_with("postgres")
 }
