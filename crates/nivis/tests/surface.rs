@@ -34,6 +34,9 @@ signatures! {
 
     Builder::store => fn(Builder, &str) -> Builder;
     Builder::generator => fn(Builder, &str, Settings) -> Builder;
+    Builder::region => fn(Builder, u32, u32) -> Builder;
+    NewCounter::increment => fn(NewCounter, u64) -> NewCounter;
+    NewCounter::offset => fn(NewCounter, u64) -> NewCounter;
     Builder::timeout => fn(Builder, Duration) -> Builder;
     Builder::clock => fn(Builder, ManualClock) -> Builder;
     Builder::open => fn(Builder) -> Result<Nivis>;

@@ -35,6 +35,14 @@ pub enum Command {
         /// Whether IDs rise on each node, or across all nodes [default: trend]
         #[arg(long, value_parser = ordering())]
         ordering: Option<Ordering>,
+        /// Issue only one value in N, and leave the others to other systems [default: 1]
+        #[arg(long, value_name = "N", allow_negative_numbers = true)]
+        #[arg(value_parser = value_parser!(u64).range(1..=MAX_STEP.unsigned_abs()))]
+        increment: Option<u64>,
+        /// The remainder of each ID after dividing by the increment [default: 0]
+        #[arg(long, value_name = "N", value_parser = value(), allow_negative_numbers = true)]
+        #[arg(requires = "increment")]
+        offset: Option<u64>,
     },
     /// Move a counter up, and let nodes resume that stopped because it fell
     Raise {
@@ -69,9 +77,11 @@ pub fn run(command: Command, global: &Global) -> Outcome {
     let nivis = global.nivis()?;
     match command {
         Command::List { json } => list(&nivis.counters()?, json)?,
-        Command::Add { name, start, step, ordering } => {
+        Command::Add { name, start, step, ordering, increment, offset } => {
             let new = start.into_iter().fold(NewCounter::default(), NewCounter::start);
             let new = step.into_iter().fold(new, NewCounter::step);
+            let new = increment.into_iter().fold(new, NewCounter::increment);
+            let new = offset.into_iter().fold(new, NewCounter::offset);
             add(&nivis, &name, ordering.into_iter().fold(new, NewCounter::ordering))?;
         }
         Command::Raise { name, to, key } => {
@@ -127,6 +137,10 @@ fn object(counter: &Counter) -> serde_json::Value {
     if counter.vanished {
         object["vanished"] = true.into();
     }
+    if counter.increment > 1 {
+        object["increment"] = counter.increment.into();
+        object["offset"] = counter.offset.into();
+    }
     object
 }
 
@@ -144,6 +158,9 @@ fn row(counter: &Counter) -> [String; 7] {
         match (counter.vanished, counter.fallen) {
             (true, _) => "VANISHED: raise it".to_owned(),
             (_, true) => "FALLEN: raise it".to_owned(),
+            _ if counter.increment > 1 => {
+                format!("increment {}, offset {}", counter.increment, counter.offset)
+            }
             _ => String::new(),
         },
     ]

@@ -12,7 +12,7 @@ use crate::global::Global;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Show the store's id, its format, and whatever stops it from granting
+    /// Show the store's id, format and region, and whatever stops it from granting
     Info {
         /// Print one JSON object
         #[arg(long)]
@@ -71,6 +71,7 @@ fn object(info: &StoreInfo) -> serde_json::Value {
         "store": info.store,
         "id": info.id,
         "format": info.format,
+        "region": info.region,
         "marks": {
             "lost_writes": info.lost.map(|time| time.to_string()),
             "fallen": info.fallen,
@@ -84,6 +85,7 @@ fn lines(info: &StoreInfo) -> Vec<(&'static str, String)> {
     let lines = [
         ("id", Some(info.id.clone().unwrap_or("none, as this account keeps no records".into()))),
         ("format", Some(info.format.to_string())),
+        ("region", Some(info.region.map_or("none".into(), |region| region.to_string()))),
         ("lost writes", Some(lost.unwrap_or("none known".into()))),
         ("last recovered", info.recovered.map(|at| at.to_string())),
         ("fallen counters", (!info.fallen.is_empty()).then(|| format!("{:?}", info.fallen))),

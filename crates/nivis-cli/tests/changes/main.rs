@@ -4,12 +4,14 @@
 
 mod identity;
 mod lost_writes;
+mod regions;
 mod seal;
 #[path = "../faults/site.rs"]
 #[allow(dead_code)]
 mod site;
 mod spaces;
 mod sqlite_files;
+mod strides;
 mod tables;
 
 use std::collections::HashSet;

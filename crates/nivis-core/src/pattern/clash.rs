@@ -39,6 +39,12 @@ impl Pattern {
         self.variants(true).iter().any(|variant| variant.outline.meets(&outline))
     }
 
+    /// Whether both may print one [stem](super::Stem), and so share a counter.
+    pub fn may_share_a_stem_with(&self, other: &Self) -> bool {
+        let theirs = other.variants(true);
+        self.variants(true).iter().any(|a| theirs.iter().any(|b| a.outline.meets(&b.outline)))
+    }
+
     fn variants(&self, as_stem: bool) -> Vec<Variant<'_>> {
         let widest = self.parts.iter().find_map(|part| match part {
             Part::Key(None) => Some(MAX_KEY_LEN),

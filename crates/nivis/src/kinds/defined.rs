@@ -7,8 +7,9 @@ use nivis_core::error::nearest;
 use nivis_core::{Error, Result, bail, error};
 
 use super::definition::{Definition, SEPARATE, SPACE};
-use super::{Context, Needs, Recipe, Space, space};
+use super::{Context, Counted, Needs, Recipe, Space, space};
 use crate::generator::Source;
+use crate::grant::range::Plan;
 use crate::store::{CounterKind, Store};
 
 /// A recipe, the name of its kind, and its space.
@@ -144,6 +145,9 @@ impl Defined {
                     self.space
                 );
             }
+            if let Some(Counted::Serial(serial)) = self.recipe.counted() {
+                serial.check_strides(store, &self.space_of(&founding))?;
+            }
             match (self.joins(name), record) {
                 (false, false) => {}
                 (false, true) => ours.agree_with(&ours.record(store, name)?, name)?,
@@ -179,15 +183,33 @@ impl Defined {
         self.agree(name, context, false).map(drop)
     }
 
+    /// Refuses settings that leave it no worker id or no value to issue. This touches no store.
+    pub fn check_share(&self, context: &Context) -> Result<()> {
+        self.recipe.window().map(|window| window.within(context.stores.region())).transpose()?;
+        let tag = (self.kind == "segment").then_some(Counted::Segment(Plan::SEGMENT));
+        let plan = self.recipe.counted().or(tag).map(|counted| counted.plan());
+        plan.map_or(Ok(()), |(kind, plan)| context.ranges.stride(kind, &plan).map(drop))
+    }
+
+    /// Refuses what cannot issue now, or in the region of its stores.
+    fn admit(&self, context: &Context) -> Result<()> {
+        self.recipe.check(context.host.clock.wall())?;
+        self.check_share(context)?;
+        match self.recipe.needs() {
+            Needs::Nothing if self.kind != "segment" => Ok(()),
+            needs => context.stores.admit(needs == Needs::Windows),
+        }
+    }
+
     /// Refuses what [`start`](Self::start) would, without writing anything.
     pub fn check(&self, name: &str, context: &Context) -> Result<()> {
-        self.recipe.check(context.host.clock.wall())?;
+        self.admit(context)?;
         self.check_definition(name, context)
     }
 
     /// Checks the settings, records the definition, and starts issuing.
     pub fn start(&self, name: &str, context: &Arc<Context>) -> Result<Arc<dyn Source>> {
-        self.recipe.check(context.host.clock.wall())?;
+        self.admit(context)?;
         if self.recipe.needs() == Needs::Windows {
             crate::grant::window::home::record(&context.stores)?;
         }

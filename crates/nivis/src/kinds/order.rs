@@ -268,7 +268,7 @@ impl Recipe for OrderRecipe {
             &space.name,
             context.stores.window_watch()?,
             &context.host,
-            &self.window,
+            &self.window.within(context.stores.region())?,
             move |span| Ok(pack(template.stamp(&zone, span.tick, span.worker)?, span.sequence)),
         )?;
         Ok(Arc::new(Order::new(driver, self.template.clone(), self.default_key)))
@@ -276,5 +276,9 @@ impl Recipe for OrderRecipe {
 
     fn decode(&self, text: &str) -> Result<Decoded> {
         self.template.pattern().decode(text, &self.zone)
+    }
+
+    fn window(&self) -> Option<&WindowConfig> {
+        Some(&self.window)
     }
 }

@@ -10,7 +10,8 @@ use nivis_core::time::UnixMs;
 use super::snowflake::Packed;
 use super::{Space, serial};
 use crate::generator::Source;
-use crate::grant::range::{CounterKind, Plan, check_ordering};
+use crate::grant::range::{CounterKind, Plan, Wish};
+use crate::grant::window::WindowConfig;
 use crate::kinds::Context;
 use crate::kinds::definition::Definition;
 use crate::store::Store;
@@ -32,13 +33,17 @@ pub(crate) enum Counted<'a> {
 }
 
 impl Counted<'_> {
-    /// Refuses an ordering that differs from the one recorded for `space`.
+    pub fn plan(&self) -> (CounterKind, Plan) {
+        match self {
+            Self::Segment(plan) => (CounterKind::Segment, *plan),
+            Self::Serial(serial) => (CounterKind::Serial, serial.plan),
+        }
+    }
+
+    /// Refuses an ordering or a stride that differs from the one recorded for `space`.
     pub fn check_ordering(&self, store: &Store, space: &str) -> Result<()> {
-        let (kind, plan) = match self {
-            Self::Segment(plan) => (CounterKind::Segment, plan),
-            Self::Serial(serial) => (CounterKind::Serial, &serial.plan),
-        };
-        check_ordering(store, kind, space, plan.rules.ordering)
+        let (kind, plan) = self.plan();
+        Wish::from(plan).check(store, kind, space).map(drop)
     }
 }
 
@@ -73,6 +78,11 @@ pub(crate) trait Recipe: Send + Sync {
     /// The settings of the numbers behind its IDs, if those have a bit layout.
     fn packed(&self) -> Option<&Packed> {
         None
+    }
+
+    /// How it holds worker ids, if it does.
+    fn window(&self) -> Option<&WindowConfig> {
+        self.packed().map(|packed| &packed.window)
     }
 
     /// Whether decoding one of its IDs reverses a scramble.

@@ -11,7 +11,7 @@ use nivis_core::{Result, bail};
 use super::{Counted, Defined, Needs, Recipe, Space};
 use crate::config::Section;
 use crate::generator::Source;
-use crate::grant::range::{Plan, RangeDriver};
+use crate::grant::range::{Plan, RangeDriver, Series};
 use crate::host::wait::{BoxFuture, Wait, block_on};
 use crate::kinds::Context;
 use crate::kinds::definition::Definition;
@@ -83,6 +83,9 @@ impl Segment {
     }
 
     /// `count` consecutive IDs. What is left of a range that is too short for them is dropped.
+    ///
+    /// A counter with an `increment`, or in a region, has no consecutive IDs, and refuses a `count`
+    /// above 1. Use [`fill`](Self::fill) there.
     pub fn block(&self, count: u64) -> Result<Range<u64>> {
         block_on(self.block_with(count, Wait::blocking(self.timeout)))
     }
@@ -113,8 +116,9 @@ impl fmt::Debug for Segment {
 
 async fn fill(driver: &RangeDriver, ids: &mut [u64], wait: Wait) -> Result<()> {
     let (count, mut filled) = (ids.len(), 0);
-    let write = |values: Range<u64>| {
-        let places = &mut ids[filled..][..(values.end - values.start) as usize];
+    let write = |values: Series| {
+        let values = values.iter();
+        let places = &mut ids[filled..][..values.len()];
         filled += places.len();
         places.iter_mut().zip(values).for_each(|(place, value)| *place = value);
     };

@@ -25,13 +25,16 @@ pub struct LeafModes {
 /// The `[leaf]` table.
 pub(crate) struct Leaf {
     pub modes: LeafModes,
+    /// Whether Leaf's nodes may be taking ranges from the store's tags.
+    pub shares_tags: bool,
     tree: Option<Neighbour>,
 }
 
 impl Leaf {
     pub fn read(root: &mut Section<'_>) -> Result<Self> {
         let Some(mut section) = root.table("leaf")? else {
-            return Ok(Self { modes: LeafModes { segment: true, snowflake: true }, tree: None });
+            let modes = LeafModes { segment: true, snowflake: true };
+            return Ok(Self { modes, shares_tags: false, tree: None });
         };
         let modes = LeafModes {
             segment: section.boolean("segment")?.unwrap_or(true),
@@ -49,7 +52,7 @@ impl Leaf {
                 Some(watch(url, &names).map_err(|e| section.error("zookeeper", e))?)
             }
         };
-        Ok(Self { modes, tree })
+        Ok(Self { modes, shares_tags: modes.segment, tree })
     }
 
     /// Makes a generator whose IDs could equal Leaf's keep off Leaf's worker ids.

@@ -71,6 +71,13 @@ impl Builder {
         Self { config: self.config.set("builtins", builtins), ..self }
     }
 
+    /// Makes the store region `index` of `count`, counted from 0. Regions have separate stores, and
+    /// share out all worker ids and counter values, so that no two of them issue the same ID.
+    pub fn region(self, index: u32, count: u32) -> Self {
+        let region = Settings::new().set("index", index).set("count", count);
+        Self { config: self.config.set("region", region), ..self }
+    }
+
     /// How long a call may wait without progress before it fails. The default is 5 seconds.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { config: self.config.set("timeout", timeout), ..self }
@@ -126,8 +133,9 @@ impl Builder {
         if host.timeout.is_zero() {
             return Err(root.error("timeout", "0 leaves no time to ask the store; use 1ms or more"));
         }
-        let context = Context { host, stores, ranges: Ranges::default(), leaf };
-        let mut defined = generators::read(&mut root)?;
+        let ranges = Ranges::new(stores.region(), leaf.shares_tags);
+        let context = Context { host, stores, ranges, leaf };
+        let mut defined = generators::read(&mut root, &context)?;
         let has_builtins = root.boolean("builtins")?.unwrap_or(true);
         // The server reads this table.
         root.table("server")?;

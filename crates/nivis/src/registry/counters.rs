@@ -8,7 +8,8 @@ use nivis_core::{Error, Result, bail, error};
 
 use super::Name;
 use crate::Nivis;
-use crate::grant::range::{CounterKind, CounterStatus, Plan, marks, orderings, record_ordering};
+use crate::grant::range::orderings::{self, Recorded};
+use crate::grant::range::{CounterKind, CounterStatus, Plan, Stride, Wish, marks};
 use crate::kinds::{Counted, Defined, Space};
 use crate::store::{CounterRow, MAX_STEP, Store};
 
@@ -28,6 +29,11 @@ pub struct Counter {
     pub updated: Option<UnixMs>,
     /// A tag's ordering, once that is recorded. A serial's belongs to its generator.
     pub ordering: Option<Ordering>,
+    /// A tag issues only the values that leave `offset` when divided by this. It is 1 for a tag
+    /// that issues them all, or all of its region's. A serial's belongs to its generator.
+    pub increment: u64,
+    /// See [`increment`](Self::increment).
+    pub offset: u64,
     /// Whether a node found it below values already granted. It then waits to be raised.
     pub fallen: bool,
     /// Whether it was in use, and is no longer in the store. It then counts as fallen too, and
@@ -39,18 +45,31 @@ impl Counter {
     fn new(
         kind: CounterKind,
         row: CounterRow,
-        ordering: Option<Ordering>,
+        recorded: Option<Recorded>,
         mark: Option<Mark>,
     ) -> Self {
         let CounterRow { name, next, step, updated } = row;
         let fallen = mark.is_some_and(Mark::is_fallen);
-        let ordering = ordering.filter(|_| kind == CounterKind::Segment);
-        Self { kind, name, next, step, updated, ordering, fallen, vanished: false }
+        let recorded = recorded.filter(|_| kind == CounterKind::Segment);
+        let ordering = recorded.map(|recorded| recorded.ordering);
+        let Stride { increment, offset } = recorded.map(|it| it.stride).unwrap_or_default();
+        Self {
+            kind,
+            name,
+            next,
+            step,
+            updated,
+            ordering,
+            increment,
+            offset,
+            fallen,
+            vanished: false,
+        }
     }
 
     fn read(store: &Store, kind: CounterKind, name: &str) -> Result<Option<Self>> {
         let Some(row) = store.counter(kind, name)? else { return Ok(None) };
-        let ordering = orderings::ordering(store, kind, name)?;
+        let ordering = orderings::read(store, kind, name)?;
         Ok(Some(Self::new(kind, row, ordering, marks::read(store, kind, name)?)))
     }
 }
@@ -63,6 +82,8 @@ pub struct NewCounter {
     start: Option<u64>,
     step: Option<u64>,
     ordering: Option<Ordering>,
+    increment: Option<u64>,
+    offset: Option<u64>,
 }
 
 impl NewCounter {
@@ -80,6 +101,16 @@ impl NewCounter {
     pub fn ordering(self, ordering: Ordering) -> Self {
         Self { ordering: Some(ordering), ..self }
     }
+
+    /// Makes it issue only one value in `increment`, for good. The default is 1.
+    pub fn increment(self, increment: u64) -> Self {
+        Self { increment: Some(increment), ..self }
+    }
+
+    /// Sets the remainder of each of its values after dividing by the increment. The default is 0.
+    pub fn offset(self, offset: u64) -> Self {
+        Self { offset: Some(offset), ..self }
+    }
 }
 
 /// The counter that a name means, and the generator's plan if one defines it.
@@ -94,7 +125,7 @@ impl Nivis {
     /// Every tag and then every serial counter in the store, by name.
     pub fn counters(&self) -> Result<Vec<Counter>> {
         let store = self.registry.context.stores.main()?;
-        let (orderings, mut marked) = (orderings::orderings(&store)?, HashMap::new());
+        let (orderings, mut marked) = (orderings::all(&store)?, HashMap::new());
         // Marks first, since a counter that is made meanwhile must not look as if it had vanished.
         marks::each_page(&store, |page| {
             marked.extend(page.into_iter().map(|found| ((found.kind, found.name), found.mark)));
@@ -166,11 +197,12 @@ impl Nivis {
             );
         }
         let (context, store) = (&self.registry.context, self.registry.context.stores.main()?);
+        let wish = Wish { ordering: new.ordering, stride: Stride::new(new.increment, new.offset)? };
         let Target { kind, name: counter, plan } = match self.serial_counter(name) {
-            Some(_) if new.ordering.is_some() => bail!(
+            Some(_) if wish.ordering.is_some() || wish.stride.is_some() => bail!(
                 InvalidInput,
-                "{name:?} is the counter of a serial, whose generator has the ordering; leave the \
-                 ordering out"
+                "{name:?} is the counter of a serial, whose generator has the ordering and the \
+                 increment; leave them out"
             ),
             Some(target) => target,
             None => self.tag_target(name)?,
@@ -198,10 +230,7 @@ impl Nivis {
                 let (standing, _) = context.stores.watch()?.refresh()?;
                 start = start.saturating_add(standing.unknown_margin(kind, UnixMs(i64::MIN)));
             }
-            // Recorded first, so that no node can find the tag and take it for trend.
-            if new.ordering.is_some() {
-                record_ordering(&store, kind, tag, new.ordering)?;
-            }
+            self.prepare_counter(&store, kind, tag, plan, wish)?;
             made = store.create_counter(kind, tag, start, step.cast_signed())?;
             let first = Mark::Raised { to: start };
             marks::update(&store, kind, tag, move |mark| {
@@ -271,8 +300,9 @@ impl Nivis {
         match row {
             Some(_) => {}
             None if plan.is_some() || mark.is_some() || running.is_some() => {
-                let step = plan.unwrap_or(Plan::SEGMENT).step;
-                store.create_counter(kind, &counter, to, step)?;
+                let plan = plan.unwrap_or(Plan::SEGMENT);
+                self.prepare_counter(&store, kind, &counter, plan, Wish::default())?;
+                store.create_counter(kind, &counter, to, plan.step)?;
             }
             None => return Err(not_found(&counter)),
         }
@@ -294,22 +324,51 @@ impl Nivis {
     /// them have restarted.
     pub fn set_ordering(&self, name: &str, ordering: Ordering) -> Result<()> {
         let store = self.registry.context.stores.main()?;
+        let wish = |plan: Option<Plan>| Wish {
+            ordering: Some(ordering),
+            stride: plan.and_then(|plan| plan.stride),
+        };
         let is_serial = |defined: &Defined| defined.kind == "serial";
         if let Some(serial) = self.registry.defined.get(name).filter(|d| is_serial(d)) {
-            return orderings::set_ordering(&store, CounterKind::Serial, &serial.space, ordering);
+            let plan = serial.recipe.counted().map(|counted| counted.plan().1);
+            return wish(plan).reorder(&store, CounterKind::Serial, &serial.space);
         }
         let Target { kind, name: tag, plan } = self.tag_target(name)?;
         let known = plan.is_some()
             || store.counter(kind, &tag)?.is_some()
-            || orderings::ordering(&store, kind, &tag)?.is_some();
+            || orderings::read(&store, kind, &tag)?.is_some();
         match known {
-            true => orderings::set_ordering(&store, kind, &tag, ordering),
+            true => wish(plan).reorder(&store, kind, &tag),
             // The space of a renamed serial, which is what its errors name.
             false if self.registry.members(name).any(|(_, defined)| is_serial(defined)) => {
-                orderings::set_ordering(&store, CounterKind::Serial, name, ordering)
+                wish(None).reorder(&store, CounterKind::Serial, name)
             }
             false => Err(not_found(&tag)),
         }
+    }
+
+    /// Comes before a counter is made, so that no node can find a tag and use it in another way.
+    fn prepare_counter(
+        &self,
+        store: &Store,
+        kind: CounterKind,
+        name: &str,
+        plan: Plan,
+        wish: Wish,
+    ) -> Result<()> {
+        let (context, stride) = (&self.registry.context, wish.stride.or(plan.stride));
+        if let Some(configured) = plan.stride.filter(|configured| stride != Some(*configured)) {
+            bail!(Conflict, "{name:?} is configured with {configured}; give those, or neither");
+        }
+        if stride.is_some() {
+            context.ranges.stride(kind, &Plan { stride, ..plan })?;
+        }
+        context.stores.admit(false)?;
+        if kind == CounterKind::Segment && (stride.is_some() || wish.ordering.is_some()) {
+            let ordering = Some(wish.ordering.unwrap_or(plan.rules.ordering));
+            Wish { ordering, stride }.record(store, kind, name)?;
+        }
+        Ok(())
     }
 
     fn tag_target(&self, name: &str) -> Result<Target> {

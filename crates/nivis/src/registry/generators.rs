@@ -7,7 +7,7 @@ use nivis_core::{Result, bail};
 use super::name::{Name, check_name};
 use crate::Settings;
 use crate::config::Section;
-use crate::kinds::{Counted, Defined, KINDS};
+use crate::kinds::{Context, Counted, Defined, KINDS};
 
 type Generators = BTreeMap<String, Defined>;
 
@@ -15,7 +15,7 @@ type Generators = BTreeMap<String, Defined>;
 const FENCED: &str = "snowflake";
 
 /// The configured generators.
-pub(super) fn read(root: &mut Section<'_>) -> Result<Generators> {
+pub(super) fn read(root: &mut Section<'_>, context: &Context) -> Result<Generators> {
     let mut all = Generators::new();
     let Some(mut table) = root.table("generators")? else { return Ok(all) };
     for name in table.keys() {
@@ -23,6 +23,7 @@ pub(super) fn read(root: &mut Section<'_>) -> Result<Generators> {
         let Some(mut section) = table.table(name)? else { continue };
         let defined = Defined::read(name, &mut section)?;
         check_generator_name(&defined.space).map_err(|problem| section.error("space", problem))?;
+        defined.check_share(context).map_err(|problem| table.error(name, problem))?;
         // A process takes ranges from a tag in one way, whatever name reaches it.
         if let Some(Counted::Segment(plan)) = defined.recipe.counted()
             && let Some((other, _)) = all.iter().find(|(_, other)| {

@@ -5,7 +5,7 @@ use nivis_core::{Error, Result};
 
 use crate::Nivis;
 use crate::grant::range::marks;
-use crate::state::{Identity, Standing};
+use crate::state::{Identity, Region, Standing};
 use crate::store::Store;
 
 /// One store, as a whole.
@@ -17,6 +17,8 @@ pub struct StoreInfo {
     pub id: Option<String>,
     /// The version of its tables and keys.
     pub format: i64,
+    /// The region that it is, if any.
+    pub region: Option<Region>,
     /// When it was found to have lost writes, unless it has been recovered since.
     pub lost: Option<UnixMs>,
     /// When it was last recovered.
@@ -38,6 +40,7 @@ impl StoreInfo {
         let identity = store.with_records().map(Identity::establish).transpose()?;
         Ok(Self {
             store: store.describe(),
+            region: identity.as_ref().and_then(|identity| identity.region),
             id: identity.map(|identity| identity.token),
             format: store.format()?,
             lost: standing.lost,

@@ -12,7 +12,7 @@ use super::counters::signed;
 use crate::Nivis;
 use crate::grant::range::marks;
 use crate::host::clock::{Clock, SystemClock};
-use crate::state::{Identity, Recovery, Standing};
+use crate::state::{Identity, Recovery, Standing, region};
 use crate::store::{CounterKind, CounterRow, Record, Store, each_page};
 
 /// How much a store may have lost, as its operator judges.
@@ -45,6 +45,9 @@ impl Nivis {
             Ok(())
         })?;
         Identity::new(&main, stores.id())?.write(&main)?;
+        if let Some(ours) = stores.region() {
+            region::reclaim([&main].into_iter().chain(&windows), ours)?;
+        }
         restore_known_values(&main)?;
         let mut raised = 0;
         for kind in CounterKind::ALL {

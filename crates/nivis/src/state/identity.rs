@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{META, Region};
 use crate::host::random;
-use crate::store::{CounterKind, Store};
+use crate::store::{CounterKind, FORMAT, Store};
 
 const KEY: &str = "identity";
 
@@ -19,13 +19,16 @@ pub(crate) struct Identity {
     /// Kept here so that one write decides between a node that has `region` and one that has not.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub region: Option<Region>,
+    /// Whether the store was unused when this was written, and no node has issued from it since.
+    #[serde(default, rename = "unclaimed", skip_serializing_if = "std::ops::Not::not")]
+    pub is_unclaimed: bool,
 }
 
 impl Identity {
     /// An identity for `store` that is not written yet. Without a `token` it gets a random one.
     pub fn new(store: &Store, token: Option<&str>) -> Result<Self> {
         let token = token.map_or(format!("{:016x}", random()?), str::to_owned);
-        Ok(Self { token, store: store.describe(), region: None })
+        Ok(Self { token, store: store.describe(), region: None, is_unclaimed: is_unused(store)? })
     }
 
     /// Its text in the store. The first release would overlook a region, so it must fail on one.
@@ -46,15 +49,39 @@ impl Identity {
         store.swap(META, KEY, None, &self.encode())
     }
 
+    /// Writes this identity back after a loss. One that the store still has only gains the region.
+    pub fn restore(&self, store: &Store) -> Result<()> {
+        if self.region.is_some() {
+            store.set_format(FORMAT)?;
+        }
+        let ours = self.clone();
+        Self::update(store, move |found| match found {
+            Some(found) if found.region.is_some() || ours.region.is_none() => None,
+            Some(found) => Some(Self { region: ours.region, is_unclaimed: false, ..found }),
+            None => Some(ours.clone()),
+        })
+    }
+
+    /// Replaces the store's identity with what `change` makes of it, or leaves it if that is `None`.
+    pub(super) fn update(
+        store: &Store,
+        change: impl Fn(Option<Self>) -> Option<Self> + Send + Sync + 'static,
+    ) -> Result<()> {
+        let change = move |old: Option<&str>| {
+            Ok(change(old.map(record::decode).transpose()?).as_ref().map(Self::encode))
+        };
+        store.update(META, KEY, change).map(drop)
+    }
+
     /// The store's identity. One that has none is given one, and that is said aloud.
     pub fn establish(store: &Store) -> Result<Self> {
         if let Some(identity) = Self::read(store)? {
             return Ok(identity);
         }
-        let (fresh, is_new) = (Self::new(store, None)?, is_unused(store)?);
+        let fresh = Self::new(store, None)?;
         let kept: Self = record::decode(&store.write_once(META, KEY, &fresh.encode())?)?;
         let Self { token, store: name, .. } = &fresh;
-        match is_new {
+        match fresh.is_unclaimed {
             _ if kept != fresh => {}
             true => tracing::warn!(
                 "made a new store in {name}, with the id {token}; it knows of no ID that was \

@@ -6,7 +6,7 @@
 
 mod identity;
 mod pulse;
-mod region;
+pub(crate) mod region;
 mod standing;
 mod stores;
 mod watch;

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use nivis_core::{Error, Result, bail, error};
 
-use super::{Identity, Watch};
+use super::{Identity, Region, Watch, region};
 use crate::config::{Secret, Section};
 use crate::host::fork::Process;
 use crate::host::wait::lock;
@@ -15,6 +15,7 @@ pub(crate) struct Stores {
     windows: Option<Lazy>,
     /// `store_id`.
     id: Option<String>,
+    region: Option<Region>,
     allow_lossy: bool,
     access: Access,
     observer: Option<Observer>,
@@ -29,6 +30,8 @@ struct Lazy {
     checked: Mutex<Option<Arc<Watch>>>,
     /// The same store, for those who must not wait while it is being opened.
     opened: OnceLock<Store>,
+    /// Set once the store is known to be this node's region, or to be none if the node has none.
+    admitted: OnceLock<()>,
 }
 
 impl Lazy {
@@ -55,6 +58,7 @@ impl Stores {
             windows: url(root, "window_store")?
                 .map(|url| Lazy { url: Some(url), ..Lazy::default() }),
             id: root.parsed("store_id", parse_id)?,
+            region: Region::read(root)?,
             access,
             allow_lossy: root.boolean("allow_lossy_store")?.unwrap_or(false),
             observer,
@@ -91,6 +95,34 @@ impl Stores {
     /// The identity that the configuration demands of the main store.
     pub fn id(&self) -> Option<&str> {
         self.id.as_deref()
+    }
+
+    /// The region that the configuration names. Nothing is issued before [`admit`](Self::admit).
+    pub fn region(&self) -> Option<Region> {
+        self.region
+    }
+
+    /// Refuses to issue, or to make a counter, unless the main store is of this node's region, and
+    /// with `windows` the window store too. A new store becomes that.
+    pub fn admit(&self, windows: bool) -> Result<()> {
+        let mut stores = vec![&self.main];
+        if let Some(second) = &self.windows {
+            // Both become a region together. After that, counters do without the window store.
+            let is_undecided = self.region.is_some() && self.main.admitted.get().is_none();
+            if windows
+                || (is_undecided
+                    && Identity::read(&self.main()?)?.and_then(|it| it.region).is_none())
+            {
+                stores.push(second);
+            }
+        }
+        stores.retain(|lazy| lazy.admitted.get().is_none());
+        let watches = stores.iter().map(|lazy| self.get(lazy)).collect::<Result<Vec<_>>>()?;
+        region::admit(&watches, self.region, self.access)?;
+        if self.access == Access::Write {
+            stores.iter().for_each(|lazy| *lazy.admitted.get_or_init(|| ()));
+        }
+        Ok(())
     }
 
     pub fn has_window_store(&self) -> bool {
@@ -157,7 +189,15 @@ impl Stores {
         }
         let watch = Watch::start(store.observed_by(self.observer.clone()), self.access)?;
         lazy.opened.get_or_init(|| watch.store.clone());
-        Ok(checked.insert(watch).clone())
+        *checked = Some(watch.clone());
+        drop(checked);
+        // A refusal is given again to whoever would issue. Listing and looking work without it.
+        if self.region.is_some()
+            && let Err(refusal) = self.admit(!std::ptr::eq(lazy, &self.main))
+        {
+            tracing::debug!("{refusal}");
+        }
+        Ok(watch)
     }
 }
 

@@ -105,6 +105,14 @@ impl Watch {
         listeners.push(listener);
     }
 
+    /// Notes that the store has been claimed, so that it is written back as that after a loss.
+    pub(super) fn note(&self, claimed: Identity) {
+        let Some(mut evidence) = self.evidence.as_ref().map(lock) else { return };
+        if evidence.identity.token == claimed.token {
+            evidence.identity = claimed;
+        }
+    }
+
     /// Looks now for proof that the store has lost writes, and marks it if there is any.
     pub fn check(&self) -> Result<()> {
         self.examine(false)
@@ -117,8 +125,12 @@ impl Watch {
         // A beat relies on its pulse, which goes with the identity.
         if !(is_beat && evidence.pulse.has_begun()) || guard.text.is_none() {
             match Identity::read(store)? {
-                Some(found) if found.token == evidence.identity.token => {}
-                Some(found) => (evidence.identity, evidence.is_unreported) = (found, true),
+                Some(found) => {
+                    let region = found.region.or(evidence.identity.region);
+                    evidence.is_unreported |=
+                        found.token != evidence.identity.token || found.region != region;
+                    evidence.identity = Identity { region, ..found };
+                }
                 None => evidence.is_unreported = true,
             }
         }
@@ -134,7 +146,7 @@ impl Watch {
                 }
                 Ok(())
             })?;
-            evidence.identity.write(store)?;
+            evidence.identity.restore(store)?;
             (evidence.pulse, evidence.is_unreported) = (Pulse::new()?, false);
             evidence.recovered_at = recovered_at(&self.read()?.0);
         } else {

@@ -4,6 +4,8 @@
 //!    anyone else, so values leave in order whichever path they take.
 //! 2. Store calls run on the pool, outside the lock. A caller that gives up leaves them running.
 //! 3. A forked child is refused before it touches the dispenser or the lock.
+//! 4. The machine and the dispenser count in the indexes of the counter's [`Stride`]. Everything
+//!    that this file takes from its callers, or gives them, is in plain values.
 
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
@@ -11,10 +13,10 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 use event_listener::Event;
 use nivis_core::range::{Ask, Machine, Ordering, Refusal, Reply, Ticket, Values};
 use nivis_core::time::MonoMs;
-use nivis_core::{Error, ErrorKind, Result, error};
+use nivis_core::{Error, ErrorKind, Result, bail, error};
 
 use super::pool::{Job, Pool};
-use super::{CounterStatus, Stored, now};
+use super::{CounterStatus, Series, Stored, Stride, now};
 use crate::Status;
 use crate::grant::closed;
 use crate::grant::dispenser::{Dispenser, MAX_RUN};
@@ -29,9 +31,10 @@ const NEARLY_FULL: f64 = 0.9;
 const CROWD: usize = 8;
 
 pub(crate) struct RangeDriver {
-    /// Its payload is the first value of the run.
+    /// Its payload is the first index of the run.
     dispenser: Dispenser<1>,
     process: Process,
+    stride: Stride,
     inner: Mutex<Inner>,
     stored: Stored,
     pool: Arc<Pool>,
@@ -89,8 +92,9 @@ impl RangeDriver {
         let driver = Arc::new_cyclic(|this| Self {
             dispenser: Dispenser::new(),
             process: Process::current(),
+            stride: stored.stride,
             inner: Mutex::new(Inner {
-                machine: Machine::new(stored.plan.rules),
+                machine: Machine::new(stored.rules()),
                 lent_end: 0,
                 scheduled: None,
                 closed: false,
@@ -109,11 +113,16 @@ impl RangeDriver {
     /// The hot path: one value, if the dispenser has it.
     #[inline(always)]
     pub fn draw(&self) -> Option<u64> {
+        self.draw_index().map(|index| self.stride.value(index))
+    }
+
+    #[inline(always)]
+    fn draw_index(&self) -> Option<u64> {
         let draw = self.dispenser.draw()?;
         self.process.is_current().then_some(draw.payload[0] + draw.index)
     }
 
-    /// Values from the dispenser if it seems to have `count`. A race may leave them fewer.
+    /// Indexes from the dispenser if it seems to have `count`. A race may leave them fewer.
     #[inline]
     fn draw_many(&self, count: u64) -> Range<u64> {
         let enough = self.process.is_current() && self.dispenser.remaining() >= count;
@@ -123,32 +132,42 @@ impl RangeDriver {
         })
     }
 
-    /// Passes `count` values to `emit`, as rising ranges.
-    pub async fn take(
-        &self,
-        count: usize,
-        wait: Wait,
-        mut emit: impl FnMut(Range<u64>),
-    ) -> Result<()> {
+    /// Passes `count` values to `emit`, in rising order.
+    pub async fn take(&self, count: usize, wait: Wait, mut emit: impl FnMut(Series)) -> Result<()> {
         let drawn = self.draw_many(count as u64);
         let owed = (count as u64 - (drawn.end - drawn.start)).cast_signed();
         let mut rest = Values::new();
         if owed > 0 {
             rest = self.ask(Ask { count: owed, consecutive: false }, wait).await?;
         }
-        emit(drawn);
-        rest.into_iter().map(unsigned).for_each(emit);
+        emit(self.stride.values(drawn));
+        rest.into_iter().for_each(|indexes| emit(self.stride.values(unsigned(indexes))));
         Ok(())
     }
 
     /// Takes `count` consecutive values, which must be at least one and fit an `i64`.
     pub async fn block(&self, count: u64, wait: Wait) -> Result<Range<u64>> {
-        let drawn = self.draw_many(count);
-        if drawn.end - drawn.start == count {
-            return Ok(drawn);
+        if count > 1 && !self.stride.is_plain() {
+            bail!(
+                InvalidInput,
+                "counter {:?} issues one value in {}, so it has no {count} consecutive ones; take \
+                 them as a batch, with `fill` in Rust, or `NEXT name COUNT {count}` in place of \
+                 INCRBY",
+                self.stored.name,
+                self.stride.increment
+            );
         }
-        let ask = Ask { count: count.cast_signed(), consecutive: true };
-        Ok(unsigned(self.ask(ask, wait).await?.remove(0)))
+        let mut drawn = self.draw_many(count);
+        if drawn.end - drawn.start != count {
+            let ask = Ask { count: count.cast_signed(), consecutive: true };
+            drawn = unsigned(self.ask(ask, wait).await?.remove(0));
+        }
+        Ok(self.plain(drawn))
+    }
+
+    /// From the first value of these indexes, of which there is at least one, to just past the last.
+    fn plain(&self, indexes: Range<u64>) -> Range<u64> {
+        self.stride.value(indexes.start)..self.stride.value(indexes.end - 1) + 1
     }
 
     async fn ask(&self, ask: Ask, mut wait: Wait) -> Result<Values> {
@@ -175,10 +194,10 @@ impl RangeDriver {
         }
         // Another caller may have opened a run while this one waited for the lock.
         if ask.count == 1
-            && let Some(value) = self.draw()
+            && let Some(index) = self.draw_index()
         {
-            let value = value.cast_signed();
-            return Ok(Admission::Served(Values::from_iter(Some(value..value + 1))));
+            let index = index.cast_signed();
+            return Ok(Admission::Served(Values::from_iter(Some(index..index + 1))));
         }
         let unused = inner.lent_end - self.dispenser.close().cast_signed()..inner.lent_end;
         inner.machine.give_back(unused);
@@ -256,7 +275,7 @@ impl RangeDriver {
     }
 
     fn fullness(&self, inner: &Inner) -> f64 {
-        (inner.machine.floor() as f64 / self.stored.plan.rules.end as f64).clamp(0.0, 1.0)
+        (inner.machine.floor() as f64 / self.stored.rules().end as f64).clamp(0.0, 1.0)
     }
 
     fn nearly_full(&self) -> Error {
@@ -267,12 +286,12 @@ impl RangeDriver {
 
     /// While the counter is fallen, the least that it must be raised to.
     pub fn fallen(&self) -> Option<i64> {
-        lock(&self.inner).machine.fallen()
+        lock(&self.inner).machine.fallen().map(|seen| self.stride.past(seen))
     }
 
     /// Resumes after a raise made through this process, which needs no mark to be believed.
     pub fn raised(&self, to: i64) {
-        lock(&self.inner).machine.raised(to);
+        lock(&self.inner).machine.raised(self.stride.index(to));
     }
 
     pub fn status(&self) -> Status {
@@ -285,7 +304,7 @@ impl RangeDriver {
             Err(closed())
         } else if let Some(seen) = machine.fallen() {
             Err(self.stored.explain(Refusal::Fallen { seen }))
-        } else if counter.left == 0 && machine.floor() >= self.stored.plan.rules.end {
+        } else if counter.left == 0 && machine.floor() >= self.stored.rules().end {
             Err(self.stored.explain(Refusal::Full { asked: 1, left: 0 }))
         } else if let Some(cause) = machine.failure().cloned() {
             if counter.left > 0 { Ok(Some(cause)) } else { Err(cause) }
@@ -306,12 +325,13 @@ impl RangeDriver {
             }
         }
         let ordering = self.stored.plan.rules.ordering;
+        let step = if ordering == Ordering::Trend { inner.machine.step() } else { 0 };
         CounterStatus {
             name: self.stored.name.clone(),
             ordering,
-            step: if ordering == Ordering::Trend { inner.machine.step().unsigned_abs() } else { 0 },
+            step: self.stride.span(step).unsigned_abs(),
             left: ranges.iter().map(|range| range.end - range.start).sum(),
-            ranges,
+            ranges: ranges.into_iter().map(|indexes| self.plain(indexes)).collect(),
             fullness: self.fullness(inner),
             waiting: inner.machine.waiting(),
             refills: inner.refills,

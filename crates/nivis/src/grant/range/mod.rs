@@ -8,6 +8,7 @@ pub(crate) mod orderings;
 mod pool;
 mod recent;
 mod stored;
+mod stride;
 mod tags;
 
 use std::ops::Range;
@@ -19,9 +20,10 @@ use nivis_core::range::{Ordering, Rules};
 use nivis_core::time::MonoMs;
 
 pub(crate) use self::driver::RangeDriver;
-pub(crate) use self::orderings::{check_ordering, record_ordering};
+pub(crate) use self::orderings::Wish;
 pub(crate) use self::recent::Recent;
 pub(crate) use self::stored::{OnMade, Stored};
+pub(crate) use self::stride::{Series, Stride};
 pub(crate) use self::tags::Ranges;
 use crate::config::Section;
 pub use crate::store::CounterKind;
@@ -37,7 +39,8 @@ pub struct CounterStatus {
     pub ordering: Ordering,
     /// The current size of a refill; 0 before the first, and in strict order.
     pub step: u64,
-    /// The values held and not yet issued, lowest first.
+    /// The values held and not yet issued, lowest first. With an `increment`, or in a region, only
+    /// some of the values in each range are the counter's.
     pub ranges: Vec<Range<u64>>,
     /// How many those are.
     pub left: u64,
@@ -60,10 +63,12 @@ pub(crate) struct Plan {
     /// The first value and the stored step of the counter, if it has to be made.
     pub start: i64,
     pub step: i64,
+    /// `None` follows the stride that is recorded.
+    pub stride: Option<Stride>,
 }
 
 impl Plan {
-    /// Reads `ordering`, `start`, `step` and `max_step` over these defaults.
+    /// Reads `ordering`, `start`, `step`, `max_step`, `increment` and `offset` over these defaults.
     pub fn read(self, section: &mut Section<'_>) -> Result<Self> {
         let rules = self.rules;
         let choices = [("trend", Ordering::Trend), ("strict", Ordering::Strict)];
@@ -80,6 +85,10 @@ impl Plan {
             let problem = format!("{max_step} is below step, {step}; use {step} or more");
             return Err(section.error("max_step", problem));
         }
+        let increment = section.integer("increment", 1..=MAX_STEP.unsigned_abs())?;
+        let stride =
+            Stride::new(increment, section.integer("offset", 0..=MAX_STEP.unsigned_abs())?)
+                .map_err(|problem| section.error("offset", problem))?;
         let default_max = rules.max_step.map(|max| max.max(step.unwrap_or(0)));
         Ok(Self {
             rules: Rules {
@@ -90,6 +99,7 @@ impl Plan {
             },
             start: start.unwrap_or(self.start),
             step: step.unwrap_or(self.step.min(max_step.unwrap_or(MAX_STEP))),
+            stride,
         })
     }
 }

@@ -1,6 +1,7 @@
-//! The ordering that is recorded for each tag, and for each serial generator.
+//! The ordering and the stride that are recorded for each tag, and for each serial generator.
 //!
-//! In a store that keeps no records, every counter is in trend order.
+//! A node reads that record once, when it opens the counter, so a stride can never be added later.
+//! In a store that keeps no records, every counter is in trend order and issues every value.
 
 use std::collections::HashMap;
 
@@ -8,94 +9,131 @@ use nivis_core::range::Ordering;
 use nivis_core::{Result, bail, record};
 use serde::{Deserialize, Serialize};
 
-use super::CounterKind;
 use super::marks::key;
+use super::{CounterKind, Plan, Stride};
 use crate::store::Store;
 
 /// Keyed by the tag, or by the name of a serial's generator.
 const ORDERINGS: &str = "orderings";
 
-#[derive(Serialize, Deserialize)]
-struct Recorded {
-    ordering: Ordering,
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct Recorded {
+    pub ordering: Ordering,
+    /// The counter's own, to which a region adds its share.
+    #[serde(default, skip_serializing_if = "Stride::is_plain")]
+    pub stride: Stride,
 }
 
-/// Refuses an ordering that cannot be recorded, since another node might then break it unnoticed.
-fn check_recordable(store: &Store, ordering: Ordering) -> Result<()> {
-    if ordering != Ordering::Trend && !store.keeps_records() {
-        let store = store.describe();
-        bail!(
-            Store,
-            "{ordering} order is recorded in a table that {store} lacks; apply `nivis schema`"
-        );
+impl Recorded {
+    /// The first release would overlook a stride, so it must fail on one.
+    fn encode(&self) -> String {
+        match self.stride.is_plain() {
+            true => record::encode(self),
+            false => record::encode_as(record::FORMAT, self),
+        }
     }
-    Ok(())
 }
 
-fn agree(name: &str, wanted: Ordering, recorded: Ordering) -> Result<()> {
-    if wanted != recorded {
-        bail!(
-            Conflict,
-            "ordering is \"{wanted}\" here but \"{recorded}\" in the store; set ordering = \
-             \"{recorded}\", or change it for every node with `nivis counter set-ordering {name} \
-             {wanted}`"
-        );
+/// What a node asks of a counter. What it leaves open follows the store.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Wish {
+    pub ordering: Option<Ordering>,
+    pub stride: Option<Stride>,
+}
+
+impl From<Plan> for Wish {
+    fn from(plan: Plan) -> Self {
+        Self { ordering: Some(plan.rules.ordering), stride: plan.stride }
     }
-    Ok(())
 }
 
-pub(crate) fn ordering(store: &Store, kind: CounterKind, name: &str) -> Result<Option<Ordering>> {
+impl Wish {
+    /// What it records if it comes first. Refuses what cannot be recorded, since another node might
+    /// then break it unnoticed.
+    fn first(self, store: &Store) -> Result<Recorded> {
+        let ordering = self.ordering.unwrap_or(Ordering::Trend);
+        let stride = self.stride.unwrap_or_default();
+        let what = match (ordering, stride.is_plain()) {
+            (_, false) => Some("an increment".to_owned()),
+            (Ordering::Trend, true) => None,
+            _ => Some(format!("{ordering} order")),
+        };
+        if let Some(what) = what.filter(|_| !store.keeps_records()) {
+            let store = store.describe();
+            bail!(Store, "{what} is recorded in a table that {store} lacks; apply `nivis schema`");
+        }
+        Ok(Recorded { ordering, stride })
+    }
+
+    fn agree(self, kind: CounterKind, name: &str, recorded: Recorded) -> Result<Recorded> {
+        let Recorded { ordering, stride } = recorded;
+        if let Some(wanted) = self.stride.filter(|wanted| *wanted != stride) {
+            let (increment, offset) = (wanted.increment, wanted.offset);
+            let way = match kind {
+                CounterKind::Segment => format!(
+                    "stop using it and continue in a new tag, with `nivis counter add NEW --start \
+                     N --increment {increment} --offset {offset}`, where N is its next value in \
+                     `nivis counter list`"
+                ),
+                CounterKind::Serial => "give the new ones a new generator name, with no `space`, \
+                    and a `pattern` that begins with text that no old ID can begin with"
+                    .to_owned(),
+            };
+            bail!(
+                Conflict,
+                "{name:?} has {wanted} here but {stride} in the store, and running nodes would \
+                 not notice a change; restore the stored settings, or {way}"
+            );
+        }
+        if let Some(wanted) = self.ordering.filter(|wanted| *wanted != ordering) {
+            bail!(
+                Conflict,
+                "ordering is \"{wanted}\" here but \"{ordering}\" in the store; set ordering = \
+                 \"{ordering}\", or change it for every node with `nivis counter set-ordering \
+                 {name} {wanted}`"
+            );
+        }
+        Ok(recorded)
+    }
+
+    /// Records this wish unless the store has a record, which must then fulfil it.
+    pub fn record(self, store: &Store, kind: CounterKind, name: &str) -> Result<Recorded> {
+        let first = self.first(store)?;
+        let Some(store) = store.with_records() else { return Ok(first) };
+        let text = store.write_once(ORDERINGS, &key(kind, name), &first.encode())?;
+        self.agree(kind, name, record::decode(&text)?)
+    }
+
+    /// Records this wish if the store has lost its record, and accepts any other.
+    pub fn restore(self, store: &Store, kind: CounterKind, name: &str) -> Result<()> {
+        store.write_once(ORDERINGS, &key(kind, name), &self.first(store)?.encode()).map(drop)
+    }
+
+    /// Answers as [`record`](Self::record) would, without writing.
+    pub fn check(self, store: &Store, kind: CounterKind, name: &str) -> Result<Recorded> {
+        let first = self.first(store)?;
+        self.agree(kind, name, read(store, kind, name)?.unwrap_or(first))
+    }
+
+    /// Replaces the recorded ordering with this one. A stride that is recorded stays.
+    pub fn reorder(self, store: &Store, kind: CounterKind, name: &str) -> Result<()> {
+        let first = self.first(store)?;
+        let Some(store) = store.with_records() else { return Ok(()) };
+        let change = move |old: Option<&str>| {
+            let old = old.map(record::decode).transpose()?.unwrap_or(first);
+            Ok(Some(Recorded { ordering: first.ordering, ..old }.encode()))
+        };
+        store.update(ORDERINGS, &key(kind, name), change).map(drop)
+    }
+}
+
+pub(crate) fn read(store: &Store, kind: CounterKind, name: &str) -> Result<Option<Recorded>> {
     let text = store.with_records().map_or(Ok(None), |s| s.read(ORDERINGS, &key(kind, name)))?;
-    text.map(|text| Ok(record::decode::<Recorded>(&text)?.ordering)).transpose()
+    text.as_deref().map(record::decode).transpose()
 }
 
-/// Every recorded ordering, by [`key`].
-pub(crate) fn orderings(store: &Store) -> Result<HashMap<String, Ordering>> {
+/// Every record, by [`key`].
+pub(crate) fn all(store: &Store) -> Result<HashMap<String, Recorded>> {
     let records = store.with_records().map_or(Ok(Vec::new()), |store| store.list(ORDERINGS))?;
-    let ordering =
-        |(key, text): (_, String)| Ok((key, record::decode::<Recorded>(&text)?.ordering));
-    records.into_iter().map(ordering).collect()
-}
-
-/// Records `wanted` unless the store has an ordering, which it must then equal. With no wish, it
-/// adopts the store's, or records trend.
-pub(crate) fn record_ordering(
-    store: &Store,
-    kind: CounterKind,
-    name: &str,
-    wanted: Option<Ordering>,
-) -> Result<Ordering> {
-    let ordering = wanted.unwrap_or(Ordering::Trend);
-    check_recordable(store, ordering)?;
-    let Some(store) = store.with_records() else { return Ok(ordering) };
-    let text =
-        store.write_once(ORDERINGS, &key(kind, name), &record::encode(&Recorded { ordering }))?;
-    let Recorded { ordering: recorded } = record::decode(&text)?;
-    agree(name, wanted.unwrap_or(recorded), recorded).map(|()| recorded)
-}
-
-/// Refuses what [`record_ordering`] would, without writing.
-pub(crate) fn check_ordering(
-    store: &Store,
-    kind: CounterKind,
-    name: &str,
-    wanted: Ordering,
-) -> Result<()> {
-    check_recordable(store, wanted)?;
-    agree(name, wanted, ordering(store, kind, name)?.unwrap_or(wanted))
-}
-
-pub(crate) fn set_ordering(
-    store: &Store,
-    kind: CounterKind,
-    name: &str,
-    ordering: Ordering,
-) -> Result<()> {
-    check_recordable(store, ordering)?;
-    let text = record::encode(&Recorded { ordering });
-    let Some(store) = store.with_records() else { return Ok(()) };
-    let change = move |old: Option<&str>| {
-        old.map(record::decode::<Recorded>).transpose().map(|_| Some(text.clone()))
-    };
-    store.update(ORDERINGS, &key(kind, name), change).map(drop)
+    records.into_iter().map(|(key, text)| Ok((key, record::decode(&text)?))).collect()
 }

@@ -1,12 +1,15 @@
 //! One counter in one store: makes the calls that a machine asks for, and words its refusals.
+//!
+//! The machine counts in the indexes of a [`Stride`], and the store in plain values.
 
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use nivis_core::range::{MAX_WAITERS, Mark, Refusal, Reply, Request};
+use nivis_core::range::{MAX_WAITERS, Mark, Refusal, Reply, Request, Rules};
 use nivis_core::time::UnixMs;
 use nivis_core::{Error, ErrorKind, Result, error};
 
-use super::{CounterKind, Plan, marks};
+use super::{CounterKind, Plan, Stride, Wish, marks};
 use crate::host::wait::lock;
 use crate::state::Watch;
 use crate::store::{CounterRow, Guard};
@@ -18,6 +21,8 @@ pub(crate) struct Stored {
     pub kind: CounterKind,
     pub name: String,
     pub plan: Plan,
+    /// The plan's stride, narrowed to the region.
+    pub stride: Stride,
     /// No node had a use for this counter before this time.
     since: UnixMs,
     /// The store's standing and the counter's mark as last read. Each advance depends on them.
@@ -27,9 +32,15 @@ pub(crate) struct Stored {
 }
 
 impl Stored {
-    pub fn new(watch: Arc<Watch>, kind: CounterKind, name: String, plan: Plan) -> Self {
+    pub fn new(
+        watch: Arc<Watch>,
+        kind: CounterKind,
+        name: String,
+        plan: Plan,
+        stride: Stride,
+    ) -> Self {
         let (since, guards) = (UnixMs(i64::MIN), Mutex::default());
-        Self { watch, kind, name, plan, since, guards, on_made: None }
+        Self { watch, kind, name, plan, stride, since, guards, on_made: None }
     }
 
     /// For the counter of a period that began at `since`.
@@ -39,6 +50,11 @@ impl Stored {
 
     pub fn on_made(self, on_made: Option<OnMade>) -> Self {
         Self { on_made, ..self }
+    }
+
+    /// The rules for its machine.
+    pub(super) fn rules(&self) -> Rules {
+        self.stride.rules(self.plan.rules)
     }
 
     pub(super) fn call(&self, request: Request) -> Result<Reply> {
@@ -55,8 +71,15 @@ impl Stored {
             Request::Report { seen, replacing } => {
                 // If more than this counter fell, other nodes should learn that first.
                 self.watch.check()?;
+                // The mark will bring a lost tag back, which must not then issue every value.
+                if kind == CounterKind::Segment && self.plan.stride.is_some_and(|s| !s.is_plain()) {
+                    Wish::from(self.plan).restore(store, kind, name)?;
+                }
+                let stride = self.stride;
                 marks::update(store, kind, name, move |mark| {
-                    Ok((mark == replacing).then_some(Mark::Fallen { seen }))
+                    let seen = stride.past(seen).max(mark.map_or(0, Mark::reached));
+                    let is_unchanged = mark.map(|mark| stride.mark(mark)) == replacing;
+                    Ok(is_unchanged.then_some(Mark::Fallen { seen }))
                 })?;
                 Ok(Reply::Written)
             }
@@ -65,6 +88,7 @@ impl Stored {
 
     fn read(&self) -> Result<Reply> {
         let (store, kind, name) = (&self.watch.store, self.kind, &self.name);
+        let stride = self.stride;
         let (mut mark, mut mark_guard) = marks::read_guarded(store, kind, name)?;
         let mut row = store.counter(kind, name)?;
         // The guard makes it safe to go by an old standing, except for a counter without a mark.
@@ -74,7 +98,7 @@ impl Stored {
             (standing, standing_guard) = self.watch.refresh()?;
         }
         if let Some(cause) = standing.mark(store) {
-            return Ok(Reply::Stopped(mark, cause));
+            return Ok(Reply::Stopped(mark.map(|mark| stride.mark(mark)), cause));
         }
         if let Some(row) = row.as_mut().filter(|_| is_unmarked) {
             self.mark_as_used(row, standing.unknown_margin(kind, self.since))?;
@@ -82,6 +106,10 @@ impl Stored {
         }
         if store.keeps_records() {
             *lock(&self.guards) = vec![standing_guard, mark_guard];
+        }
+        mark = mark.map(|mark| stride.mark(mark));
+        if let Some(row) = &mut row {
+            (row.next, row.step) = (stride.index(row.next), stride.step(row.step));
         }
         // A counter that started at 0 has vanished all the same.
         if row.is_none() && mark == Some(Mark::Raised { to: 0 }) {
@@ -108,14 +136,16 @@ impl Stored {
     fn advance(&self, by: i64) -> Result<Reply> {
         let (store, kind, name) = (&self.watch.store, self.kind, &self.name);
         let guards = lock(&self.guards).clone();
-        let grant = store.advance_if(kind, name, by, &guards)?;
+        let grant = store.advance_if(kind, name, self.stride.span(by), &guards)?;
         if grant.is_none() && !guards.is_empty() {
             let found = [self.watch.refresh()?.1, marks::read_guarded(store, kind, name)?.1];
             if guards != found {
                 return Ok(Reply::Outdated);
             }
         }
-        Ok(Reply::Advanced(grant))
+        let indexes =
+            |grant: Range<i64>| self.stride.index(grant.start)..self.stride.index(grant.end);
+        Ok(Reply::Advanced(grant.map(indexes)))
     }
 
     pub(super) fn explain(&self, refusal: Refusal) -> Error {
@@ -127,6 +157,7 @@ impl Stored {
         }
         match refusal {
             Refusal::Fallen { seen } => {
+                let seen = self.stride.past(seen);
                 let how = if self.watch.store.keeps_records() {
                     "`nivis counter raise`"
                 } else {

@@ -5,12 +5,13 @@ use std::sync::{Arc, Mutex};
 
 use nivis_core::range::{DEFAULT_STEP, Lookups, Ordering, Rules, Verdict};
 use nivis_core::time::MonoMs;
-use nivis_core::{Error, Result};
+use nivis_core::{Error, Result, bail};
 
+use super::orderings::Recorded;
 use super::pool::Pool;
-use super::{CounterKind, Plan, RangeDriver, Stored, now, record_ordering};
+use super::{CounterKind, Plan, RangeDriver, Stored, Stride, Wish, now};
 use crate::host::wait::lock;
-use crate::state::Watch;
+use crate::state::{Region, Watch};
 use crate::store::Store;
 
 /// How long a failed listing is the answer to those who would repeat it.
@@ -18,22 +19,14 @@ const LISTING_PAUSE_MS: i64 = 1000;
 
 /// What the counters of one `Nivis` share.
 pub(crate) struct Ranges {
+    region: Option<Region>,
+    /// Whether Leaf's nodes may take ranges from the same tags.
+    is_beside_leaf: bool,
     pool: Arc<Pool>,
     tags: Mutex<HashMap<String, Arc<RangeDriver>>>,
     lookups: Mutex<Lookups>,
     /// Held while the tags are listed. It keeps the last failure to do so.
     listing: Mutex<Option<(MonoMs, Error)>>,
-}
-
-impl Default for Ranges {
-    fn default() -> Self {
-        Self {
-            pool: Arc::new(Pool::new()),
-            tags: Mutex::default(),
-            lookups: Mutex::default(),
-            listing: Mutex::default(),
-        }
-    }
 }
 
 impl Plan {
@@ -48,10 +41,46 @@ impl Plan {
         },
         start: 1,
         step: DEFAULT_STEP,
+        stride: None,
     };
 }
 
 impl Ranges {
+    pub fn new(region: Option<Region>, is_beside_leaf: bool) -> Self {
+        Self {
+            region,
+            is_beside_leaf,
+            pool: Arc::new(Pool::new()),
+            tags: Mutex::default(),
+            lookups: Mutex::default(),
+            listing: Mutex::default(),
+        }
+    }
+
+    /// The values that a counter with this plan issues here: those of its own stride that belong to
+    /// the region. This does not touch the store.
+    pub fn stride(&self, kind: CounterKind, plan: &Plan) -> Result<Stride> {
+        let stride = plan.stride.unwrap_or_default().within(self.region)?;
+        if !stride.is_plain() && kind == CounterKind::Segment && self.is_beside_leaf {
+            bail!(
+                Config,
+                "Leaf issues every value of the tags that it shares, so they cannot have an \
+                 increment or be in a region; stop Leaf, and remove the `[leaf]` table or set \
+                 `segment = false` in it"
+            );
+        }
+        if !stride.is_plain() && stride.index(plan.start) >= stride.rules(plan.rules).end {
+            bail!(
+                Config,
+                "it counts from {} to {}, and with {stride} none of those values is its own; use \
+                 a lower start, a smaller increment or a wider {{seq}}",
+                plan.start,
+                plan.rules.end - 1
+            );
+        }
+        Ok(stride)
+    }
+
     /// A driver that its caller keeps track of.
     pub fn driver(&self, stored: Stored) -> Arc<RangeDriver> {
         RangeDriver::new(stored, self.pool.clone())
@@ -67,11 +96,12 @@ impl Ranges {
         if let Some(driver) = self.tag(tag) {
             return Ok(driver);
         }
-        let (kind, wanted) = (CounterKind::Segment, plan.map(|plan| plan.rules.ordering));
-        let ordering = record_ordering(&watch.store, kind, tag, wanted)?;
+        let (kind, wish) = (CounterKind::Segment, plan.map(Wish::from).unwrap_or_default());
+        let Recorded { ordering, stride } = wish.record(&watch.store, kind, tag)?;
         let rules = Rules { ordering, create: false, ..Plan::SEGMENT.rules };
-        let plan = plan.unwrap_or(Plan { rules, ..Plan::SEGMENT });
-        let make = || self.driver(Stored::new(watch, kind, tag.to_owned(), plan));
+        let plan = Plan { stride: Some(stride), ..plan.unwrap_or(Plan { rules, ..Plan::SEGMENT }) };
+        let stride = self.stride(kind, &plan)?;
+        let make = || self.driver(Stored::new(watch, kind, tag.to_owned(), plan, stride));
         Ok(lock(&self.tags).entry(tag.to_owned()).or_insert_with(make).clone())
     }
 

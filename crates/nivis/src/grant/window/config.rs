@@ -2,11 +2,12 @@
 
 use std::ops::RangeInclusive;
 
-use nivis_core::Result;
 use nivis_core::time::format_duration;
 use nivis_core::window::{Geometry, OnClockBack, Rules};
+use nivis_core::{Result, bail};
 
 use crate::config::{Section, Value};
+use crate::state::Region;
 
 /// Each lane costs a store write per renewal.
 const MAX_LANES: u64 = 1024;
@@ -54,6 +55,35 @@ impl WindowConfig {
         rules.random_start = section.choice("sequence_start", &starts)?.unwrap_or(true);
         let precise = section.choice("clock", &[("cached", false), ("precise", true)])?;
         Ok(Self { rules, precise, neighbour: None })
+    }
+
+    /// These settings, with only those worker ids that belong to `region`.
+    pub fn within(&self, region: Option<Region>) -> Result<Self> {
+        let mut narrowed = self.clone();
+        let Some(region) = region else { return Ok(narrowed) };
+        let (all, lanes) = (self.rules.geometry.workers, self.rules.lanes as u64);
+        let (share, (low, high)) = (region.share(all), self.rules.workers.clone().into_inner());
+        if share.is_empty() {
+            bail!(
+                Config,
+                "{} regions need a worker id each, and it has {all}; use a layout or a pattern \
+                 with more",
+                region.count
+            );
+        }
+        let (first, last) = (share.start, share.end - 1);
+        narrowed.rules.workers = low.max(first)..=high.min(last);
+        let left = (high.min(last) + 1).saturating_sub(low.max(first));
+        if left < lanes {
+            let fewer = if left > 0 { ", or use fewer `lanes`" } else { "" };
+            bail!(
+                Config,
+                "it needs {lanes} of the worker ids {low} to {high}, and region {region} has only \
+                 {first} to {last}; remove `datacenter`, `worker` and `worker_range`, or choose \
+                 them within the region's ids{fewer}"
+            );
+        }
+        Ok(narrowed)
     }
 }
 

@@ -4,6 +4,7 @@
 //! a node whose clock still shows yesterday goes on with yesterday's counter.
 
 mod keys;
+mod strides;
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
@@ -20,7 +21,7 @@ use super::{Counted, Needs, Recipe, Space};
 use crate::config::Section;
 use crate::generator::Source;
 use crate::grant::closed;
-use crate::grant::range::{CounterKind, Plan, RangeDriver, Recent, Stored, record_ordering};
+use crate::grant::range::{CounterKind, Plan, RangeDriver, Recent, Series, Stored, Stride, Wish};
 use crate::host::wait::{BoxFuture, Wait, block_on, lock};
 use crate::kinds::Context;
 use crate::kinds::definition::{Definition, SEPARATE};
@@ -134,7 +135,7 @@ pub(super) fn read(section: &mut Section<'_>) -> Result<Box<dyn Recipe>> {
         end,
         create: true,
     };
-    let plan = Plan { rules, start: 1, step }.read(section)?;
+    let plan = Plan { rules, start: 1, step, stride: None }.read(section)?;
     Ok(Box::new(SerialRecipe { pattern, zone, keys, is_separate, plan }))
 }
 
@@ -158,15 +159,13 @@ impl Recipe for SerialRecipe {
 
     fn start(&self, _name: &str, space: &Space, context: &Arc<Context>) -> Result<Arc<dyn Source>> {
         let watch = context.stores.watch()?;
-        record_ordering(
-            &watch.store,
-            CounterKind::Serial,
-            &space.name,
-            Some(self.plan.rules.ordering),
-        )?;
+        let kind = CounterKind::Serial;
+        let recorded = Wish::from(self.plan).record(&watch.store, kind, &space.name)?;
+        let plan = Plan { stride: Some(recorded.stride), ..self.plan };
+        let stride = context.ranges.stride(kind, &plan)?;
         let recent = Mutex::new(Some(Recent::default()));
         let (recipe, space, context) = (self.clone(), space.clone(), context.clone());
-        Ok(Arc::new(SerialSource { recipe, space, context, watch, recent }))
+        Ok(Arc::new(SerialSource { recipe, space, stride, context, watch, recent }))
     }
 
     fn decode(&self, text: &str) -> Result<Decoded> {
@@ -181,6 +180,7 @@ impl Recipe for SerialRecipe {
 struct SerialSource {
     recipe: SerialRecipe,
     space: Space,
+    stride: Stride,
     context: Arc<Context>,
     watch: Arc<Watch>,
     /// `None` once closed.
@@ -201,8 +201,8 @@ impl SerialSource {
         let make = || self.driver(&stem, key, now);
         let driver = lock(&self.recent).as_mut().ok_or_else(closed)?.get(&stem, now, make);
         let mut written = Ok(());
-        let write = |values| {
-            for value in values {
+        let write = |values: Series| {
+            for value in values.iter() {
                 written = written.clone().and(stem.write(value, out));
                 out.push('\n');
             }
@@ -215,7 +215,7 @@ impl SerialSource {
         let SerialRecipe { pattern, zone, plan, .. } = &self.recipe;
         let since = pattern.first_printed(zone, now).unwrap_or(UnixMs(i64::MIN));
         let name = self.space.serial_counter(stem);
-        let stored = Stored::new(self.watch.clone(), CounterKind::Serial, name, *plan);
+        let stored = Stored::new(self.watch.clone(), CounterKind::Serial, name, *plan, self.stride);
         self.context.ranges.driver(stored.since(since).on_made(keys::case_watch(self, key, now)))
     }
 

@@ -29,7 +29,7 @@ pub(crate) fn read(section: &mut Section<'_>) -> Result<Box<dyn Recipe>> {
 /// The settings of IDs that a [`Layout`] packs into one integer.
 pub(crate) struct Packed {
     pub layout: Layout,
-    window: WindowConfig,
+    pub window: WindowConfig,
     above: Option<u64>,
 }
 
@@ -85,7 +85,8 @@ impl Packed {
         if let Some(warning) = self.layout.end_warning(context.host.clock.wall()) {
             tracing::warn!(generator = name, "{warning}");
         }
-        let (layout, mut window) = (self.layout.clone(), self.window.clone());
+        let (layout, mut window) =
+            (self.layout.clone(), self.window.within(context.stores.region())?);
         context.leaf.make_way(name, &layout, &mut window)?;
         WindowDriver::start(
             name,
