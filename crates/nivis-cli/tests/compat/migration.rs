@@ -68,8 +68,8 @@ fn from_tinyid_and_cosid_and_back() {
     assert_eq!(old, database.sql("SELECT max_id FROM leaf_alloc ORDER BY biz_tag"));
 }
 
-/// What Tinyid issues from its next range of `tag` in `table`: the values above the old `max_id`, up
-/// to the new one, that leave `remainder` when divided by `delta`.
+/// What Tinyid issues from its next range of `tag` in `table`: the values above the old `max_id`,
+/// up to the new one, that leave `remainder` when divided by `delta`.
 fn tinyid_range(database: &Server, table: &str, tag: &str) -> Vec<u64> {
     let row = database.sql(&format!(
         "UPDATE {table} SET max_id = max_id + step WHERE biz_type = '{tag}';

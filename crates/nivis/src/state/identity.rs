@@ -62,7 +62,7 @@ impl Identity {
         })
     }
 
-    /// Replaces the store's identity with what `change` makes of it, or leaves it if that is `None`.
+    /// Replaces the store's identity with what `change` makes of it, unless that is `None`.
     pub(super) fn update(
         store: &Store,
         change: impl Fn(Option<Self>) -> Option<Self> + Send + Sync + 'static,

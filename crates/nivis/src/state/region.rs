@@ -116,7 +116,7 @@ fn claim(store: &Store, wanted: Option<Region>) -> Result<Identity> {
     judge(store, Some(&identity), wanted).map(|_| identity)
 }
 
-/// Whether the store has yet to be claimed. Fails if it is not, and cannot become, what is `wanted`.
+/// Whether the store has yet to be claimed. Fails if it cannot be the region `wanted`.
 fn judge(store: &Store, identity: Option<&Identity>, wanted: Option<Region>) -> Result<bool> {
     let name = store.describe();
     match (identity.and_then(|identity| identity.region), wanted) {
@@ -124,7 +124,8 @@ fn judge(store: &Store, identity: Option<&Identity>, wanted: Option<Region>) -> 
         (Some(found @ Region { index, count }), _) => bail!(
             Conflict,
             "{name} is region {found}, and this node {}, so it could repeat the IDs of another \
-             region; set region = {{ index = {index}, count = {count} }}, or correct the store's URL",
+             region; set region = {{ index = {index}, count = {count} }}, or correct the store's \
+             URL",
             wanted.map_or("has no `region`".to_owned(), |ours| format!("is set to region {ours}"))
         ),
         (None, None) => Ok(identity.is_some_and(|identity| identity.is_unclaimed)),

@@ -165,7 +165,7 @@ impl RangeDriver {
         Ok(self.plain(drawn))
     }
 
-    /// From the first value of these indexes, of which there is at least one, to just past the last.
+    /// From the first value of these indexes to just past the last. There must be at least one.
     fn plain(&self, indexes: Range<u64>) -> Range<u64> {
         self.stride.value(indexes.start)..self.stride.value(indexes.end - 1) + 1
     }
