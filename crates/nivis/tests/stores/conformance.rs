@@ -565,8 +565,8 @@ fn nothing_is_granted_once_a_seal_returns(url: &str) {
         refused(store.load_records("racing", &[Record::new("too late", "text")]));
         assert_eq!(held(store), at_seal);
         assert_eq!(store.list("a new group").unwrap(), []);
-        store.seal().unwrap();
     }
+    open(url).seal().unwrap();
     assert_eq!(held(&look(url)), at_seal);
     assert!(look(url).list("many").unwrap().len() >= 6000);
     early.set_format(FORMAT).unwrap();

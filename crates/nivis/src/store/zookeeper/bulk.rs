@@ -30,7 +30,10 @@ impl Nodes {
             }
             let taken;
             (taken, rest) = rest.split_at(batch.len());
-            if !self.call(move |tree| async move { tree.merge(&batch, merge).await })? {
+            let in_one_transaction = move |tree: Tree| async move {
+                Ok(tree.create_all(&batch).await? || tree.merge(&batch, merge).await?)
+            };
+            if !self.call(in_one_transaction)? {
                 merge_singly(self, group, taken, merge)?;
             }
         }
@@ -39,6 +42,15 @@ impl Nodes {
 }
 
 impl Tree {
+    /// Makes every node, or none if one exists or lacks its parent. It saves reading them first.
+    async fn create_all(&self, batch: &[(String, Record)]) -> Result<bool> {
+        let (mut writer, options) = (self.client.new_multi_writer(), self.options());
+        for (path, new) in batch {
+            writer.add_create(path, new.text.as_bytes(), &options).map_err(explain)?;
+        }
+        self.commit(writer).await
+    }
+
     /// Merges each record into the node at its path. Returns false, having written none of them, if
     /// they need to be taken singly: one is there twice, was changed meanwhile, or must be made anew.
     async fn merge(&self, batch: &[(String, Record)], merge: Merge) -> Result<bool> {
@@ -69,6 +81,10 @@ impl Tree {
         for path in above {
             self.client.mkdir(path, &options).await.map_err(explain)?;
         }
+        self.commit(writer).await
+    }
+
+    async fn commit(&self, mut writer: zk::MultiWriter<'_>) -> Result<bool> {
         match writer.commit().await.map_err(zk::Error::from) {
             Ok(_) => Ok(true),
             Err(cause) if is_lost_race(&cause) => Ok(false),
