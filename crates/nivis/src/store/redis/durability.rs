@@ -158,3 +158,29 @@ impl Durability {
 /// Why a cluster node is refused.
 pub const CLUSTER: &str =
     "cluster-enabled is yes, and Redis Cluster is not supported; use one primary, or Sentinel";
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn obstacles(info: &str) -> String {
+        let mut server = Durability::default();
+        server.add_info(info);
+        server.obstacles().join("\n")
+    }
+
+    #[test]
+    fn a_disk_that_fails_is_an_obstacle() {
+        assert_eq!(obstacles("aof_last_write_status:ok\r\nrdb_last_bgsave_status:err"), "");
+        assert!(obstacles("aof_last_write_status:err\r\n").contains("append-only file"));
+        let snapshots = "rdb_last_bgsave_status:err\nstop-writes-on-bgsave-error:yes\nsave:60 1";
+        assert!(obstacles(snapshots).contains("snapshot"));
+    }
+
+    #[test]
+    fn full_memory_is_an_obstacle_unless_keys_can_be_evicted() {
+        let full = "used_memory:101\nmaxmemory:100\nmaxmemory_policy:volatile-lru\ndb0:keys=9";
+        assert!(obstacles(&format!("{full},expires=0,avg_ttl=0")).contains("maxmemory is 100"));
+        assert_eq!(obstacles(&format!("{full},expires=5,avg_ttl=9")), "");
+    }
+}
