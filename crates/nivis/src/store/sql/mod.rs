@@ -65,8 +65,9 @@ trait Dialect: Sized + Send + Sync + 'static {
     /// What follows a table's name in `CREATE TABLE`.
     fn definition(shape: Shape) -> &'static str;
 
-    /// A query for those of the tables `names` that this account can see. A row holds a table's name,
-    /// the name of one of its columns, and its kind of storage. One of the last two may be empty.
+    /// A query for those of the tables `names` that this account can see. A row holds a table's
+    /// name, the name of one of its columns, and its kind of storage. One of the last two may be
+    /// empty.
     fn catalog(names: &[&str]) -> String;
 
     /// The number `expression` as a signed 64-bit integer.
@@ -160,7 +161,8 @@ impl<D: Dialect> Sql<D> {
         self.pool.run(Traffic::Records, Statement::read(sql, []))
     }
 
-    /// Runs a query on `table`. `query` is given the present name of the column that sealing renames.
+    /// Runs a query on `table`. `query` is given the present name of the column that sealing
+    /// renames.
     fn select(&self, table: &Table, query: impl Fn(&str) -> Statement) -> Result<Vec<Row>, Fault> {
         let run = || self.pool.run(table.traffic(), query(&table.column_now()));
         match run() {
@@ -186,7 +188,8 @@ impl<D: Dialect> Sql<D> {
     }
 
     /// The rows of `table` that follow the name `cursor`, within `group` if they are records. A row
-    /// begins with its name, and goes on with what `columns` makes of the column that sealing renames.
+    /// begins with its name, and goes on with what `columns` makes of the column that sealing
+    /// renames.
     fn page_of(
         &self,
         table: &Table,

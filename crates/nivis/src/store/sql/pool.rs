@@ -212,7 +212,8 @@ impl<D: Dialect> Shared<D> {
         self.find_primary().await
     }
 
-    /// Tries the hosts in turn. Racing them would abandon handshakes, for which MySQL blocks a client.
+    /// Tries the hosts in turn. Racing them would abandon handshakes, for which MySQL blocks a
+    /// client.
     async fn find_primary(&self) -> Result<D::Connection, Fault> {
         let hosts = &self.settings.url.hosts;
         if let [only] = &hosts[..] {

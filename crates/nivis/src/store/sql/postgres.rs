@@ -197,7 +197,8 @@ impl Dialect for Postgres {
     }
 
     fn inspect_replication(store: &Sql<Self>) -> Result<Finding> {
-        // Backups and logical subscribers are never promoted. An idle slot is a standby that is down.
+        // Backups and logical subscribers are never promoted. An idle slot is a standby that is
+        // down.
         let sql = "\
             SELECT current_setting('synchronous_standby_names'), (\
             SELECT count(*) FROM pg_stat_replication \

@@ -17,7 +17,8 @@ impl<D: Dialect> Sql<D> {
         rows.first().map(|row| Ok(Record::new(key, row.text(0)?))).transpose()
     }
 
-    /// Runs a write whose arguments are the group, the key and `texts`. Says whether it took effect.
+    /// Runs a write whose arguments are the group, the key and `texts`. Says whether it took
+    /// effect.
     fn write_record(&self, sql: String, group: &str, key: &str, texts: &[&str]) -> Result<bool> {
         let arguments = [group, key].into_iter().chain(texts.iter().copied()).map(Value::from);
         match self.write(&self.tables.records, Statement::write(sql, arguments).locking(group, key))

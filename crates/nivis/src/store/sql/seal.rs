@@ -28,7 +28,8 @@ impl<D: Dialect> Sql<D> {
         if table.is_sealed() {
             return Ok(());
         }
-        // Other statements queue behind the ALTER, which therefore gives way after each `LOCK_WAIT`.
+        // Other statements queue behind the ALTER, which therefore gives way after each
+        // `LOCK_WAIT`.
         let outcome = D::rename(self, table, table.shape.column(), &table.shape.sealed_column())
             .and_then(|sql| self.pool.run(Traffic::Records, Statement::write(sql, [])));
         self.survey()?;

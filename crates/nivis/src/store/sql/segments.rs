@@ -18,7 +18,8 @@ use super::tables::{Catalog, Table};
 use super::{Dialect, Sql};
 use crate::store::{Finding, PLAIN_FORMAT, Records, Severity, each_page};
 
-/// The record whose whole text is the table's name. It is about this database, so no move copies it.
+/// The record whose whole text is the table's name. It is about this database, so no move copies
+/// it.
 const GROUP: &str = "sql";
 const KEY: &str = "table";
 
@@ -54,11 +55,12 @@ impl<D: Dialect> Sql<D> {
         })
     }
 
-    /// Refuses a table that this node must not use, changing nothing. Says whether this is the first
-    /// use of a named table.
+    /// Refuses a table that this node must not use, changing nothing. Says whether this is the
+    /// first use of a named table.
     pub(super) fn check_table(&self, catalog: &Catalog, formats: &[i64]) -> Result<bool> {
         let own = &self.tables.segments;
-        // Asked before the record is read, so that what a node wrote after recording is not counted.
+        // Asked before the record is read, so that what a node wrote after recording is not
+        // counted.
         let displaced = self.displaced_in_use(catalog, formats)?;
         let is_recorded = self.is_table_recorded(catalog)?;
         if !is_recorded && !own.is_named() {

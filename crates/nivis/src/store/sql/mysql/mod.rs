@@ -124,8 +124,8 @@ impl Dialect for MySql {
     }
 
     /// InnoDB holds a shared lock on the guard until the commit. A key that seems to depend on the
-    /// counter makes it lock the counter first. Otherwise an advance that waited for a locked counter
-    /// would hold up the guard's writer, and behind that writer every other advance.
+    /// counter makes it lock the counter first. Otherwise an advance that waited for a locked
+    /// counter would hold up the guard's writer, and behind that writer every other advance.
     fn guard_key(table: &Table, key: &str) -> String {
         format!("IF({}, {key}, {key})", table.shape.column())
     }
