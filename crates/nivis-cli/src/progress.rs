@@ -13,6 +13,8 @@ const PATIENCE: Duration = Duration::from_millis(500);
 pub enum Unit {
     Ids,
     Bytes,
+    /// A store's counters and records.
+    Entries,
 }
 
 /// Clones share one bar, which is erased when the last is dropped.
@@ -30,6 +32,7 @@ impl Progress {
             (Unit::Ids, _) => "{wide_bar} {human_pos}/{human_len} IDs, {eta} left",
             (Unit::Bytes, Some(_)) => "{wide_bar} {bytes}/{total_bytes} read, {eta} left {msg}",
             (Unit::Bytes, None) => "{spinner} {bytes} read, {bytes_per_sec} {msg}",
+            (Unit::Entries, _) => "{spinner} {human_pos} counters and records, {elapsed}",
         };
         let bar = ProgressBar::with_draw_target(total, ProgressDrawTarget::hidden())
             .with_style(ProgressStyle::with_template(template).expect("the templates are valid"))
@@ -61,6 +64,11 @@ impl Progress {
     /// Names the step that follows the counted work.
     pub fn step(&self, name: &'static str) {
         self.bar.set_message(name);
+    }
+
+    /// Counts from zero again, for the next part of the work.
+    pub fn restart(&self) {
+        self.bar.reset();
     }
 
     /// Writes a line to stderr without tearing the bar.

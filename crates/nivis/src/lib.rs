@@ -43,9 +43,9 @@ pub use nivis_core::{
 };
 pub use registry::{Builder, Counter, NewCounter, Nivis};
 #[doc(hidden)]
-pub use registry::{Margins, Name, StoreInfo};
+pub use registry::{Margins, Move, Moved, Name, Stage, StoreInfo};
 #[doc(hidden)]
-pub use state::Region;
+pub use state::{Arrival, Region, Seal};
 #[doc(inline)]
 pub use store::CounterKind;
 

@@ -36,7 +36,7 @@ pub enum Command {
     /// List, add and raise the counters behind segments and serials
     #[command(subcommand)]
     Counter(counter::Command),
-    /// Describe the store as a whole, or recover it after it has lost writes
+    /// Describe the store as a whole, move it, or recover it after it has lost writes
     #[command(subcommand)]
     Store(store::Command),
     /// Show who holds which worker id, and until when

@@ -1,14 +1,18 @@
 //! `nivis store`.
 
+use std::fs::File;
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Duration;
 
-use nivis::{Margins, StoreInfo};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use nivis::{Margins, Move, Moved, Region, Stage, StoreInfo};
 use serde_json::json;
 
 use crate::failure::Outcome;
 use crate::global::Global;
+use crate::progress::{Progress, Unit};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -17,6 +21,13 @@ pub enum Command {
         /// Print one JSON object
         #[arg(long)]
         json: bool,
+    },
+    /// Seal this store, and continue it in another of any kind. If it is cut off, run it again
+    Move(MoveArgs),
+    /// Raise a new region above all that another region's store granted before it became one
+    Import {
+        /// What `nivis store move --export` wrote
+        file: PathBuf,
     },
     /// After the store has lost writes: skip every ID that it may have granted, and lift its mark
     Recover {
@@ -31,6 +42,22 @@ pub enum Command {
         #[arg(value_parser = nivis::internal::parse_duration)]
         ahead: Duration,
     },
+}
+
+#[derive(clap::Args)]
+pub struct MoveArgs {
+    /// The new store, which must be unused
+    #[arg(long, value_name = "URL")]
+    to: String,
+    /// Confirm that Leaf, and every program that the seal cannot stop, has stopped for good
+    #[arg(long)]
+    writers_stopped: bool,
+    /// Make the new store this region, such as 0/2
+    #[arg(long, value_name = "INDEX/COUNT", requires = "export")]
+    region: Option<Region>,
+    /// Write what the other regions must import into this file
+    #[arg(long, value_name = "FILE", requires = "region")]
+    export: Option<PathBuf>,
 }
 
 pub fn run(command: Command, global: &Global) -> Outcome {
@@ -49,6 +76,42 @@ pub fn run(command: Command, global: &Global) -> Outcome {
                 lines(info).iter().try_for_each(|(name, text)| writeln!(out, "{name}: {text}"))?;
             }
         }
+        Command::Move(args) => {
+            let region = args.region.zip(args.export.as_deref());
+            let order = Move { to: &args.to, region, writers_stopped: args.writers_stopped };
+            let moved = nivis.move_store(order, &progress())?;
+            let Moved { store, id, .. } = &moved;
+            match moved.copied {
+                Some(count) => writeln!(out, "moved {count} counters and records to {store}")?,
+                None => writeln!(out, "the move to {store} was already complete")?,
+            }
+            writeln!(out, "id: {id}")?;
+            writeln!(out, "next: set `store` to the new URL on every node, and restart it")?;
+            if moved.had_window_store {
+                writeln!(out, "next: remove `window_store`, as the new store has the windows too")?;
+            }
+            if let Some((Region { index, count }, file)) = region {
+                writeln!(
+                    out,
+                    "next: set region = {{ index = {index}, count = {count} }} there too"
+                )?;
+                writeln!(out, "next: run `nivis store import {}` in each peer", file.display())?;
+            } else if args.writers_stopped {
+                writeln!(out, "{LEAF}")?;
+            }
+            say_if_marked(&mut out, &moved)?;
+        }
+        Command::Import { file } => {
+            let decoder = DecodeReaderBytesBuilder::new().strip_bom(true).clone();
+            let open = || File::open(&file).map(|file| decoder.build(file));
+            let moved = nivis.import_store(&file.to_string_lossy(), open, &progress())?;
+            let store = &moved.store;
+            match moved.copied {
+                Some(count) => writeln!(out, "imported {count} counters and records into {store}")?,
+                None => writeln!(out, "the import into {store} was already complete")?,
+            }
+            say_if_marked(&mut out, &moved)?;
+        }
         Command::Recover { margin, serial_margin, ahead } => {
             let serials = serial_margin.unwrap_or(margin);
             let raised = nivis.recover(Margins { segments: margin, serials, ahead })?;
@@ -66,12 +129,47 @@ pub fn run(command: Command, global: &Global) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
+const LEAF: &str = "Leaf must never use the old table again; if the new store is MySQL, point \
+                    leaf.jdbc.url at it";
+
+/// Names each stage on a line of stderr and, on a terminal, counts its entries.
+fn progress() -> impl Fn(Stage, usize) {
+    let progress = Progress::new(Unit::Entries, None);
+    move |stage, count| {
+        if count == 0 {
+            progress.restart();
+            progress.say(format_args!("{}", doing(stage)));
+        }
+        progress.advance(count as u64);
+    }
+}
+
+fn doing(stage: Stage) -> &'static str {
+    match stage {
+        Stage::Rehearsing => "copying the tags as a trial, while the old store still works",
+        Stage::Sealing => "sealing the old store",
+        Stage::Copying => "copying",
+        Stage::Checking => "checking that nothing is missing",
+        Stage::Exporting => "writing the export",
+    }
+}
+
+fn say_if_marked(out: &mut impl Write, moved: &Moved) -> io::Result<()> {
+    if moved.is_marked {
+        writeln!(out, "next: run `nivis store recover` on it, as the old store had lost writes")?;
+    }
+    Ok(())
+}
+
 fn object(info: &StoreInfo) -> serde_json::Value {
     json!({
         "store": info.store,
         "id": info.id,
         "format": info.format,
         "region": info.region,
+        "witness": null,
+        "seal": info.seal.as_ref().map(|seal| json!({ "to": seal.to, "at": seal.at.to_string() })),
+        "arrival": info.arrival.as_ref().map(|it| json!({ "from": it.from, "by": it.command() })),
         "marks": {
             "lost_writes": info.lost.map(|time| time.to_string()),
             "fallen": info.fallen,
@@ -82,10 +180,16 @@ fn object(info: &StoreInfo) -> serde_json::Value {
 
 fn lines(info: &StoreInfo) -> Vec<(&'static str, String)> {
     let lost = info.lost.map(|at| format!("found at {at}; run `nivis store recover`"));
+    let seal = info.seal.as_ref().map(|seal| format!("at {}, and moved to {}", seal.at, seal.to));
+    let arrival = info.arrival.as_ref().map(|arrival| {
+        format!("from {}; it grants nothing until `{}` has ended", arrival.from, arrival.command())
+    });
     let lines = [
         ("id", Some(info.id.clone().unwrap_or("none, as this account keeps no records".into()))),
         ("format", Some(info.format.to_string())),
         ("region", Some(info.region.map_or("none".into(), |region| region.to_string()))),
+        ("sealed", seal),
+        ("being filled", arrival),
         ("lost writes", Some(lost.unwrap_or("none known".into()))),
         ("last recovered", info.recovered.map(|at| at.to_string())),
         ("fallen counters", (!info.fallen.is_empty()).then(|| format!("{:?}", info.fallen))),

@@ -17,16 +17,24 @@ pub struct Args {
     /// Print one JSON object a line
     #[arg(long)]
     json: bool,
-    /// First record this `window_store` as the one that all nodes must use. Every node must have
-    /// been stopped for a window
+    /// First record this `window_store` as the one that all nodes must use, and carry the old one's
+    /// horizons over. Every node must have stopped
     #[arg(long)]
     adopt_window_store: bool,
+    /// The old window store, if the URL that was recorded for it lacks a password or has changed
+    #[arg(long, value_name = "URL", requires = "adopt_window_store")]
+    from: Option<String>,
+    /// If the old window store is lost: how far ahead of the clock any ID was dated
+    #[arg(long, value_name = "DURATION", requires = "adopt_window_store")]
+    #[arg(value_parser = nivis::internal::parse_duration)]
+    ahead: Option<std::time::Duration>,
 }
 
 pub fn run(args: Args, global: &Global) -> Outcome {
     let nivis = global.nivis()?;
     if args.adopt_window_store {
-        nivis.adopt_window_store()?;
+        let carried = nivis.adopt_window_store_from(args.from.as_deref(), args.ahead)?;
+        writeln!(io::stderr(), "adopted the window store; horizons carried over: {carried}")?;
     }
     let names = match &args.name {
         Some(name) => vec![name.as_str()],

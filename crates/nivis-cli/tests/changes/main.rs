@@ -4,6 +4,7 @@
 
 mod identity;
 mod lost_writes;
+mod moving;
 mod regions;
 mod seal;
 #[path = "../faults/site.rs"]

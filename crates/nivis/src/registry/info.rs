@@ -5,7 +5,7 @@ use nivis_core::{Error, Result};
 
 use crate::Nivis;
 use crate::grant::range::marks;
-use crate::state::{Identity, Region, Standing};
+use crate::state::{Arrival, Identity, Region, Seal, Standing};
 use crate::store::Store;
 
 /// One store, as a whole.
@@ -23,6 +23,10 @@ pub struct StoreInfo {
     pub lost: Option<UnixMs>,
     /// When it was last recovered.
     pub recovered: Option<UnixMs>,
+    /// Where it has moved to.
+    pub seal: Option<Seal>,
+    /// Where it is being filled from, until that is done.
+    pub arrival: Option<Arrival>,
     /// The names of the counters that are marked as fallen.
     pub fallen: Vec<String>,
 }
@@ -45,6 +49,8 @@ impl StoreInfo {
             format: store.format()?,
             lost: standing.lost,
             recovered: standing.recoveries.last().map(|recovery| recovery.at),
+            seal: standing.seal,
+            arrival: standing.arrival.filter(|arrival| !arrival.is_open),
             fallen,
         })
     }

@@ -129,10 +129,23 @@ impl Nivis {
         Worker::all(&context.stores.windows()?, &defined.space, context.host.clock.wall())
     }
 
-    /// Makes this configuration's window store the one that all nodes must use.
+    /// Like [`adopt_window_store_from`](Self::adopt_window_store_from), for a caller who knows that
+    /// no ID was dated ahead of the clock.
     #[doc(hidden)]
     pub fn adopt_window_store(&self) -> Result<()> {
-        home::adopt(&self.registry.context.stores)
+        self.adopt_window_store_from(None, Some(Duration::ZERO)).map(drop)
+    }
+
+    /// Makes this configuration's window store the one that all nodes must use, and returns how
+    /// many horizons it carried over. `from` is the URL of the old one. `ahead` says how far ahead
+    /// of the clock IDs were dated, and is needed if the old one cannot be read.
+    #[doc(hidden)]
+    pub fn adopt_window_store_from(
+        &self,
+        from: Option<&str>,
+        ahead: Option<Duration>,
+    ) -> Result<usize> {
+        home::adopt(&self.registry.context.stores, from, ahead)
     }
 
     /// Stops every generator for good and gives back its worker ids.

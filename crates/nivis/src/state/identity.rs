@@ -63,7 +63,7 @@ impl Identity {
     }
 
     /// Replaces the store's identity with what `change` makes of it, unless that is `None`.
-    pub(super) fn update(
+    pub fn update(
         store: &Store,
         change: impl Fn(Option<Self>) -> Option<Self> + Send + Sync + 'static,
     ) -> Result<()> {

@@ -19,6 +19,16 @@ const GROUP: &str = "pulses";
 /// A pulse that has not been written for this long may be taken over.
 const STALE_MS: i64 = 600_000;
 
+/// A process that has written its pulse within this time is taken to be running.
+const LIVE_MS: i64 = 15_000;
+
+/// Until when the store's latest pulse counts as that of a running process.
+pub(crate) fn live_until(store: &Store) -> Result<Option<UnixMs>> {
+    store.list(GROUP)?.iter().try_fold(None, |latest, (_, text)| {
+        Ok(latest.max(Some(record::decode::<Beat>(text)?.at + LIVE_MS)))
+    })
+}
+
 #[derive(Serialize, Deserialize)]
 struct Beat {
     version: u64,

@@ -1,4 +1,5 @@
-//! A store's standing: whether it has lost writes, and what was done about that.
+//! A store's standing: whether it has lost writes, what was done about that, and whether it is one
+//! end of a move.
 //!
 //! Every advance of a counter is guarded by the text of this record. A change to it therefore stops
 //! each node at its next write, until that node has read the record again.
@@ -7,7 +8,7 @@ use nivis_core::time::UnixMs;
 use nivis_core::{Error, Result, error, record};
 use serde::{Deserialize, Serialize};
 
-use super::META;
+use super::{META, Region};
 use crate::store::{CounterKind, Guard, Store};
 
 const KEY: &str = "standing";
@@ -23,6 +24,49 @@ pub(crate) struct Standing {
     /// Oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub recoveries: Vec<Recovery>,
+    /// Until this time, another store granted windows that this one knows nothing of. New windows
+    /// start above all that those can have reached.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub floor: Option<UnixMs>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seal: Option<Seal>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub arrival: Option<Arrival>,
+}
+
+/// Says that a store has been moved, or is being moved. It is never changed or removed.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Seal {
+    /// The same as that of the target's [`Arrival`].
+    pub(crate) id: u64,
+    /// The target's URL, without the password.
+    pub to: String,
+    /// When the store was sealed.
+    pub at: UnixMs,
+}
+
+/// Says that a store is filled from another, by a move or an import.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Arrival {
+    /// A random number that tells this move from every other.
+    pub(crate) id: u64,
+    /// The URL of the old store, without the password.
+    pub from: String,
+    /// The old store's identity, unless it could keep none.
+    pub(crate) token: Option<String>,
+    /// The region that this store is to be.
+    pub(crate) region: Option<Region>,
+    /// Whether it is filled from an exported file.
+    pub is_import: bool,
+    /// Whether everything has arrived. Until then the store grants nothing.
+    pub is_open: bool,
+}
+
+impl Arrival {
+    /// The command that finishes it.
+    pub fn command(&self) -> &'static str {
+        if self.is_import { "nivis store import" } else { "nivis store move" }
+    }
 }
 
 /// One run of `nivis store recover`.
@@ -75,6 +119,53 @@ impl Standing {
             "{name} was found at {at} to have lost writes, as after a restore, a failover or a \
              flush, so its counters would repeat IDs; run `nivis store recover`"
         ))
+    }
+
+    /// Why the store grants nothing, if it has been moved or is still being filled.
+    pub fn closure(&self, store: &Store) -> Option<Error> {
+        if let Some(Seal { to, at, .. }) = &self.seal {
+            return Some(error!(
+                Store,
+                "{} was sealed at {at}, and has moved to {to}; write that URL in its place in the \
+                 configuration, and restart",
+                store.describe()
+            ));
+        }
+        let arrival = self.arrival.as_ref().filter(|arrival| !arrival.is_open)?;
+        Some(error!(
+            Unavailable,
+            "{} is being filled from {}, and grants nothing until that is done; wait for `{}` to \
+             end, or run it again if it was cut off",
+            store.describe(),
+            arrival.from,
+            arrival.command()
+        ))
+    }
+
+    /// Refuses a store that has been moved or is still being filled.
+    pub fn demand_open(store: &Store) -> Result<()> {
+        Self::read(store)?.0.closure(store).map_or(Ok(()), Err)
+    }
+
+    /// Takes over what `old` knows of lost writes. Doing so twice changes nothing more.
+    pub fn inherit(&mut self, old: &Self) {
+        (self.lost, self.floor) = (self.lost.max(old.lost), self.floor.max(old.floor));
+        self.recoveries.retain(|recovery| !old.recoveries.contains(recovery));
+        self.recoveries.extend(&old.recoveries);
+        self.recoveries.sort_by_key(|recovery| recovery.at);
+    }
+
+    /// The `floor` that a store needs if it takes over this one's windows and nothing else.
+    pub fn floor_for_heir(&self) -> Option<UnixMs> {
+        self.floor.max(self.lost_windows_before())
+    }
+
+    /// Raises a store's `floor`.
+    pub fn raise_floor(store: &Store, floor: Option<UnixMs>) -> Result<()> {
+        Self::update(store, move |standing| {
+            standing.floor = standing.floor.max(floor);
+            Ok(())
+        })
     }
 
     /// A time before which every window that the store has lost was granted.

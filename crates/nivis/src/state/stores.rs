@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use nivis_core::{Error, Result, bail, error};
 
-use super::{Identity, Region, Watch, region};
+use super::{Identity, Region, Standing, Watch, region};
 use crate::config::{Secret, Section};
 use crate::host::fork::Process;
 use crate::host::wait::lock;
@@ -150,7 +150,22 @@ impl Stores {
         if let (Some(wanted), Some(_)) = (self.id(), Identity::read(&main)?) {
             Identity::demand(&main, wanted)?;
         }
-        Ok((main, self.windows.as_ref().map(|lazy| self.open(lazy)).transpose()?))
+        let windows = self.windows.as_ref().map(|lazy| self.open(lazy)).transpose()?;
+        [&main].into_iter().chain(&windows).try_for_each(Standing::demand_open)?;
+        Ok((main, windows))
+    }
+
+    /// The main store and any window store, even if they are sealed, half full or not durable.
+    pub fn unwatched(&self, access: Access) -> Result<(Store, Option<Store>)> {
+        let main = self.observed(self.main.connect(access)?);
+        self.id().map(|wanted| Identity::demand(&main, wanted)).transpose()?;
+        let windows = self.windows.as_ref().map(|lazy| lazy.connect(access)).transpose()?;
+        Ok((main, windows.map(|store| self.observed(store))))
+    }
+
+    /// `store`, with its calls reported as those of the configured stores are.
+    pub fn observed(&self, store: Store) -> Store {
+        store.observed_by(self.observer.clone())
     }
 
     /// What settles the stores that are open now, when it is dropped.
@@ -167,13 +182,8 @@ impl Stores {
         lazy.connect(self.access)
     }
 
-    fn get(&self, lazy: &Lazy) -> Result<Arc<Watch>> {
-        self.process.check()?;
-        let mut checked = lock(&lazy.checked);
-        if let Some(watch) = &*checked {
-            return Ok(watch.clone());
-        }
-        let store = self.open(lazy)?;
+    /// Refuses a store that cannot do its job, or may forget what it acknowledged.
+    pub fn check_durable(&self, store: &Store) -> Result<()> {
         for finding in store.inspect()? {
             let (name, message) = (store.describe(), finding.message);
             match finding.severity {
@@ -187,7 +197,22 @@ impl Stores {
                 _ => tracing::warn!("{name}: {message}"),
             }
         }
-        let watch = Watch::start(store.observed_by(self.observer.clone()), self.access)?;
+        Ok(())
+    }
+
+    fn get(&self, lazy: &Lazy) -> Result<Arc<Watch>> {
+        self.process.check()?;
+        let mut checked = lock(&lazy.checked);
+        if let Some(watch) = &*checked {
+            return Ok(watch.clone());
+        }
+        let store = self.open(lazy)?;
+        // If the standing cannot be read, the check that follows says why.
+        if let Some(cause) = Standing::read(&store).ok().and_then(|read| read.0.closure(&store)) {
+            return Err(cause);
+        }
+        self.check_durable(&store)?;
+        let watch = Watch::start(self.observed(store), self.access)?;
         lazy.opened.get_or_init(|| watch.store.clone());
         *checked = Some(watch.clone());
         drop(checked);

@@ -96,6 +96,12 @@ impl Watch {
         Ok(self.known())
     }
 
+    /// `cause`, unless the store refused a write because it has moved. Then it says where to.
+    pub fn explain(&self, cause: Error) -> Error {
+        let found = (cause.kind() == ErrorKind::Store).then(|| self.read().ok()).flatten();
+        found.and_then(|(standing, _)| standing.closure(&self.store)).unwrap_or(cause)
+    }
+
     /// Tells `listener` whenever the store is found marked, for as long as the listener lives.
     pub fn notify(&self, listener: Weak<dyn Listener>) {
         let mut listeners = lock(&self.listeners);
@@ -122,6 +128,9 @@ impl Watch {
         let Some(evidence) = &self.evidence else { return Ok(()) };
         let (mut evidence, store, now) = (lock(evidence), &self.store, SystemClock.wall());
         let (before, guard) = self.read()?;
+        if before.closure(store).is_some() {
+            return Ok(());
+        }
         // A beat relies on its pulse, which goes with the identity.
         if !(is_beat && evidence.pulse.has_begun()) || guard.text.is_none() {
             match Identity::read(store)? {
@@ -159,10 +168,20 @@ impl Watch {
         Ok(())
     }
 
-    /// Reads the standing, and acts on a mark.
+    /// Reads the standing, and acts on a mark or a seal.
     fn read(&self) -> Result<(Standing, Guard)> {
+        // A seal is final, whatever answers at this address later.
+        if let sealed @ (Standing { seal: Some(_), .. }, _) = self.known() {
+            return Ok(sealed);
+        }
         let found = Standing::read(&self.store)?;
-        let (earlier, _) = std::mem::replace(&mut *lock(&self.known), found.clone());
+        let earlier = match &mut *lock(&self.known) {
+            known if known.0.seal.is_some() => return Ok(known.clone()),
+            known => std::mem::replace(known, found.clone()).0,
+        };
+        if let (Some(cause), None) = (found.0.closure(&self.store), earlier.closure(&self.store)) {
+            tracing::error!("{cause}");
+        }
         match (found.0.mark(&self.store), earlier.lost) {
             (Some(cause), None) => {
                 tracing::error!("{cause}");

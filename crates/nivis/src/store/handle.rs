@@ -94,6 +94,11 @@ impl Store {
         self.call(Call::Admin, |backend| backend.set_format(format))
     }
 
+    /// See [`Backend::check_sealable`].
+    pub fn check_sealable(&self) -> Result<()> {
+        self.call(Call::Admin, |backend| backend.check_sealable())
+    }
+
     /// See [`Backend::seal`].
     pub fn seal(&self) -> Result<()> {
         self.call(Call::Admin, |backend| backend.seal())

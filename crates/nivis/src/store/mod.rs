@@ -135,6 +135,12 @@ pub trait Backend: Send + Sync + 'static {
     /// Raises or lowers the store's format. Programs read it when they open the store.
     fn set_format(&self, format: i64) -> Result<()>;
 
+    /// Fails as [`seal`](Self::seal) would for want of a right, as far as that can be told without
+    /// changing anything.
+    fn check_sealable(&self) -> Result<()> {
+        Ok(())
+    }
+
     /// Makes every write of a counter or a record fail from now on, whoever tries it: this program,
     /// the first release, or Leaf, running or started later. Once this returns, no write is still
     /// under way. Reads go on working for this program, through this handle and new ones.

@@ -58,6 +58,10 @@ impl Stored {
     }
 
     pub(super) fn call(&self, request: Request) -> Result<Reply> {
+        self.ask(request).map_err(|cause| self.watch.explain(cause))
+    }
+
+    fn ask(&self, request: Request) -> Result<Reply> {
         let (store, kind, name) = (&self.watch.store, self.kind, &self.name);
         match request {
             Request::Read => self.read(),
@@ -94,9 +98,10 @@ impl Stored {
         // The guard makes it safe to go by an old standing, except for a counter without a mark.
         let (mut standing, mut standing_guard) = self.watch.known();
         let is_unmarked = mark.is_none() && row.is_some() && store.keeps_records();
-        if is_unmarked || standing.lost.is_some() {
+        if is_unmarked || standing.lost.is_some() || standing.closure(store).is_some() {
             (standing, standing_guard) = self.watch.refresh()?;
         }
+        standing.closure(store).map_or(Ok(()), Err)?;
         if let Some(cause) = standing.mark(store) {
             return Ok(Reply::Stopped(mark.map(|mark| stride.mark(mark)), cause));
         }

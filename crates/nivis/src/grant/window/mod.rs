@@ -12,6 +12,7 @@
 
 mod config;
 pub(crate) mod home;
+pub(crate) mod horizons;
 mod lease;
 mod neighbour;
 mod records;
@@ -97,7 +98,8 @@ impl<const N: usize> WindowDriver<N> {
         let holder = Holder::new(host_name, std::process::id());
         let reserved =
             settings.neighbour.as_ref().map(|ask| ask()).transpose()?.unwrap_or_default();
-        let mut window = Window::new(settings.rules.clone(), holder, random()?, host.clock.read());
+        let rules = records::above_floor(settings.rules.clone(), &watch);
+        let mut window = Window::new(rules, holder, random()?, host.clock.read());
         window.reserve(reserved.clone());
         let is_precise = settings.precise.unwrap_or(host.clock_is_injected);
         let shared = Arc::new(Shared {

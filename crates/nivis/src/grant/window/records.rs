@@ -17,21 +17,39 @@ pub(crate) struct Records {
     reach_ms: i64,
 }
 
+fn reach_ms(rules: &Rules) -> i64 {
+    rules.window_ms + rules.max_lead_ms + rules.geometry.tick_ms
+}
+
+/// `rules`, with a first tick above the windows that were granted elsewhere before the floor.
+pub(super) fn above_floor(mut rules: Rules, watch: &Watch) -> Rules {
+    if let Some(floor) = watch.known().0.floor {
+        let reached = floor.max(rules.first_tick) + reach_ms(&rules);
+        rules.first_tick = rules.geometry.tick_of(reached) + rules.geometry.tick_ms;
+    }
+    rules
+}
+
 impl Records {
     pub fn new(watch: Arc<Watch>, space: &str, rules: &Rules) -> Self {
-        let reach_ms = rules.window_ms + rules.max_lead_ms + rules.geometry.tick_ms;
-        Self { watch, group: group(space), first_tick: rules.first_tick, reach_ms }
+        Self { watch, group: group(space), first_tick: rules.first_tick, reach_ms: reach_ms(rules) }
     }
 
     pub(super) fn ask(&self, request: Request, now: UnixMs) -> Result<Reply> {
+        self.call(request, now).map_err(|cause| self.watch.explain(cause))
+    }
+
+    fn call(&self, request: Request, now: UnixMs) -> Result<Reply> {
         let Self { watch, group, .. } = self;
         let store = &watch.store;
+        let demand_open = || watch.known().0.closure(store).map_or(Ok(()), Err);
         Ok(match request {
             Request::Time => Reply::Time(store.now()?),
             Request::List => {
                 // In this order, no listing from after a loss gets past the check.
                 let records = list(store, group)?;
                 watch.check()?;
+                demand_open()?;
                 self.check_claims(now)?;
                 Reply::List(records)
             }
@@ -40,6 +58,7 @@ impl Records {
                 Reply::Read(text.map(WorkerRecord::from_text).transpose()?)
             }
             Request::Swap { worker, expected, new } => {
+                demand_open()?;
                 let expected = expected.map(|record| record.to_text());
                 let key = worker.to_string();
                 Reply::Swap(store.swap(group, &key, expected.as_deref(), &new.to_text())?)

@@ -202,6 +202,10 @@ impl Backend for Redis {
         self.confirmed(cmd("SET").arg(self.pool.keys.format()).arg(format))
     }
 
+    fn check_sealable(&self) -> Result<()> {
+        self.check_rights_to_seal()
+    }
+
     fn seal(&self) -> Result<()> {
         self.seal_all()
     }

@@ -144,3 +144,8 @@ pub const SEAL: &str = "
       end
     end
     return retired";
+
+/// Fails if this account may not rename `KEYS[1]`, which need not exist.
+pub const MAY_RENAME: &str = "
+    local reply = redis.pcall('RENAME', KEYS[1], KEYS[1])
+    if reply.err and not string.find(reply.err, 'no such key', 1, true) then return reply end";

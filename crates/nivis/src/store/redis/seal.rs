@@ -11,10 +11,17 @@ use crate::store::{Backend, CounterKind, FORMAT, Records, each_page};
 const GROUPS: [&str; 4] = ["definitions", "marks", "meta", "orderings"];
 
 impl Redis {
+    /// Scans, and renames a key to itself, which changes nothing.
+    pub(super) fn check_rights_to_seal(&self) -> Result<()> {
+        self.scan(0).map_err(lacking_rights)?;
+        let mut script = cmd("EVAL");
+        script.arg(scripts::MAY_RENAME).arg(1).arg(self.pool.keys.seal());
+        self.call(|mut link| async move { link.query(&script).await }).map_err(lacking_rights)
+    }
+
     pub(super) fn seal_all(&self) -> Result<()> {
         let keys = &self.pool.keys;
-        // A scan comes first, so that an account without the right to scan changes nothing.
-        self.scan(0).map_err(lacking_rights)?;
+        self.check_rights_to_seal()?;
         let counters = CounterKind::ALL.map(|kind| keys.counters(kind));
         self.retire(counters.into_iter().chain(GROUPS.map(|group| keys.records(group))))
             .map_err(lacking_rights)?;

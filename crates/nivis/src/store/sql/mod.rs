@@ -295,6 +295,10 @@ impl<D: Dialect> Backend for Sql<D> {
         self.write_format(format.max(self.tables.least_format()))
     }
 
+    fn check_sealable(&self) -> Result<()> {
+        self.check_tables_sealable()
+    }
+
     fn seal(&self) -> Result<()> {
         self.seal_tables()
     }

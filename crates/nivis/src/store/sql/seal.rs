@@ -4,7 +4,7 @@
 //! Leaf's and of the first release's names a column that is gone. The table keeps its name and its
 //! grants, so no program takes it for missing and makes an empty one.
 
-use nivis_core::{Result, bail};
+use nivis_core::{Error, Result, bail, error};
 
 use super::pool::Traffic;
 use super::statement::{Cause, Fault, Statement};
@@ -23,6 +23,19 @@ impl<D: Dialect> Sql<D> {
         tables.try_for_each(|table| self.seal_table(table))
     }
 
+    /// Alters a column that no table has. The server checks the account's rights before it looks.
+    pub(super) fn check_tables_sealable(&self) -> Result<()> {
+        let (Tables { serials, segments, records, .. }, catalog) = (&self.tables, self.survey()?);
+        for table in [serials, segments, records].into_iter().filter(|table| catalog.has(table)) {
+            let sql = format!("ALTER TABLE {table} ALTER COLUMN nivis_absent DROP DEFAULT");
+            let outcome = self.pool.run(Traffic::Records, Statement::write(sql, []));
+            if outcome.is_err_and(|fault| fault.cause == Cause::NoAccess) {
+                return Err(may_not_seal(table));
+            }
+        }
+        Ok(())
+    }
+
     /// Renames one table's column, unless the last survey found that done.
     pub(super) fn seal_table(&self, table: &Table) -> Result<()> {
         if table.is_sealed() {
@@ -36,11 +49,7 @@ impl<D: Dialect> Sql<D> {
         let name = &table.name;
         match outcome {
             Err(fault) if !table.is_sealed() => match fault.cause {
-                Cause::NoAccess => bail!(
-                    Store,
-                    "this account cannot seal table {name}; use one that has the right to ALTER \
-                     it, which on PostgreSQL is its owner"
-                ),
+                Cause::NoAccess => Err(may_not_seal(table)),
                 Cause::Locked => bail!(
                     Unavailable,
                     "table {name} cannot be sealed while a transaction that has used it stays \
@@ -57,4 +66,13 @@ impl<D: Dialect> Sql<D> {
         self.is_table_recorded(&self.survey()?)?;
         if self.tables.is_sealed() { Err(sealed().into()) } else { Ok(()) }
     }
+}
+
+fn may_not_seal(table: &Table) -> Error {
+    error!(
+        Store,
+        "this account cannot seal table {}; use one that has the right to ALTER it, which on \
+         PostgreSQL is its owner",
+        table.name
+    )
 }
