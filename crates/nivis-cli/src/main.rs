@@ -34,6 +34,8 @@ struct Cli {
 
 fn main() -> ExitCode {
     let Cli { global, command } = Cli::parse();
-    logging::start(global.log_level.unwrap_or(command.log_level()), global.log_format);
+    if let Some(level) = command.log_level() {
+        logging::start(global.log_level.unwrap_or(level), global.log_format);
+    }
     command.run(&global).unwrap_or_else(failure::Failure::report)
 }

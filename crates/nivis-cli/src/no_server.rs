@@ -13,6 +13,14 @@ impl Options {
         Ok(Self { has_table: config.root().table("server")?.is_some() })
     }
 
+    pub fn preload(&self) -> &[String] {
+        &[]
+    }
+
+    pub fn check_certificates(&self) -> Result<Option<String>> {
+        Ok(None)
+    }
+
     pub fn check_exposure(&self, _store_is_named: bool) -> Result<Option<String>> {
         Ok(self.has_table.then(|| "[server] was not checked, as this build has no server".into()))
     }

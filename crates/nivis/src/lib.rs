@@ -43,7 +43,7 @@ pub use nivis_core::{
 };
 pub use registry::{Builder, Counter, NewCounter, Nivis};
 #[doc(hidden)]
-pub use registry::{Margins, Move, Moved, Name, Stage, StoreInfo};
+pub use registry::{Check, Margins, Move, Moved, Name, Report, Stage, StoreInfo, Verdict};
 #[doc(hidden)]
 pub use state::{Arrival, Region, Seal};
 #[doc(inline)]

@@ -41,7 +41,7 @@ pub enum Command {
     Store(store::Command),
     /// Show who holds which worker id, and until when
     Workers(workers::Args),
-    /// Check the configuration and the store, without using any ID
+    /// Find what would fail a request or repeat an ID, changing nothing
     Doctor(doctor::Args),
     /// Print the SQL that makes the store's tables, for an account that may not make them itself
     Schema(schema::Args),
@@ -71,8 +71,12 @@ impl Command {
         }
     }
 
-    /// How much is logged unless the user says.
-    pub fn log_level(&self) -> LevelFilter {
-        if matches!(self, Self::Serve(_)) { LevelFilter::INFO } else { LevelFilter::WARN }
+    /// How much is logged unless the user says. `doctor` has no log: it reports warnings itself.
+    pub fn log_level(&self) -> Option<LevelFilter> {
+        match self {
+            Self::Serve(_) => Some(LevelFilter::INFO),
+            Self::Doctor(_) => None,
+            _ => Some(LevelFilter::WARN),
+        }
     }
 }

@@ -73,6 +73,9 @@ pub struct Rules {
     pub random_start: bool,
     /// The advice to give once the time field is used up.
     pub successor: String,
+    /// Whether the writes go to a stand-in for the store, only to learn if a start would succeed.
+    /// Nothing is then waited for, and a pinned id counts as free unless another host holds it.
+    pub is_rehearsal: bool,
 }
 
 impl Rules {
@@ -93,6 +96,7 @@ impl Rules {
             clock_tolerance_ms: 2000,
             random_start: true,
             successor: String::new(),
+            is_rehearsal: false,
         };
         rules.set_window(60_000);
         rules

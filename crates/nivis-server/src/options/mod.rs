@@ -56,6 +56,8 @@ pub struct Options {
     pub(crate) token: Option<Token>,
     pub(crate) admin_token: Option<Token>,
     pub(crate) tls: Option<rustls::ServerConfig>,
+    /// The certificates that `tls` presents.
+    chain: tls::Chain,
 }
 
 /// Where the secrets are. They are read last, since a variable may replace a path in the file.
@@ -85,6 +87,7 @@ impl Default for Options {
             token: None,
             admin_token: None,
             tls: None,
+            chain: tls::Chain::default(),
         }
     }
 }
@@ -105,6 +108,16 @@ impl Options {
         }
         options.load(secrets)?;
         Ok(options)
+    }
+
+    /// The built-in generators and tags that start with the server.
+    pub fn preload(&self) -> &[String] {
+        &self.preload
+    }
+
+    /// It is an error if a certificate is not valid now, and gives a warning if one expires soon.
+    pub fn check_certificates(&self) -> Result<Option<String>> {
+        self.chain.check_dates()
     }
 
     /// Judges an address that other hosts can reach. It is an error if no store is named, and gives
@@ -185,7 +198,10 @@ impl Options {
             );
         }
         self.tls = match (secrets.tls_cert, secrets.tls_key) {
-            (Some(certificate), Some(key)) => Some(tls::load(&certificate, &key)?),
+            (Some(certificate), Some(key)) => {
+                self.chain = tls::Chain::read(&certificate)?;
+                Some(self.chain.serve_with(&key)?)
+            }
             (None, None) => None,
             _ => bail!(Config, "only one of tls_cert_file and tls_key_file is set; set both"),
         };

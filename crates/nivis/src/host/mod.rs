@@ -16,6 +16,8 @@ pub(crate) struct Environment {
     pub clock_is_injected: bool,
     /// How long a call may wait without progress.
     pub timeout: Duration,
+    /// Whether generators are started only to learn if they can be.
+    pub is_rehearsal: bool,
     /// The process that opened the `Nivis`.
     pub process: fork::Process,
 }

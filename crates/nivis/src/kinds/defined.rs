@@ -201,6 +201,12 @@ impl Defined {
         }
     }
 
+    /// Whether some node has started a generator of this name.
+    pub fn is_recorded(&self, name: &str, context: &Context) -> bool {
+        let stores = self.recorded_in(name, context).unwrap_or_default();
+        stores.iter().any(|store| matches!(Definition::read(store, name), Ok(Some(_))))
+    }
+
     /// Refuses what [`start`](Self::start) would, without writing anything.
     pub fn check(&self, name: &str, context: &Context) -> Result<()> {
         self.admit(context)?;

@@ -3,11 +3,14 @@
 #[cfg(feature = "zookeeper")]
 mod tree;
 
+use std::sync::Arc;
+
 use nivis_core::layout::Layout;
+use nivis_core::window::Reserved;
 use nivis_core::{Result, bail};
 
 use crate::config::{Section, Value};
-use crate::grant::window::{Neighbour, WindowConfig};
+use crate::grant::window::WindowConfig;
 
 /// The generator behind Leaf's Snowflake route.
 const GENERATOR: &str = "snowflake";
@@ -27,7 +30,16 @@ pub(crate) struct Leaf {
     pub modes: LeafModes,
     /// Whether Leaf's nodes may be taking ranges from the store's tags.
     pub shares_tags: bool,
-    tree: Option<Neighbour>,
+    tree: Option<Arc<dyn Watched>>,
+}
+
+/// Leaf's registry of worker ids, which only a build with ZooKeeper can read.
+trait Watched: Send + Sync {
+    /// The worker ids that Leaf has or is about to have.
+    fn reserved(&self) -> Result<Reserved>;
+
+    /// Refuses a `leaf.name` that the registry does not know.
+    fn check(&self) -> Result<()>;
 }
 
 impl Leaf {
@@ -55,12 +67,18 @@ impl Leaf {
         Ok(Self { modes, shares_tags: modes.segment, tree })
     }
 
+    /// Refuses a tree that is missing, since Leaf's worker ids could then not be kept off.
+    pub fn check_trees(&self) -> Result<()> {
+        self.tree.as_ref().map_or(Ok(()), |tree| tree.check())
+    }
+
     /// Makes a generator whose IDs could equal Leaf's keep off Leaf's worker ids.
     pub fn make_way(&self, name: &str, layout: &Layout, window: &mut WindowConfig) -> Result<()> {
         let Some(tree) = &self.tree else { return Ok(()) };
         if layout.can_share_workers(&Layout::parse("leaf")?) {
             window.rules.descending = true;
-            window.neighbour = Some(tree.clone());
+            let tree = tree.clone();
+            window.neighbour = Some(Arc::new(move || tree.reserved()));
         } else if name == GENERATOR {
             bail!(
                 Config,
@@ -87,16 +105,15 @@ fn read_names<'a>(section: &mut Section<'a>) -> Result<Vec<&'a str>> {
 }
 
 #[cfg(feature = "zookeeper")]
-fn watch(url: &str, names: &[&str]) -> Result<Neighbour> {
+fn watch(url: &str, names: &[&str]) -> Result<Arc<dyn Watched>> {
     if !url.starts_with("zookeeper://") {
         bail!(Config, "write zookeeper://host:port,host:port, with /chroot if Leaf has one");
     }
-    let tree = tree::Tree::new(url, names)?;
-    Ok(std::sync::Arc::new(move || tree.reserved()))
+    Ok(Arc::new(tree::Tree::new(url, names)?))
 }
 
 #[cfg(not(feature = "zookeeper"))]
-fn watch(_url: &str, _names: &[&str]) -> Result<Neighbour> {
+fn watch(_url: &str, _names: &[&str]) -> Result<Arc<dyn Watched>> {
     bail!(
         Config,
         "this build cannot read ZooKeeper; enable the cargo feature \"zookeeper\" of nivis"

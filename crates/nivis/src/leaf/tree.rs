@@ -9,9 +9,10 @@
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 
-use nivis_core::Result;
 use nivis_core::window::Reserved;
+use nivis_core::{Error, Result, error};
 
+use super::Watched;
 use crate::host::wait::lock;
 use crate::store::zookeeper::Ensemble;
 
@@ -33,8 +34,25 @@ impl Tree {
         Ok(Self { ensemble: Ensemble::open(url)?, paths, seen: Mutex::default() })
     }
 
-    /// Reads the tree, and returns the worker ids that Leaf has or is about to have.
-    pub(super) fn reserved(&self) -> Result<Reserved> {
+    fn missing(&self, path: &str) -> Error {
+        error!(
+            NotFound,
+            "{} has no {path}, so nothing keeps nivis off the worker ids of that Leaf; correct \
+             leaf.name or leaf.zookeeper, or remove them once no Leaf node will run again",
+            self.ensemble.describe()
+        )
+    }
+}
+
+impl Watched for Tree {
+    fn check(&self) -> Result<()> {
+        self.paths.iter().try_for_each(|path| {
+            let listing = self.ensemble.names(path).map_err(|e| e.context("Leaf's tree"))?;
+            listing.map(drop).ok_or_else(|| self.missing(path))
+        })
+    }
+
+    fn reserved(&self) -> Result<Reserved> {
         let (mut workers, mut found) = (BTreeSet::new(), false);
         for path in &self.paths {
             let listing = self.ensemble.names(path).map_err(|e| e.context("Leaf's tree"))?;
@@ -47,10 +65,7 @@ impl Tree {
         }
         let mut seen = lock(&self.seen);
         if seen.is_none() && !found {
-            let (ensemble, path) = (self.ensemble.describe(), &self.paths[0]);
-            tracing::warn!(
-                "{ensemble} has no {path}; if Leaf is running, check its name and address"
-            );
+            tracing::warn!("{}", self.missing(&self.paths[0]));
         }
         let seen = seen.get_or_insert_default();
         seen.append(&mut workers);

@@ -41,6 +41,7 @@ pub struct Builder {
     given_store: Option<Store>,
     observer: Option<Observer>,
     only_looks: bool,
+    is_rehearsal: bool,
 }
 
 impl From<Config> for Builder {
@@ -110,6 +111,11 @@ impl Builder {
         Self { only_looks: true, ..self }
     }
 
+    /// Opens a `Nivis` whose writes stay in memory. Its IDs are not granted, and must be dropped.
+    pub(super) fn rehearse(self) -> Result<Nivis> {
+        Self { is_rehearsal: true, ..self.only_looking() }.open_lazily()
+    }
+
     /// Checks the configuration and connects to the store.
     pub fn open(self) -> Result<Nivis> {
         let nivis = self.open_lazily()?;
@@ -123,7 +129,9 @@ impl Builder {
         let mut root = self.config.root();
         let access = if self.only_looks { Access::Look } else { Access::Write };
         let stores = Stores::read(&mut root, self.given_store, self.observer, access)?;
+        let stores = if self.is_rehearsal { stores.rehearsed() } else { stores };
         let host = Environment {
+            is_rehearsal: self.is_rehearsal,
             timeout: root.duration("timeout")?.unwrap_or(DEFAULT_TIMEOUT),
             clock_is_injected: self.clock.is_some(),
             clock: self.clock.unwrap_or_else(|| Arc::new(SystemClock)),

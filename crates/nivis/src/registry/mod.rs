@@ -3,6 +3,7 @@
 
 mod builder;
 mod counters;
+mod doctor;
 mod generators;
 mod handles;
 mod info;
@@ -20,6 +21,7 @@ use nivis_core::{Error, Result, bail, error};
 
 pub use self::builder::Builder;
 pub use self::counters::{Counter, NewCounter};
+pub use self::doctor::{Check, Report, Verdict};
 pub use self::info::StoreInfo;
 pub use self::moving::{Move, Moved, Stage};
 pub use self::name::Name;

@@ -18,6 +18,7 @@ pub(crate) struct Stores {
     region: Option<Region>,
     allow_lossy: bool,
     access: Access,
+    is_rehearsal: bool,
     observer: Option<Observer>,
     process: Process,
 }
@@ -60,10 +61,20 @@ impl Stores {
             id: root.parsed("store_id", parse_id)?,
             region: Region::read(root)?,
             access,
+            is_rehearsal: false,
             allow_lossy: root.boolean("allow_lossy_store")?.unwrap_or(false),
             observer,
             process: Process::current(),
         })
+    }
+
+    /// Puts a stand-in before each store, which keeps the writes of generators in memory.
+    pub fn rehearsed(self) -> Self {
+        Self { is_rehearsal: true, ..self }
+    }
+
+    pub fn allows_lossy(&self) -> bool {
+        self.allow_lossy
     }
 
     /// The store of counters and definitions.
@@ -206,13 +217,18 @@ impl Stores {
         if let Some(watch) = &*checked {
             return Ok(watch.clone());
         }
-        let store = self.open(lazy)?;
+        let (mut store, mut access) = (self.open(lazy)?, self.access);
         // If the standing cannot be read, the check that follows says why.
         if let Some(cause) = Standing::read(&store).ok().and_then(|read| read.0.closure(&store)) {
             return Err(cause);
         }
+        if self.is_rehearsal {
+            (store, access) = (store.rehearsed(), Access::Write);
+            // Given here, so that nobody is told that a store was made.
+            store.with_records().map(|it| Identity::new(it, None)?.write(it)).transpose()?;
+        }
         self.check_durable(&store)?;
-        let watch = Watch::start(self.observed(store), self.access)?;
+        let watch = Watch::start(self.observed(store), access)?;
         lazy.opened.get_or_init(|| watch.store.clone());
         *checked = Some(watch.clone());
         drop(checked);

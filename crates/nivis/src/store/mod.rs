@@ -31,6 +31,7 @@ mod pem;
 mod records;
 #[cfg(feature = "redis")]
 mod redis;
+mod rehearsal;
 #[cfg(feature = "_network")]
 mod runtime;
 #[cfg(any(feature = "mysql", feature = "postgres"))]

@@ -193,7 +193,9 @@ impl Leaser {
                 if let Some(at) = lease {
                     self.leases[at].written_at = None;
                 }
-                if self.failure.replace(cause.clone()).is_none() {
+                if self.rules.is_rehearsal {
+                    self.obstacle = Some(cause.clone());
+                } else if self.failure.replace(cause.clone()).is_none() {
                     self.note(Notice::StoreFailed(cause));
                 }
                 let longest_ms = LONGEST_RETRY_MS.min(self.renew_ms).max(FIRST_RETRY_MS);

@@ -129,7 +129,7 @@ impl Leaser {
         let is_hopeless = |record: &WorkerRecord| {
             record.current.released && !self.is_free(record, now + patience_ms, demand)
         };
-        if listing.values().all(is_hopeless) { 0 } else { patience_ms }
+        if self.rules.is_rehearsal || listing.values().all(is_hopeless) { 0 } else { patience_ms }
     }
 
     fn choose(
@@ -153,7 +153,10 @@ impl Leaser {
         if self.rules.pinned {
             let is_abandoned = |worker: &u64, record: &WorkerRecord| {
                 let still_ms = search.watched.get(worker).map_or(0, |seen| now.mono - seen.1);
+                let Tenure { holder, horizon, .. } = &record.current;
+                let is_neighbour = holder.host == self.holder.host && *holder != self.holder;
                 record.current.released
+                    || (self.rules.is_rehearsal && (is_neighbour || *horizon <= now.wall))
                     || still_ms >= record.window_ms
                     || record.current.horizon + self.rules.max_skew_ms <= now.wall
             };
@@ -214,9 +217,11 @@ impl Leaser {
         if !self.reserved.taken.is_empty() {
             holders.push(format!("{} are reserved by another system", self.reserved.taken.len()));
         }
+        let other = if self.rules.pinned { "pin another id" } else { "allow more ids" };
         error!(
             NoWorker,
-            "no worker id from {} to {} is free: {}; stop a holder, or allow more ids",
+            "no worker id from {} to {} is free: {}; stop a holder, or {other} that no other store \
+             or system uses",
             self.rules.workers.start(),
             self.rules.workers.end(),
             holders.join(", ")

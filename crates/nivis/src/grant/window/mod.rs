@@ -26,7 +26,7 @@ use std::time::Duration;
 use event_listener::Event;
 use nivis_core::Result;
 use nivis_core::time::{MonoMs, format_duration};
-use nivis_core::window::{Holder, Take, Window};
+use nivis_core::window::{Holder, Rules, Take, Window};
 
 pub(crate) use config::WindowConfig;
 pub(crate) use neighbour::Neighbour;
@@ -98,7 +98,8 @@ impl<const N: usize> WindowDriver<N> {
         let holder = Holder::new(host_name, std::process::id());
         let reserved =
             settings.neighbour.as_ref().map(|ask| ask()).transpose()?.unwrap_or_default();
-        let rules = records::above_floor(settings.rules.clone(), &watch);
+        let rules = Rules { is_rehearsal: host.is_rehearsal, ..settings.rules.clone() };
+        let rules = records::above_floor(rules, &watch);
         let mut window = Window::new(rules, holder, random()?, host.clock.read());
         window.reserve(reserved.clone());
         let is_precise = settings.precise.unwrap_or(host.clock_is_injected);

@@ -140,6 +140,14 @@ pub(super) fn read(section: &mut Section<'_>) -> Result<Box<dyn Recipe>> {
 }
 
 impl SerialRecipe {
+    /// The key with which a request at `time` reaches `counter`. It is empty if the pattern has none.
+    pub fn key_of(&self, counter: &str, time: UnixMs) -> Option<String> {
+        let stem = Space::stem_in(counter)?;
+        let number = stem.replace("{}", &self.pattern.max_sequence().to_string());
+        let key = self.pattern.read(&number, &self.zone).ok()?.key;
+        (self.stem(time, key.as_deref()).ok()?.to_string() == stem).then(|| key.unwrap_or_default())
+    }
+
     /// The text, and so the counter, for `key` at `time`.
     pub fn stem(&self, time: UnixMs, key: Option<&str>) -> Result<Stem> {
         self.pattern.stem(&self.zone, time, 0, self.keys.checked(&self.pattern, key)?)
