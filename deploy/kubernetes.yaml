@@ -2,6 +2,7 @@
 #   kubectl create secret generic nivis --from-literal=NIVIS_STORE='mysql://…' \
 #     --from-literal=NIVIS_TOKEN="$(openssl rand -hex 32)" \
 #     --from-literal=NIVIS_ADMIN_TOKEN="$(openssl rand -hex 32)"
+# The store must be one that all pods share, so not SQLite.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -36,8 +36,12 @@ pub fn encode_as<T: Serialize>(format: u64, body: &T) -> String {
 /// Reads a record, refusing one that is damaged or of a newer format.
 pub fn decode<T: DeserializeOwned>(text: &str) -> Result<T> {
     let damaged = |cause: serde_json::Error| {
-        error!(Store, "a record in the store is damaged ({cause}); restore it from a backup")
-            .caused_by(cause)
+        error!(
+            Store,
+            "a record in the store is damaged ({cause}); restore it from a backup and then, before \
+             any node starts, run `nivis store recover`, since the backup lacks the latest grants"
+        )
+        .caused_by(cause)
     };
     let Header { format } = serde_json::from_str(text).map_err(damaged)?;
     if format > FORMAT {

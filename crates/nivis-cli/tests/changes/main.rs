@@ -2,6 +2,7 @@
 
 #![cfg(target_os = "linux")]
 
+mod advice;
 mod doctor;
 mod identity;
 mod lost_writes;

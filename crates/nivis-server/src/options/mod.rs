@@ -128,11 +128,14 @@ impl Options {
             return Ok(None);
         };
         if !store_is_named {
+            let embedded = nivis::store::default_url().unwrap_or_else(|_| "sqlite:PATH".into());
             bail!(
                 Config,
                 "{address} is beyond loopback and no store is named; servers that each fell back \
-                 to their own embedded store would issue the same IDs. Name the store that they \
-                 share with --store or NIVIS_STORE (sqlite:PATH if this host is the only one)"
+                 to their own embedded store would issue the same IDs. Name a store with --store or \
+                 NIVIS_STORE: {embedded} if this host is the only one, or else one that all hosts \
+                 share. If the embedded store has issued IDs, continue it there with \
+                 `nivis store move` first"
             );
         }
         let warning = match (&self.token, &self.tls) {

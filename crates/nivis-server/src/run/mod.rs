@@ -101,7 +101,7 @@ async fn start(nivis: Nivis, options: Options, metrics: Arc<Metrics>) -> Result<
     if is_embedded {
         tracing::info!(
             "the store is {store}, the embedded one, which is for one host only; servers on \
-             several hosts need a shared one (--store mysql://…)"
+             several hosts need a shared one, to which `nivis store move` takes this one"
         );
     } else {
         tracing::info!("the store is {store}");

@@ -127,7 +127,9 @@ impl Caller {
             if !service.options.auto_create {
                 bail!(
                     NotFound,
-                    "there is no counter {tag:?}; run `nivis counter add`, or set auto_create"
+                    "there is no counter {tag:?}; run `nivis counter add`, with --start above any \
+                     value that is already in use, or set auto_create if every unknown key may \
+                     start at 1"
                 );
             }
             service.census.add(nivis, &tag, start, service.options.max_auto_created)

@@ -83,7 +83,8 @@ impl Leaf {
             bail!(
                 Config,
                 "its IDs could collide with those of Leaf's nodes, as it does not have their \
-                 layout, epoch and tick; set layout = \"leaf\", or remove leaf.zookeeper"
+                 layout, epoch and tick; set layout = \"leaf\" or, once no Leaf node will run \
+                 again, remove leaf.zookeeper and set `above` to Leaf's highest ID"
             );
         }
         Ok(())

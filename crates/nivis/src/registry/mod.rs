@@ -29,7 +29,7 @@ pub use self::nivis::Nivis;
 pub use self::recovery::Margins;
 use crate::Generator;
 use crate::grant::closed;
-use crate::grant::range::Plan;
+use crate::grant::range::{MAKE_TAG, Plan};
 use crate::host::wait::{Wait, lock};
 use crate::kinds::Context;
 use crate::kinds::{Counted, Defined, KINDS};
@@ -124,14 +124,14 @@ impl Registry {
 
     fn unknown(&self, name: &str) -> Error {
         if let Name::Tag(tag) = Name::parse(name) {
-            return error!(NotFound, "there is no tag {tag:?}; make it with `nivis counter add`");
+            return error!(NotFound, "there is no tag {tag:?}; {MAKE_TAG}");
         }
         let advice = match nearest(name, self.defined.keys().map(String::as_str)) {
             _ if KINDS.iter().any(|(kind, _)| *kind == name) => {
                 format!("`builtins` is false, so name another, or add [generators.{name}]")
             }
             Some(near) => format!("did you mean {near:?}?"),
-            None => "define it in the config, or make a tag with `nivis counter add`".to_owned(),
+            None => format!("define it in the config, or {MAKE_TAG}"),
         };
         error!(NotFound, "there is no generator {name:?}; {advice}")
     }

@@ -104,8 +104,9 @@ impl Identity {
             ),
             None if !store.keeps_records() => bail!(
                 Store,
-                "{name} has no table for the id that store_id checks; have the output of \
-                 `nivis schema` applied, or remove store_id"
+                "{name} has no table for the id that store_id checks, so it may be another store \
+                 and repeat IDs; correct the store's URL, or give this account its rights to the \
+                 tables in `nivis schema`"
             ),
             None => bail!(
                 Conflict,

@@ -189,6 +189,9 @@ fn check_new(kind: CounterKind, name: &str, start: i64, step: i64) -> Result<()>
     Ok(())
 }
 
+/// What a counter whose value is lost must be set to. Nodes hold up to two ranges that are not in use.
+pub(super) const SAFE_VALUE: &str = "the highest ID in use, plus twice its max_step for each node";
+
 /// The error for an advance that would pass `i64::MAX`.
 pub(super) fn exhausted(name: &str, by: i64) -> Error {
     error!(

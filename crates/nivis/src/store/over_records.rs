@@ -8,7 +8,7 @@ use std::sync::Arc;
 use nivis_core::{Result, error};
 use serde::{Deserialize, Serialize};
 
-use super::counters::exhausted;
+use super::counters::{SAFE_VALUE, exhausted};
 use super::{CounterKind, CounterRow, Counters, Guard, Page, Record, Records};
 
 pub(super) struct OverRecords<R>(pub R);
@@ -23,7 +23,8 @@ impl Body {
     fn parse(name: &str, text: &str) -> Result<Self> {
         serde_json::from_str(text).map_err(|cause| {
             let like = Self { next: 1001, step: 1000 }.text();
-            error!(Store, "counter {name:?} is damaged ({cause}); set it to text like {like}")
+            error!(Store, "counter {name:?} is damaged ({cause}); set it to text like {like}, where `next` is \
+                 above {SAFE_VALUE}")
                 .caused_by(cause)
         })
     }

@@ -25,7 +25,8 @@ impl Leaser {
         if self.rules.pinned
             && let Some(worker) = reserved.taken.range(self.rules.workers.clone()).next()
         {
-            let problem = "is reserved by another system; pin another, or remove `worker`";
+            let problem =
+                "is reserved by another system; pin one that no other store or system uses";
             self.obstacle = Some(error!(NoWorker, "worker {worker} {problem}"));
         }
         self.reserved = reserved;

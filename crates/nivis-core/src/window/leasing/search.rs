@@ -66,7 +66,8 @@ impl Leaser {
                     self.obstacle = Some(error!(
                         NoWorker,
                         "worker {worker} is in use by {}; stop that process, pin another worker, \
-                         or remove `worker` to have one claimed",
+                         or replace `worker` with a `worker_range`, taking only ids that no other \
+                         store or system uses",
                         record.current.holder
                     ));
                 }

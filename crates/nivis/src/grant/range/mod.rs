@@ -29,6 +29,10 @@ use crate::config::Section;
 pub use crate::store::CounterKind;
 use crate::store::MAX_STEP;
 
+/// The remedy for a tag that the store does not know. Another system may have counted under its name.
+pub(crate) const MAKE_TAG: &str =
+    "make a tag with `nivis counter add`, with --start above any value that is already in use";
+
 /// What this process holds of one counter.
 #[derive(Clone, Debug)]
 #[non_exhaustive]

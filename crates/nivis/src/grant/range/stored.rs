@@ -9,7 +9,7 @@ use nivis_core::range::{MAX_WAITERS, Mark, Refusal, Reply, Request, Rules};
 use nivis_core::time::UnixMs;
 use nivis_core::{Error, ErrorKind, Result, error};
 
-use super::{CounterKind, Plan, Stride, Wish, marks};
+use super::{CounterKind, MAKE_TAG, Plan, Stride, Wish, marks};
 use crate::host::wait::lock;
 use crate::state::Watch;
 use crate::store::{CounterRow, Guard};
@@ -186,10 +186,9 @@ impl Stored {
                 "counter {name:?} ends at {last} and has room for {left} more, not {asked}; \
                  no integer is left, so use a new generator name with a `prefix`"
             ),
-            Refusal::Missing => error!(
-                NotFound,
-                "counter {name:?} is not in the store; make it with `nivis counter add`"
-            ),
+            Refusal::Missing => {
+                error!(NotFound, "counter {name:?} is not in the store; {MAKE_TAG}")
+            }
             Refusal::Crowded => error!(
                 Overloaded,
                 "{MAX_WAITERS} callers are already waiting for counter {name:?}; try again"

@@ -79,7 +79,13 @@ pub(super) fn group(space: &str) -> String {
 
 pub(super) fn list(store: &Store, group: &str) -> Result<Vec<(u64, WorkerRecord)>> {
     let read = |(key, text): (String, String)| {
-        let foreign = |_| error!(Store, "the record {group}/{key:?} is no worker id; remove it");
+        let foreign = |_| {
+            error!(
+                Store,
+                "the record {group}/{key:?} is no worker id; if it was one, give it its number back, \
+                 and otherwise remove it"
+            )
+        };
         let id = key.parse().map_err(foreign)?;
         let record = WorkerRecord::from_text(text);
         Ok((id, record.map_err(|cause| cause.context(format_args!("worker {id}")))?))

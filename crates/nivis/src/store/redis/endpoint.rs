@@ -120,8 +120,9 @@ fn sort(cause: &RedisError, login: &str) -> Error {
         Some("MOVED" | "ASK" | "CROSSSLOT" | "CLUSTERDOWN") => error!(Store, "{CLUSTER}"),
         Some("WRONGTYPE") => error!(
             Store,
-            "a key holds something that nivis did not write ({text}); choose another database or \
-             `prefix` in the store's URL"
+            "a key holds something that nivis did not write ({text}); if nivis has issued IDs from \
+             this store, delete that key and run `nivis store recover`; otherwise choose another \
+             database or `prefix` in the store's URL"
         ),
         Some(
             "LOADING" | "READONLY" | "MASTERDOWN" | "NOREPLICAS" | "BUSY" | "OOM" | "MISCONF"

@@ -29,7 +29,7 @@ use self::endpoint::Dialer;
 use self::keys::Keys;
 use self::pool::{Confirmation, Link, Pool, Route};
 use self::sentinel::Sentinels;
-use super::counters::exhausted;
+use super::counters::{SAFE_VALUE, exhausted};
 use super::kinds::Driver;
 use super::pem::PemFiles;
 use super::url::{Options, StoreUrl};
@@ -346,7 +346,7 @@ fn number(name: &str, field: &str, text: Option<String>) -> Result<i64> {
         error!(
             Store,
             "counter {name:?} has {text:?} in its field \"{field}:…\", which is not a 64-bit \
-             integer; mend it with HSET"
+             integer; mend it with HSET, putting \"next:…\" above {SAFE_VALUE}"
         )
     })
 }

@@ -39,7 +39,9 @@ impl<D: Dialect> Sql<D> {
         }
         let Tables { records, serials, format, .. } = &self.tables;
         self.keeps_records = (catalog.has(records) && catalog.has(serials))
-            || (self.access == Access::Look && D::may_create(self, records)?);
+            || (self.access == Access::Look
+                && !catalog.has(format)
+                && D::may_create(self, records)?);
         if may_write && is_first_use && catalog.has(records) {
             self.record_table(&catalog, &formats)?;
         } else if may_write && formats.is_empty() && catalog.has(format) {
@@ -53,7 +55,8 @@ impl<D: Dialect> Sql<D> {
             return Ok(catalog);
         }
         let mut refusal = None;
-        for table in self.tables.all().into_iter().filter(|table| !catalog.has(table)) {
+        let is_wanted = |table: &&Table| !catalog.has(table) && !self.was_made(table, &catalog);
+        for table in self.tables.all().into_iter().filter(is_wanted) {
             // An empty table of segments is never put beside one that may be the real one.
             let is_segments = table.name == self.tables.segments.name;
             match if is_segments { self.settle_table() } else { Ok(()) } {
@@ -69,6 +72,12 @@ impl<D: Dialect> Sql<D> {
             (catalog, Some(refusal)) if catalog.is_empty() => Err(refusal),
             (catalog, _) => Ok(catalog),
         }
+    }
+
+    /// Whether `table` has existed, since the table of the format is made after it. An empty one in
+    /// its place would grant everything again. Segments may have moved to a table of another name.
+    fn was_made(&self, table: &Table, catalog: &Catalog) -> bool {
+        catalog.has(&self.tables.format) && table.name != self.tables.segments.name
     }
 
     /// Runs a write, and gives the refusal if the account may not.
@@ -115,13 +124,21 @@ impl<D: Dialect> Sql<D> {
 
     fn inspect_missing(&self, table: &Table, catalog: &Catalog) -> Result<Finding> {
         let Table { name, holds, .. } = table;
+        if self.was_made(table, catalog) && D::may_create(self, table)? {
+            let message = format!(
+                "table {name} was dropped, and the {holds} in it are lost; have the output of \
+                 `nivis schema` applied and then, before any node starts, run `nivis store recover`"
+            );
+            return Ok(Finding::new(Severity::Failure, message));
+        }
         if self.access == Access::Look && D::may_create(self, table)? {
             let message = format!("table {name} is missing, and would be made on first use");
             return Ok(Finding::new(Severity::Ok, message));
         }
         let message = format!(
             "table {name} is missing or hidden from this account, so {holds} cannot be kept; if \
-             they are wanted, have the output of `nivis schema` applied"
+             they are wanted, have the output of `nivis schema` applied and, if the table was \
+             dropped, then run `nivis store recover`"
         );
         Ok(if catalog.is_empty() {
             Finding::new(Severity::Failure, format!("{NO_TABLES}: {message}"))

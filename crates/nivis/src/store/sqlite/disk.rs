@@ -17,12 +17,12 @@ pub(super) fn findings(path: &Path, access: Access) -> Vec<Finding> {
     if access == Access::Look {
         let blocked = [nearest, folder].into_iter().find(|place| !system::may_write(place));
         if !folder.is_dir() {
-            let message = format!("{} is not a folder; name another path", folder.display());
+            let message = format!("{} is not a folder; correct the path", folder.display());
             findings.push(Finding::new(Severity::Failure, message));
         } else if let Some(place) = blocked {
             let message = format!(
                 "{} is read-only for this user, and no ID is issued without a write; let this user \
-                 write the file and its folder, or name another store",
+                 write the file and its folder, since another store would repeat this one's IDs",
                 place.display()
             );
             findings.push(Finding::new(Severity::Failure, message));

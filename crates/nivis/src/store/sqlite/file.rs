@@ -89,19 +89,19 @@ impl From<rusqlite::Error> for Fault {
     }
 }
 
+/// The remedy for a file that is ruined. A backup, like a new file, lacks the latest grants.
+const REPLACE: &str = "stop every process that uses it, restore it or move it aside, and run \
+                       `nivis store recover` before they start again";
+
 fn corrupt(cause: &dyn std::fmt::Display) -> Error {
-    error!(
-        Store,
-        "the file is corrupt ({cause}) and was left as it is; restore it or name a new one, then \
-         raise its counters above every ID in use"
-    )
+    error!(Store, "the file is corrupt ({cause}) and was left as it is; {REPLACE}")
 }
 
 fn not_a_database() -> Error {
     error!(
         Store,
-        "the file is not a SQLite database, or is corrupt, and was left as it is; name another \
-         file, or restore this one"
+        "the file is not a SQLite database, or is corrupt, and was left as it is; check the path; \
+         if this was the store, {REPLACE}"
     )
 }
 
@@ -109,7 +109,7 @@ fn read_only() -> Error {
     error!(
         Store,
         "the file or its folder is read-only, and no ID is issued without a write; let this user \
-         write both, or name another store"
+         write both, since another store would repeat this one's IDs"
     )
 }
 
@@ -229,7 +229,8 @@ fn make_folder_of(path: &Path) -> Result<(), Error> {
     path.parent().map_or(Ok(()), make_folder).map_err(|cause| {
         error!(
             Store,
-            "cannot make the file's folder ({cause}); name a path that this user can write"
+            "cannot make the file's folder ({cause}); let this user write there, or name another \
+             path if no ID has been issued from this one"
         )
         .caused_by(cause)
     })
@@ -259,6 +260,14 @@ fn is_empty(db: &Connection) -> Result<bool, Fault> {
     }
     if application == 0 && format == 0 && pragma(db, "schema_version")? == 0 {
         return Ok(true);
+    }
+    if db.table_exists(None, "nivis_counters")? {
+        return Err(error!(
+            Store,
+            "the file has the tables of nivis but not its header, as after loading a dump; run the \
+             PRAGMA lines of `nivis schema sqlite` on it, and then `nivis store recover`"
+        )
+        .into());
     }
     Err(error!(
         Store,

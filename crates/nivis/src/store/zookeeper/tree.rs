@@ -82,7 +82,11 @@ impl Tree {
         let Some((data, _)) = self.get(&path).await? else { return Ok(PLAIN_FORMAT) };
         match String::from_utf8_lossy(&data).trim().parse() {
             Ok(format) => Ok(format),
-            Err(_) => bail!(Store, "{path} was not written by nivis; choose another path"),
+            Err(_) => bail!(
+                Store,
+                "{path} was not written by nivis; if nivis has issued IDs from this store, set it \
+                 back to 1, or to 2 if the store is a region; otherwise choose another path"
+            ),
         }
     }
 
