@@ -153,7 +153,7 @@ fn an_overwritten_format_node_is_set_again() {
     let host = install(server.url(), TICKETS);
     let node = host.serve();
     let ids = drain(&node, "tickets");
-    server.zookeeper_cli("set /nivis/format oops");
+    server.zookeeper_cli("create /nivis/format oops");
 
     advises(&host, "tickets", &["if nivis has issued IDs from", "set it back to 1"]);
     let elsewhere = install(&format!("{}2", server.url()), TICKETS);
@@ -372,13 +372,30 @@ fn auto_create_does_not_make_a_deleted_counter_again() {
     let mut ids = vec![redis_cli(&node, "INCR visits"), redis_cli(&node, "INCR visits")];
     site.sqlite_connection().execute_batch("DELETE FROM nivis_counters").unwrap();
     let second = host.serve();
-    for node in [&second, &node] {
-        let said = redis_cli(node, "INCR visits");
+    assert!(refusal(&host, &["counter", "add", "visits", "--start", "1"]).contains("vanished"));
+    for (node, command) in
+        [(&second, "SETNX visits 1"), (&second, "INCR visits"), (&node, "INCR visits")]
+    {
+        let said = redis_cli(node, command);
         assert!(said.contains("nivis counter raise"), "{said}");
     }
     host.lines(&["counter", "raise", "visits", "--to", "3"]);
     ids.extend([drain(&second, "visits"), drain(&node, "visits")].concat());
     assert_distinct(ids);
+}
+
+#[test]
+#[ignore = "needs redis-cli; run scripts/test"]
+fn auto_create_skips_the_margin_for_a_key_that_the_backup_never_knew() {
+    let site = Site::sqlite();
+    let host = install(&site.url(), "server.auto_create = true");
+    let mut node = host.serve();
+    assert_eq!(redis_cli(&node, "INCR order:today"), "1");
+    node.stop();
+    let restore = "DELETE FROM nivis_counters; DELETE FROM nivis_records WHERE grp != 'meta'";
+    site.sqlite_connection().execute_batch(restore).unwrap();
+    recover(&host);
+    assert_eq!(redis_cli(&host.serve(), "INCR order:today"), "5001");
 }
 
 #[test]

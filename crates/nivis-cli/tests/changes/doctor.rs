@@ -286,6 +286,23 @@ fn the_wrong_store_or_window_store_fails() {
 }
 
 #[test]
+fn the_wrong_region_and_a_full_share_of_worker_ids_fail() {
+    let site = Site::sqlite();
+    let region = |index| format!("region = {{ index = {index}, count = 2 }}\n");
+    let lanes = "[generators.g]\nkind = 'snowflake'\nlayout = 'js53'\nlanes = 16";
+    let host = install(&site.url(), &(region(1) + lanes));
+    passes(&host);
+    let mut node = host.serve();
+    let ids = take(&node, "g", 100).unwrap();
+    fails(&install(&site.url(), &region(0)), &["region"]);
+    fails(&install(&site.url(), ""), &["region"]);
+    fails(&host, &["no worker id from 16 to 31", "stop a holder"]);
+    node.stop();
+    passes(&host);
+    assert_distinct([ids, host.lines(&["next", "g", "-n", "100"])].concat());
+}
+
+#[test]
 fn a_built_in_generator_fails_only_if_it_is_in_use() {
     let site = Site::sqlite();
     let other = install(&site.url(), "[generators.gene]\nepoch = '2020-01-01T00:00:00Z'");

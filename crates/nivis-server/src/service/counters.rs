@@ -50,7 +50,7 @@ impl Census {
                  max_auto_created is {limit}; raise that, or run `nivis counter add`"
             );
         }
-        let new = NewCounter::default().start(start).ordering(Ordering::Strict);
+        let new = NewCounter::default().start(start).ordering(Ordering::Strict).unattended();
         match nivis.add_counter(&name, new) {
             Ok(_) => *count += 1,
             Err(_) if exists()? => return Ok(false),

@@ -84,9 +84,17 @@ pub struct NewCounter {
     ordering: Option<Ordering>,
     increment: Option<u64>,
     offset: Option<u64>,
+    is_unattended: bool,
 }
 
 impl NewCounter {
+    /// Says that nobody chose the start with the IDs in use in mind. A tag that has vanished is then
+    /// refused, and one that the store may have lost whole skips the margin of its recovery.
+    #[doc(hidden)]
+    pub fn unattended(self) -> Self {
+        Self { is_unattended: true, ..self }
+    }
+
     /// Sets its first value. The default is 1.
     pub fn start(self, start: u64) -> Self {
         Self { start: Some(start), ..self }
@@ -217,7 +225,10 @@ impl Nivis {
         if made {
             Space::check_new_tag(&store, kind, tag)?;
             let mark = marks::read(&store, kind, tag)?;
-            if let (Some(mark), None) = (mark, new.start) {
+            let is_chosen = new.start.is_some() && !new.is_unattended;
+            // A counter has gone on from where it was raised to.
+            let repeats = |mark: &Mark| !is_chosen || *mark == Mark::Raised { to: start };
+            if let Some(mark) = mark.filter(repeats) {
                 bail!(
                     Conflict,
                     "counter {tag:?} has been in use, at {} or more, and has vanished from the \
@@ -226,7 +237,7 @@ impl Nivis {
                 );
             }
             check_raise(tag, start, mark)?;
-            if new.start.is_none() {
+            if !is_chosen {
                 let (standing, _) = context.stores.watch()?.refresh()?;
                 start = start.saturating_add(standing.unknown_margin(kind, UnixMs(i64::MIN)));
             }
