@@ -469,3 +469,37 @@ fn settings_that_are_not_recorded_may_change_beside_a_running_node() {
     advises(&moved, "n", &["timezone"]);
     advises(&moved, "o", &["timezone"]);
 }
+
+#[test]
+fn a_fence_that_leaves_a_region_nothing_is_moved_and_not_removed() {
+    let (theirs, ours) = (Site::sqlite(), Site::sqlite());
+    let other_host = install(&theirs.url(), &(slow("1d") + "worker = 0"));
+    let other_system = other_host.serve();
+    let ids = drain(&other_system, "slow");
+    let with = |site: &Site, fence| {
+        install(&site.url(), &format!("region = {{ index = 0, count = 2 }}\n{}{fence}", slow("1d")))
+    };
+    advises(&with(&ours, "worker_range = [16, 31]"), "slow", &["keep nivis off another system's"]);
+    assert_eq!(repeats(&ids, &issue(&with(&Site::sqlite(), ""), "slow")), 300);
+    let moved = issue(&with(&ours, "worker_range = [8, 15]"), "slow");
+    assert_distinct([ids, moved, drain(&other_system, "slow")].concat());
+}
+
+#[test]
+fn a_used_store_is_not_simply_left_beside_a_region() {
+    let [used, east, successor, peer] = [(); 4].map(|()| Site::sqlite());
+    let region = |site: &Site, index| {
+        install(&site.url(), &format!("region = {{ index = {index}, count = 2 }}\n{TICKETS}"))
+    };
+    let host = install(&used.url(), TICKETS);
+    let node = host.serve();
+    let ids = drain(&node, "tickets");
+    advises(&region(&used, 0), "tickets", &["if this is to be the only store", "--export"]);
+    assert_eq!(repeats(&ids, &issue(&region(&east, 1), "tickets")), 150);
+
+    let file = host.folder().join("export").display().to_string();
+    host.lines(&["store", "move", "--to", &successor.url(), "--region", "0/2", "--export", &file]);
+    region(&peer, 1).lines(&["store", "import", &file]);
+    let after = [region(&successor, 0), region(&peer, 1)].map(|host| issue(&host, "tickets"));
+    assert_distinct([ids, after.concat()].concat());
+}

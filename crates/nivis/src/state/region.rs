@@ -138,8 +138,9 @@ fn judge(store: &Store, identity: Option<&Identity>, wanted: Option<Region>) -> 
         (None, Some(region)) => bail!(
             Conflict,
             "{name} has been used without a region, so other regions could repeat its IDs; remove \
-             `region`, or move it into a new store with `nivis store move --to URL --region \
-             {region} --export FILE`, and run `nivis store import FILE` in each other region"
+             `region` if this is to be the only store, or move it into a new store with \
+             `nivis store move --to URL --region {region} --export FILE`, and run \
+             `nivis store import FILE` in each other region"
         ),
     }
 }

@@ -79,8 +79,8 @@ impl WindowConfig {
             bail!(
                 Config,
                 "it needs {lanes} of the worker ids {low} to {high}, and region {region} has only \
-                 {first} to {last}; remove `datacenter`, `worker` and `worker_range`, or choose \
-                 them within the region's ids{fewer}"
+                 {first} to {last}; choose `datacenter`, `worker` and `worker_range` within the \
+                 region's ids, or remove them unless they keep nivis off another system's{fewer}"
             );
         }
         Ok(narrowed)

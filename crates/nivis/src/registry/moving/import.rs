@@ -54,7 +54,8 @@ impl Nivis {
                 bail!(
                     Conflict,
                     "the generator {:?} has other settings in {} than it had in {}, so their IDs \
-                     could collide; import into an empty store",
+                     could collide; import into an empty store, unless IDs from this one are in \
+                     use, since an empty one would repeat those",
                     definition.key,
                     main.describe(),
                     header.from
