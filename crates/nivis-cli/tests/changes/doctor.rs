@@ -191,7 +191,10 @@ fn numbers_that_have_outgrown_their_text_fail() {
     host.lines(&["next", "g", "-n", "98"]);
     passes(&host);
     host.lines(&["next", "g"]);
-    fails(&host, &["g: ", "100"]);
+    fails(&host, &["g: ", "a larger `width`, and add `space`"]);
+    let wider = "[generators.h]\nkind = 'segment'\nwidth = 4\nordering = 'strict'\nspace = 'g'";
+    passes(&install(&site.url(), wider));
+    assert_eq!(install(&site.url(), wider).lines(&["next", "h"]), ["0100"]);
 
     let site = Site::sqlite();
     let form = |form| install(&site.url(), &format!("[generators.g]\nkind = 'snowflake'\n{form}"));
@@ -209,8 +212,13 @@ fn a_scramble_needs_its_key_and_enough_digits() {
     fails(&host, &["g: ", "key"]);
     std::fs::write(host.folder().join("key"), "00112233445566778899aabbccddeeff").unwrap();
     passes(&host);
-    assert_distinct(host.lines(&["next", "g", "-n", "2"]));
-    fails(&host, &["g: ", "digits"]);
+    let before = host.lines(&["next", "g", "-n", "2"]);
+    fails(&host, &["g: ", "out of digits", "`space`"]);
+    let longer = config.replace(".g]", ".h]\nspace = 'g'").replace("digits = 6", "digits = 9");
+    let longer = format!("store = {:?}\n{longer}", site.url());
+    std::fs::write(host.folder().join("nivis.toml"), longer).unwrap();
+    passes(&host);
+    assert_distinct([before, host.lines(&["next", "h", "-n", "100"])].concat());
 }
 
 #[test]
@@ -402,6 +410,50 @@ fn a_store_in_memory_fails_until_it_is_moved_to_a_disk() {
     let host = install(&disk.url(), "");
     passes(&host);
     assert_distinct([before, host.lines(&["next", "segment", "-n", "10"])].concat());
+}
+
+#[test]
+fn both_ends_of_a_move_that_was_cut_off_fail_until_it_is_run_again() {
+    let (from, to) = (Site::sqlite(), Site::sqlite());
+    let (old, new) = (install(&from.url(), EVERY_KIND), install(&to.url(), EVERY_KIND));
+    let before = old.lines(&["next", "tickets", "-n", "10"]);
+    old.lines(&["next", "invoices", "--key", "UK"]);
+    drop(nivis::store::open(&to.url()).unwrap());
+    execute(
+        &to,
+        "CREATE TRIGGER cut BEFORE INSERT ON nivis_counters WHEN NEW.space = 'serial'
+         BEGIN SELECT RAISE(FAIL, ''); END",
+    );
+    let arguments = ["store", "move", "--to", &to.url()];
+    refusal(&old, &arguments);
+    fails(&old, &["was sealed"]);
+    fails(&new, &["is being filled", "run it again"]);
+
+    execute(&to, "DROP TRIGGER cut");
+    old.lines(&arguments);
+    passes(&new);
+    assert_distinct([before, new.lines(&["next", "tickets", "-n", "10"])].concat());
+}
+
+#[test]
+#[ignore = "needs MariaDB; run scripts/test"]
+fn a_right_that_the_account_lacks_fails_only_if_it_is_needed() {
+    let server = Server::mariadb(&[]);
+    let owner = install(server.url(), "");
+    owner.lines(&["counter", "add", "tag"]);
+    let before = owner.lines(&["next", "tag", "-n", "10"]);
+    server.sql("CREATE USER app IDENTIFIED BY 'pw'; GRANT SELECT, UPDATE ON ids.leaf_alloc TO app");
+    let url = server.url().replace("ids:p%40ss%3A%2F%23", "app:pw");
+    passes(&install(&url, "server.preload = ['tag']"));
+
+    server.sql("GRANT SELECT, UPDATE ON ids.* TO app");
+    passes(&install(&url, "server.preload = ['tag']"));
+    let host = install(&url, EVERY_KIND);
+    refusal(&host, &["next", "events"]);
+    fails(&host, &["events: ", "grant this account SELECT, INSERT and UPDATE"]);
+    server.sql("GRANT INSERT ON ids.* TO app");
+    passes(&host);
+    assert_distinct([before, host.lines(&["next", "tag", "-n", "10"])].concat());
 }
 
 #[test]

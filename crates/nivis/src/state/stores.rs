@@ -224,8 +224,8 @@ impl Stores {
         }
         if self.is_rehearsal {
             (store, access) = (store.rehearsed(), Access::Write);
-            // Given here, so that nobody is told that a store was made.
-            store.with_records().map(|it| Identity::new(it, None)?.write(it)).transpose()?;
+            // Given here, so that nobody is told that a store was made. The watch meets any refusal.
+            store.with_records().map(|it| Identity::new(it, None)?.write(it));
         }
         self.check_durable(&store)?;
         let watch = Watch::start(self.observed(store), access)?;

@@ -136,6 +136,12 @@ pub trait Backend: Send + Sync + 'static {
     /// Raises or lowers the store's format. Programs read it when they open the store.
     fn set_format(&self, format: i64) -> Result<()>;
 
+    /// Fails as making a counter of this kind, or with `None` a record, would for want of a right.
+    /// It changes nothing.
+    fn check_addable(&self, _kind: Option<CounterKind>) -> Result<()> {
+        Ok(())
+    }
+
     /// Fails as [`seal`](Self::seal) would for want of a right, as far as that can be told without
     /// changing anything.
     fn check_sealable(&self) -> Result<()> {

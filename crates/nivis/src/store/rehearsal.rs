@@ -40,6 +40,9 @@ impl Rehearsal {
         new: Option<&str>,
     ) -> Result<bool> {
         let real = self.read(group, key)?.map(|record| record.text);
+        if expected.is_none() {
+            self.real.backend().check_addable(None)?;
+        }
         let (mut records, place) = (lock(&self.records), (group.to_owned(), key.to_owned()));
         let is_expected = records.get(&place).unwrap_or(&real).as_deref() == expected;
         if is_expected {
@@ -87,6 +90,10 @@ impl Backend for Rehearsal {
 
     fn set_format(&self, _format: i64) -> Result<()> {
         Ok(())
+    }
+
+    fn check_addable(&self, kind: Option<CounterKind>) -> Result<()> {
+        self.real.backend().check_addable(kind)
     }
 
     fn seal(&self) -> Result<()> {
@@ -151,6 +158,7 @@ impl Counters for Rehearsal {
     fn create(&self, kind: CounterKind, name: &str, start: i64, step: i64) -> Result<bool> {
         let is_new = self.get(kind, name)?.is_none();
         if is_new {
+            self.real.backend().check_addable(Some(kind))?;
             let row = CounterRow { name: name.to_owned(), next: start, step, updated: None };
             lock(&self.counters).entry((kind, name.to_owned())).or_insert(row);
         }

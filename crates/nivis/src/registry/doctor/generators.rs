@@ -96,7 +96,11 @@ fn names<'a>(nivis: &'a Nivis, preload: &'a [String]) -> Vec<(&'a str, Usage)> {
 
     let is_timed =
         |name| registry.defined.get(name).is_some_and(|d| d.recipe.needs() == Needs::Windows);
-    if !names.iter().any(|&(name, usage)| usage != Usage::Unused && is_timed(name)) {
+    // An account that may add no record is meant for tags alone.
+    let may_claim = || {
+        registry.context.stores.windows().is_ok_and(|it| it.backend().check_addable(None).is_ok())
+    };
+    if !names.iter().any(|&(name, usage)| usage != Usage::Unused && is_timed(name)) && may_claim() {
         names.iter_mut().filter(|(name, _)| *name == DEFAULT).for_each(|it| it.1 = Usage::Likely);
     }
     names.sort_by_key(|&(_, usage)| usage);

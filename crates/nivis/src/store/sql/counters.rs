@@ -75,7 +75,7 @@ impl<D: Dialect> Counters for Sql<D> {
 }
 
 impl<D: Dialect> Sql<D> {
-    fn table(&self, kind: CounterKind) -> Result<&Table> {
+    pub(super) fn table(&self, kind: CounterKind) -> Result<&Table> {
         match kind {
             CounterKind::Segment => self.settle_table().map(|()| &self.tables.segments),
             CounterKind::Serial => Ok(&self.tables.serials),

@@ -30,7 +30,7 @@ use self::tables::{Shape, Table, Tables};
 use self::url::SqlUrl;
 use super::kinds::Driver;
 use super::url::Host;
-use super::{Access, Backend, Counters, Finding, Page, Records, Severity, handle};
+use super::{Access, Backend, CounterKind, Counters, Finding, Page, Records, Severity, handle};
 
 /// The most rows in one page, and in one statement of a load.
 const BATCH_ROWS: usize = 2000;
@@ -273,6 +273,14 @@ impl<D: Dialect> Backend for Sql<D> {
             findings.push(Finding::new(Severity::Warning, message));
         }
         Ok(findings)
+    }
+
+    fn check_addable(&self, kind: Option<CounterKind>) -> Result<()> {
+        let table = kind.map_or(Ok(&self.tables.records), |kind| self.table(kind))?;
+        if self.reads_as_empty(table)? {
+            return Ok(());
+        }
+        self.try_insert(table)?.map_or(Ok(()), |refusal| Err(refusal.error))
     }
 
     fn keeps_records(&self) -> bool {

@@ -156,6 +156,17 @@ impl<D: Dialect> Sql<D> {
         Ok(Some(Finding::new(Severity::Warning, message)))
     }
 
+    /// Inserts no row, and gives the refusal if the account may not.
+    pub(super) fn try_insert(&self, table: &Table) -> Result<Option<Fault>> {
+        let columns = match table.shape {
+            Shape::Records => "grp, name, body".to_owned(),
+            shape => format!("{}, {}, step", shape.key(), shape.column()),
+        };
+        let insert =
+            format!("INSERT INTO {table} ({columns}) SELECT {columns} FROM {table} WHERE 1 = 0");
+        self.try_write(&insert)
+    }
+
     /// Judges this account's rights to a table, by writes that match no row.
     fn inspect_rights(&self, table: &Table) -> Result<Option<Finding>> {
         let (Table { name, holds, .. }, column) = (table, table.shape.column());
@@ -163,14 +174,8 @@ impl<D: Dialect> Sql<D> {
         if let Some(refusal) = self.try_write(&update)? {
             return Ok(Some(Finding::new(Severity::Failure, refusal.error.to_string())));
         }
-        let columns = match table.shape {
-            Shape::Records => "grp, name, body".to_owned(),
-            shape => format!("{}, {column}, step", shape.key()),
-        };
-        let insert =
-            format!("INSERT INTO {table} ({columns}) SELECT {columns} FROM {table} WHERE 1 = 0");
         let message = format!("this account lacks INSERT on {name}, so it cannot add {holds}");
-        let is_denied = match self.try_write(&insert) {
+        let is_denied = match self.try_insert(table) {
             // The table has a further column that needs a value.
             Err(error) if error.kind() == ErrorKind::Store => {
                 let message = format!("{holds} cannot be added to {name}: {error}");
