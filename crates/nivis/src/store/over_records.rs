@@ -23,9 +23,12 @@ impl Body {
     fn parse(name: &str, text: &str) -> Result<Self> {
         serde_json::from_str(text).map_err(|cause| {
             let like = Self { next: 1001, step: 1000 }.text();
-            error!(Store, "counter {name:?} is damaged ({cause}); set it to text like {like}, where `next` is \
-                 above {SAFE_VALUE}")
-                .caused_by(cause)
+            error!(
+                Store,
+                "counter {name:?} is damaged ({cause}); set it to text like {like}, \
+                 where `next` is above {SAFE_VALUE}"
+            )
+            .caused_by(cause)
         })
     }
 

@@ -47,8 +47,8 @@ impl WindowConfig {
             rules.on_clock_back = policy;
         }
         if rules.pinned && rules.on_clock_back == OnClockBack::SwitchWorker {
-            let problem = "a pinned worker cannot switch; choose another policy, or replace `worker` with a \
-                 `worker_range` that no other store or system uses";
+            let problem = "a pinned worker cannot switch; choose another policy, or replace \
+                           `worker` with a `worker_range` that no other store or system uses";
             return Err(section.error("on_clock_back", problem));
         }
         let starts = [("random", true), ("zero", false)];

@@ -82,8 +82,8 @@ pub(super) fn list(store: &Store, group: &str) -> Result<Vec<(u64, WorkerRecord)
         let foreign = |_| {
             error!(
                 Store,
-                "the record {group}/{key:?} is no worker id; if it was one, give it its number back, \
-                 and otherwise remove it"
+                "the record {group}/{key:?} is no worker id; if it was one, give it its number \
+                 back, and otherwise remove it"
             )
         };
         let id = key.parse().map_err(foreign)?;

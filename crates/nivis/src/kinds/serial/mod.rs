@@ -140,7 +140,7 @@ pub(super) fn read(section: &mut Section<'_>) -> Result<Box<dyn Recipe>> {
 }
 
 impl SerialRecipe {
-    /// The key with which a request at `time` reaches `counter`. It is empty if the pattern has none.
+    /// The key with which a request at `time` reaches `counter`. It is empty if there is none.
     pub fn key_of(&self, counter: &str, time: UnixMs) -> Option<String> {
         let stem = Space::stem_in(counter)?;
         let number = stem.replace("{}", &self.pattern.max_sequence().to_string());
