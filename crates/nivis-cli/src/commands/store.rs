@@ -37,10 +37,14 @@ pub enum Command {
         /// Add this to the counters of serials instead, as they have few digits [default: --margin]
         #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
         serial_margin: Option<u64>,
-        /// How far ahead of the true time any node's IDs were dated, beyond max_lead
-        #[arg(long, value_name = "DURATION", default_value = "0")]
+        /// How far ahead of the true time any node's IDs were dated, beyond max_lead. It replaces
+        /// what an earlier recovery was told [default: 0]
+        #[arg(long, value_name = "DURATION")]
         #[arg(value_parser = nivis::internal::parse_duration)]
-        ahead: Duration,
+        ahead: Option<Duration>,
+        /// Go on although the margin leaves some serial no number
+        #[arg(long)]
+        may_fill_serials: bool,
     },
 }
 
@@ -112,9 +116,10 @@ pub fn run(command: Command, global: &Global) -> Outcome {
             }
             say_if_marked(&mut out, &moved)?;
         }
-        Command::Recover { margin, serial_margin, ahead } => {
+        Command::Recover { margin, serial_margin, ahead, may_fill_serials } => {
             let serials = serial_margin.unwrap_or(margin);
-            let raised = nivis.recover(Margins { segments: margin, serials, ahead })?;
+            let raised =
+                nivis.recover(Margins { segments: margin, serials, ahead, may_fill_serials })?;
             writeln!(
                 out,
                 "raised {raised} counters: segments by {margin}, and serials by {serials}"

@@ -13,6 +13,7 @@ const CONFIG: &str = r#"
     [generators.events]
     kind = "snowflake"
     window = "3s"
+    max_skew = "4s"
     [generators.trend]
     kind = "segment"
     step = 100
@@ -204,6 +205,103 @@ fn a_recovery_leaves_later_periods_to_start_from_one() {
     assert_eq!(next("invoices", Some("UK")), "INV2096-UK-000001");
     // The store may have lost this very text, printed in an earlier year.
     assert_eq!(next("daily", None), "D1002-000071");
+}
+
+/// Restores and recovers the store in one moment, as it seems to a node that was kept away.
+fn recover_behind_the_back_of(node: &Node, site: &Site, host: &Installation) {
+    site.while_frozen(|| node.signal(libc::SIGSTOP));
+    restore(site);
+    host.lines(&["store", "recover", "--margin", "1000"]);
+}
+
+#[test]
+fn a_node_that_was_kept_away_drops_its_ranges_and_goes_on_with_counters_that_the_backup_lacks() {
+    let site = Site::sqlite();
+    let host = install(&site.url(), CONFIG);
+    let node = host.serve();
+    back_up(&site);
+    host.lines(&["counter", "add", "late", "--step", "400"]);
+    let names = [&COUNTED[..], &["late"]].concat();
+    let mut ids = issue(&node, &names);
+    await_pulse(&site);
+    recover_behind_the_back_of(&node, &site, &host);
+    host.lines(&["counter", "add", "late", "--start", "1150"]);
+    ids.extend(host.lines(&["next", "late", "-n", "500"]).into_iter().map(|id| ("late", id)));
+    node.signal(libc::SIGCONT);
+
+    eventually("the news", || node.log().contains("was recovered").then_some(()).ok_or(()));
+    await_pulse(&site);
+    let resumed = issue(&node, &names);
+    let sequence = |id: &str| id.rsplit('-').next().unwrap().parse::<u64>().unwrap();
+    assert_eq!(resumed.iter().find(|(_, id)| sequence(id) <= 1000), None);
+    assert_distinct([ids, resumed].concat());
+    assert_eq!(marks(&host), json!({ "lost_writes": null, "fallen": [] }));
+}
+
+#[test]
+fn a_recovery_beside_a_busy_node_leaves_no_counter_fallen() {
+    let site = Site::sqlite();
+    let host = install(&site.url(), CONFIG);
+    let node = host.serve();
+    let one = |key: usize| take(&node, &format!("invoices?key=K{key}"), 1);
+    let each = || (0..200).flat_map(|key| eventually("a number", || one(key)));
+    let mut ids: Vec<_> = each().collect();
+    std::thread::scope(|scope| {
+        let recovery = scope.spawn(|| host.lines(&["store", "recover", "--margin", "1000"]));
+        while !recovery.is_finished() {
+            ids.extend(one(0).into_iter().flatten());
+        }
+    });
+    ids.extend(each());
+    assert_distinct(ids);
+    assert_eq!(marks(&host), json!({ "lost_writes": null, "fallen": [] }));
+}
+
+#[test]
+fn a_recovery_fills_no_serial_and_revives_no_deleted_counter() {
+    let site = Site::sqlite();
+    let host = install(&site.url(), CONFIG);
+    host.lines(&["next", "strict", "-n", "5000"]);
+    edit_strict(&site, None);
+    assert!(refusal(&host, &["next", "strict"]).contains("vanished"));
+
+    let said = refusal(&host, &["store", "recover", "--margin", "1000000"]);
+    assert!(
+        said.contains("\"invoices\" ends at 999999") && said.contains("--serial-margin"),
+        "{said}"
+    );
+    assert_eq!(marks(&host)["lost_writes"], Value::Null);
+    host.lines(&["store", "recover", "--margin", "100", "--serial-margin", "600000"]);
+    assert!(refusal(&host, &["next", "strict"]).contains("vanished"));
+    assert!(refusal(&host, &["store", "recover", "--margin", "600000"]).contains("1200000"));
+    host.lines(&["store", "recover", "--margin", "600000", "--may-fill-serials"]);
+    assert!(refusal(&host, &["next", "invoices", "--key", "UK"]).contains("period full"));
+}
+
+#[test]
+fn a_mistyped_bound_can_be_corrected_and_an_id_to_stay_above_costs_no_wait() {
+    let site = Site::sqlite();
+    let host = install(
+        &site.url(),
+        &CONFIG.replace("window =", "above = '4000000000000000000'\nwindow ="),
+    );
+    host.lines(&["store", "recover", "--margin", "1", "--ahead", "1000h"]);
+    host.lines(&["store", "recover", "--margin", "1"]);
+    let said = refusal(&host, &["next", "events"]);
+    let today = jiff::Timestamp::now().to_string();
+    assert!(said.contains("last until") && !said.contains(&today[..10]), "{said}");
+    host.lines(&["store", "recover", "--margin", "1", "--ahead", "0"]);
+    eventually("an ID", || run(&mut host.command(&["next", "events"])));
+}
+
+#[test]
+#[ignore = "needs the last release; run scripts/test"]
+fn the_first_release_does_not_start_on_a_recovered_store() {
+    let site = Site::sqlite();
+    let old = Installation::baseline(&format!("store = {:?}\n{CONFIG}", site.url()));
+    old.lines(&["next", "strict"]);
+    install(&site.url(), CONFIG).lines(&["store", "recover", "--margin", "10"]);
+    assert!(refusal(&old, &["next", "serial"]).contains("upgrade nivis"));
 }
 
 /// Sets the tag `strict` back to `next`, or deletes it, as an administrator might.

@@ -47,6 +47,8 @@ struct Flight {
     /// Callers with lower tickets were waiting when it began.
     began: Ticket,
     step: i64,
+    /// Whether the machine was stopped after the call began, so that its range must not be used.
+    is_void: bool,
 }
 
 type Answers<C> = Vec<(C, Result<Values, Refusal>)>;
@@ -177,7 +179,7 @@ impl<C> Machine<C> {
         let began = self.next_ticket;
         let stale = self.read_at.is_none_or(|at| now - at >= REREAD_MS);
         if self.fallen || stale || self.room() == 0 || !self.wants_range() {
-            return Flight { request: Request::Read, began, step: 0 };
+            return Flight { request: Request::Read, began, step: 0, is_void: false };
         }
         let counts = self.waiters.iter().map(|waiter| waiter.ask.count);
         let waiting = counts.fold(0, i64::saturating_add);
@@ -185,7 +187,8 @@ impl<C> Machine<C> {
             Ordering::Trend => self.sizer.next(waiting, now),
             Ordering::Strict => 0,
         };
-        Flight { request: Request::Advance(step.max(waiting).min(self.room())), began, step }
+        let request = Request::Advance(step.max(waiting).min(self.room()));
+        Flight { request, began, step, is_void: false }
     }
 
     /// Takes the outcome of the outstanding call, and returns the callers that it settles.
@@ -202,7 +205,10 @@ impl<C> Machine<C> {
                 self.read_at = None;
                 None
             }
-            Ok(Reply::Stopped(mark, cause)) => self.on_stopped(mark, cause, flight, now),
+            Ok(Reply::Stopped(cause)) => {
+                self.stop(cause.clone());
+                self.set_back(Refusal::Failed(cause), now)
+            }
             Ok(Reply::Written) => self.on_written(flight, now),
             Err(error) => self.on_error(error, flight, now),
         };
@@ -238,6 +244,7 @@ impl<C> Machine<C> {
     /// Drops everything held, since the store has lost writes and may have granted it to others too.
     pub fn stop(&mut self, cause: Error) {
         self.held.clear();
+        self.flight.iter_mut().for_each(|flight| flight.is_void = true);
         (self.read_at, self.prefetch_at, self.failure) = (None, None, Some(cause));
     }
 
@@ -294,22 +301,6 @@ impl<C> Machine<C> {
         None
     }
 
-    /// Leaves the highest value seen in the store, so that its recovery starts from there.
-    fn on_stopped(
-        &mut self,
-        mark: Option<Mark>,
-        cause: Error,
-        flight: Flight,
-        now: MonoMs,
-    ) -> Option<Refusal> {
-        self.stop(cause.clone());
-        if self.seen > mark.map_or(0, Mark::reached) {
-            let request = Request::Report { seen: self.seen, replacing: mark };
-            self.follow_up = Some(Flight { request, ..flight });
-        }
-        self.set_back(Refusal::Failed(cause), now)
-    }
-
     fn on_advance(
         &mut self,
         grant: Option<Range<i64>>,
@@ -320,6 +311,9 @@ impl<C> Machine<C> {
         match grant {
             Some(grant) if grant.start >= self.seen => {
                 (self.seen, self.floor) = (grant.end, grant.end);
+                if flight.is_void {
+                    return None;
+                }
                 if self.rules.ordering == Ordering::Trend {
                     self.sizer.granted(flight.step, now);
                     self.prefetch_at = Some(grant.start + (grant.end - grant.start) / 10);

@@ -152,8 +152,8 @@ pub enum Reply {
     Advanced(Option<Range<i64>>),
     /// To [`Request::Advance`]: refused, as a mark has changed since the last read.
     Outdated,
-    /// To [`Request::Read`]: the counter's own mark, and why the whole store is marked.
-    Stopped(Option<Mark>, Error),
+    /// To [`Request::Read`]: why the whole store is marked.
+    Stopped(Error),
     /// To [`Request::Create`] and [`Request::Report`].
     Written,
 }

@@ -303,20 +303,20 @@ fn a_refused_advance_is_followed_by_a_read_and_is_no_fall() {
 }
 
 #[test]
-fn a_marked_store_drops_what_is_held_and_is_told_the_highest_value_seen() {
+fn a_marked_store_voids_what_is_held_and_the_range_that_is_on_its_way() {
     let mut rig = Rig::new(TREND, 1, 100);
     assert_eq!(rig.next(), Ok(1));
+    rig.machine.serve(any(50)).unwrap().unwrap();
+    let prefetch = rig.machine.start(rig.now).unwrap();
     let marked = error!(Conflict, "the store has lost writes");
     rig.machine.stop(marked.clone());
+    rig.complete(prefetch);
     assert_eq!(rig.machine.serve(any(1)), None);
 
     rig.machine.enqueue(any(1), 7).unwrap();
     assert_eq!(rig.machine.start(rig.now), Some(Request::Read));
-    let answers = rig.machine.finish(Ok(Reply::Stopped(None, marked.clone())), rig.now);
+    let answers = rig.machine.finish(Ok(Reply::Stopped(marked.clone())), rig.now);
     assert_eq!(answers, [(7, Err(Refusal::Failed(marked)))]);
-    let report = Request::Report { seen: 101, replacing: None };
-    assert_eq!(rig.machine.start(rig.now), Some(report));
-    rig.complete(report);
 
     rig.store.raise(500);
     assert_eq!(rig.next(), Ok(500));

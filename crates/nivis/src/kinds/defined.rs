@@ -115,7 +115,7 @@ impl Defined {
             Conflict,
             "neither this configuration nor the store knows the space {:?}, so it would start from \
              the beginning{}; name the generator or tag that it continues, or remove `space` if it \
-             continues none",
+             continues none; if the store was emptied, recover it and define that generator again",
             self.space,
             near.map(|near| format!(" (did you mean {near:?}?)")).unwrap_or_default()
         )

@@ -48,7 +48,7 @@ impl StoreInfo {
             id: identity.map(|identity| identity.token),
             format: store.format()?,
             lost: standing.lost,
-            recovered: standing.recoveries.last().map(|recovery| recovery.at),
+            recovered: standing.recovered_at(),
             seal: standing.seal,
             arrival: standing.arrival.filter(|arrival| !arrival.is_open),
             fallen,

@@ -1,19 +1,20 @@
 //! Making a store that has lost writes safe to use again.
 //!
 //! Every step only raises, and the mark is lifted last, so a recovery that is cut off can be run
-//! again. That adds the margins a second time, which costs only a wider gap.
+//! again. That adds the margins a second time.
 
 use std::time::Duration;
 
-use nivis_core::range::{DEFAULT_STEP, Mark};
-use nivis_core::{Result, record};
+use nivis_core::range::Mark;
+use nivis_core::{Error, Result, bail, record};
 
 use super::counters::signed;
 use crate::Nivis;
 use crate::grant::range::marks;
 use crate::host::clock::{Clock, SystemClock};
+use crate::kinds::Counted;
 use crate::state::{Identity, Recovery, Standing, region};
-use crate::store::{CounterKind, CounterRow, Record, Store, each_page};
+use crate::store::{CounterKind, CounterRow, FORMAT, Record, Store, each_page};
 
 /// How much a store may have lost, as its operator judges.
 #[derive(Clone, Copy, Debug)]
@@ -23,7 +24,9 @@ pub struct Margins {
     /// The same for the counters of serials.
     pub serials: u64,
     /// How far ahead of the clock the time in IDs was, beyond `max_lead`.
-    pub ahead: Duration,
+    pub ahead: Option<Duration>,
+    /// Whether to go on although the margin leaves some serial no number.
+    pub may_fill_serials: bool,
 }
 
 impl Nivis {
@@ -33,18 +36,26 @@ impl Nivis {
     pub fn recover(&self, margins: Margins) -> Result<u64> {
         let stores = &self.registry.context.stores;
         let (main, windows) = stores.for_recovery()?;
-        let began = SystemClock.wall();
+        let now = || Ok::<_, Error>(main.now()?.unwrap_or_else(|| SystemClock.wall()));
+        let began = now()?;
         let mut recovery = Recovery {
             at: began,
             windows_before: began,
             margin: signed("the margin", margins.segments)?,
             serial_margin: signed("the serial margin", margins.serials)?,
         };
-        Standing::update(&main, move |standing| {
-            standing.lost.get_or_insert(began);
-            Ok(())
-        })?;
-        Identity::new(&main, stores.id())?.write(&main)?;
+        if !margins.may_fill_serials {
+            self.check_serials(&main, recovery.serial_margin)?;
+        }
+        if let Some(main) = main.with_records() {
+            Standing::update(main, move |standing| {
+                standing.lost.get_or_insert(began);
+                Ok(())
+            })?;
+            // The first release would overlook the margin of counters that the store does not know.
+            main.set_format(FORMAT)?;
+            Identity::new(main, stores.id())?.write(main)?;
+        }
         if let Some(ours) = stores.region() {
             region::reclaim([&main].into_iter().chain(&windows), ours)?;
         }
@@ -54,33 +65,55 @@ impl Nivis {
             raised += add_margin(&main, kind, recovery.margin_of(kind))?;
         }
         lift_counter_marks(&main)?;
-        recovery.at = SystemClock.wall();
-        let ahead_ms = i64::try_from(margins.ahead.as_millis()).unwrap_or(i64::MAX);
-        for store in windows.iter().chain([&main]) {
+        recovery.at = now()?;
+        let ahead_ms = margins.ahead.map(|by| i64::try_from(by.as_millis()).unwrap_or(i64::MAX));
+        for store in windows.iter().chain(main.with_records()) {
             Standing::update(store, move |standing| {
-                let windows_before = standing.lost.take().unwrap_or(began) + ahead_ms;
+                // The node that wrote the mark may have had a wrong clock.
+                let lost = standing.lost.take().map_or(began, |lost| lost.min(began));
+                let windows_before = lost + ahead_ms.unwrap_or(0);
+                // A stated bound replaces the earlier ones, so that a mistyped one can be corrected.
+                for old in standing.recoveries.iter_mut().filter(|_| ahead_ms.is_some()) {
+                    old.windows_before = old.windows_before.min(windows_before);
+                }
                 // Nodes tell a new recovery from an old one by its time.
                 let at =
-                    standing.recoveries.iter().map(|old| old.at + 1).fold(recovery.at, Ord::max);
+                    standing.recovered_at().map_or(recovery.at, |old| recovery.at.max(old + 1));
                 standing.recoveries.push(Recovery { at, windows_before, ..recovery });
                 Ok(())
             })?;
         }
         Ok(raised)
     }
+
+    /// Refuses a margin that leaves a serial no number, since nothing can take it back.
+    fn check_serials(&self, store: &Store, margin: i64) -> Result<()> {
+        let (standing, _) = Standing::read(store)?;
+        for name in self.registry.defined.keys() {
+            let Some(Counted::Serial(serial)) = self.registry.counted(name) else { continue };
+            let (since, last) =
+                (serial.first_printed(SystemClock.wall()), serial.plan.rules.end - 1);
+            let skipped =
+                standing.unknown_margin(CounterKind::Serial, since).saturating_add(margin);
+            if skipped > last - serial.plan.start {
+                bail!(
+                    InvalidInput,
+                    "the serial {name:?} ends at {last}, so skipping {skipped} values would fill its \
+                     present period for every key, and every period if it prints no year; nothing \
+                     was changed; give a smaller --serial-margin, or --may-fill-serials"
+                );
+            }
+        }
+        Ok(())
+    }
 }
 
-/// Brings each counter up to the value that its mark remembers, making it again if it has vanished.
+/// Brings each fallen counter up to the value that its mark remembers. One that has vanished stays
+/// so, since its mark may hold no more than its first value.
 fn restore_known_values(store: &Store) -> Result<()> {
     marks::each_page(store, |page| {
-        CounterKind::ALL.into_iter().try_for_each(|kind| {
-            let rows = page.iter().filter(|marked| marked.kind == kind).map(|marked| CounterRow {
-                name: marked.name.clone(),
-                next: marked.mark.reached(),
-                step: DEFAULT_STEP,
-                updated: None,
-            });
-            store.load_counters(kind, &rows.collect::<Vec<_>>())
+        page.iter().filter(|marked| marked.mark.is_fallen()).try_for_each(|fallen| {
+            store.raise_counter(fallen.kind, &fallen.name, fallen.mark.reached()).map(drop)
         })
     })
 }
@@ -98,7 +131,8 @@ fn add_margin(store: &Store, kind: CounterKind, margin: i64) -> Result<u64> {
                 let text = record::encode(&Mark::Raised { to: row.next });
                 Record::new(marks::key(kind, &row.name), text)
             };
-            store.load_records(marks::GROUP, &rows.iter().map(mark).collect::<Vec<_>>())
+            let marks: Vec<_> = rows.iter().map(mark).collect();
+            store.with_records().map_or(Ok(()), |store| store.load_records(marks::GROUP, &marks))
         },
     )?;
     Ok(raised)

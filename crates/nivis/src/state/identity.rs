@@ -100,7 +100,8 @@ impl Identity {
             Some(Self { token, .. }) => bail!(
                 Conflict,
                 "{name} has the id {token}, and store_id is {wanted}, so it is another store and \
-                 would repeat IDs; correct the store's URL"
+                 would repeat IDs; correct the store's URL or, only if this store was emptied and \
+                 has been recovered under a new id, store_id"
             ),
             None if !store.keeps_records() => bail!(
                 Store,

@@ -168,6 +168,11 @@ impl Standing {
         })
     }
 
+    /// When the latest recovery ended.
+    pub fn recovered_at(&self) -> Option<UnixMs> {
+        self.recoveries.last().map(|recovery| recovery.at)
+    }
+
     /// A time before which every window that the store has lost was granted.
     pub fn lost_windows_before(&self) -> Option<UnixMs> {
         self.recoveries.iter().map(|recovery| recovery.windows_before).chain(self.lost).max()

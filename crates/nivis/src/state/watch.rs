@@ -8,10 +8,10 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use nivis_core::time::UnixMs;
-use nivis_core::{Error, ErrorKind, Result};
+use nivis_core::{Error, ErrorKind, Result, error};
 
 use super::pulse::Pulse;
-use super::{Identity, Standing};
+use super::{Arrival, Identity, Standing};
 use crate::host::clock::{Clock, SystemClock};
 use crate::host::wait::lock;
 use crate::store::{Access, Guard, Store};
@@ -22,8 +22,8 @@ const BEAT: Duration = Duration::from_secs(5);
 
 /// Something that holds grants of the store.
 pub(crate) trait Listener: Send + Sync {
-    /// The store is marked, so nothing more may be issued from what it granted.
-    fn store_is_marked(&self, cause: &Error);
+    /// Nothing more may be issued from what the store has granted so far.
+    fn store_has_lost_writes(&self, cause: &Error);
 }
 
 pub(crate) struct Watch {
@@ -40,6 +40,8 @@ struct Evidence {
     pulse: Pulse,
     /// When the latest recovery ended, as of the last check that found nothing lost.
     recovered_at: Option<UnixMs>,
+    /// The move that filled the store, if one did.
+    arrival: Option<Arrival>,
     /// A loss that is proved, and not yet marked in the store.
     is_unreported: bool,
 }
@@ -59,9 +61,15 @@ impl Watch {
             });
             match prepare {
                 Ok(identity) => {
-                    let (pulse, recovered_at) = (Pulse::new()?, recovered_at(&known.0));
-                    evidence =
-                        Some(Evidence { identity, pulse, recovered_at, is_unreported: false });
+                    let (pulse, recovered_at) = (Pulse::new()?, known.0.recovered_at());
+                    let arrival = known.0.arrival.clone();
+                    evidence = Some(Evidence {
+                        identity,
+                        pulse,
+                        recovered_at,
+                        arrival,
+                        is_unreported: false,
+                    });
                 }
                 // An account that may update rows but not insert them can still serve its tags.
                 Err(cause)
@@ -88,6 +96,11 @@ impl Watch {
         lock(&self.known).clone()
     }
 
+    /// When the latest recovery that this process knows of ended.
+    pub fn recovered_at(&self) -> Option<UnixMs> {
+        lock(&self.known).0.recovered_at()
+    }
+
     /// Reads the standing again. If the record has gone, that prompts a check.
     pub fn refresh(&self) -> Result<(Standing, Guard)> {
         if self.read()?.1.text.is_none() {
@@ -102,7 +115,7 @@ impl Watch {
         found.and_then(|(standing, _)| standing.closure(&self.store)).unwrap_or(cause)
     }
 
-    /// Tells `listener` whenever the store is found marked, for as long as the listener lives.
+    /// Tells `listener` whenever the store is found marked or recovered, for as long as the listener lives.
     pub fn notify(&self, listener: Weak<dyn Listener>) {
         let mut listeners = lock(&self.listeners);
         if listeners.len() == listeners.capacity() {
@@ -131,6 +144,10 @@ impl Watch {
         if before.closure(store).is_some() {
             return Ok(());
         }
+        // A store that was moved here, under the same address, has left its pulses behind.
+        if before.arrival.is_some() && before.arrival != evidence.arrival {
+            (evidence.pulse, evidence.arrival) = (Pulse::new()?, before.arrival.clone());
+        }
         // A beat relies on its pulse, which goes with the identity.
         if !(is_beat && evidence.pulse.has_begun()) || guard.text.is_none() {
             match Identity::read(store)? {
@@ -140,7 +157,8 @@ impl Watch {
                         found.token != evidence.identity.token || found.region != region;
                     evidence.identity = Identity { region, ..found };
                 }
-                None => evidence.is_unreported = true,
+                // As with a pulse, only a write proves that a read was not merely behind.
+                None => evidence.is_unreported |= evidence.identity.write(store).unwrap_or(true),
             }
         }
         if (is_beat || evidence.pulse.has_begun()) && !evidence.is_unreported {
@@ -148,18 +166,18 @@ impl Watch {
         }
         if evidence.is_unreported {
             // A process that was cut off may learn of a loss only after the store has been recovered.
-            let last_known = evidence.recovered_at;
+            let (last_known, now) = (evidence.recovered_at, store.now()?.unwrap_or(now));
             Standing::update(store, move |standing| {
-                if recovered_at(standing) <= last_known {
+                if standing.recovered_at() <= last_known {
                     standing.lost = standing.lost.max(Some(now));
                 }
                 Ok(())
             })?;
             evidence.identity.restore(store)?;
             (evidence.pulse, evidence.is_unreported) = (Pulse::new()?, false);
-            evidence.recovered_at = recovered_at(&self.read()?.0);
+            evidence.recovered_at = self.read()?.0.recovered_at();
         } else {
-            evidence.recovered_at = recovered_at(&before);
+            evidence.recovered_at = before.recovered_at();
             if guard.text.is_none() {
                 Standing::update(store, |_| Ok(()))?;
                 self.read()?;
@@ -182,24 +200,24 @@ impl Watch {
         if let (Some(cause), None) = (found.0.closure(&self.store), earlier.closure(&self.store)) {
             tracing::error!("{cause}");
         }
-        match (found.0.mark(&self.store), earlier.lost) {
-            (Some(cause), None) => {
-                tracing::error!("{cause}");
-                let listeners = lock(&self.listeners).clone();
-                let alive = listeners.iter().filter_map(Weak::upgrade);
-                alive.for_each(|listener| listener.store_is_marked(&cause));
-            }
-            (None, Some(_)) if found.1.text.is_some() => {
-                tracing::info!("{} was recovered", self.store.describe());
-            }
-            _ => {}
+        let mark = found.0.mark(&self.store);
+        let stop = if found.0.recovered_at() > earlier.recovered_at() {
+            // A recovery can begin and end between two readings, so its mark may never be seen.
+            let name = self.store.describe();
+            tracing::info!("{name} was recovered");
+            mark.or_else(|| {
+                Some(error!(Unavailable, "{name} was recovered a moment ago; try again"))
+            })
+        } else {
+            mark.filter(|_| earlier.lost.is_none()).inspect(|cause| tracing::error!("{cause}"))
+        };
+        if let Some(cause) = stop {
+            let listeners = lock(&self.listeners).clone();
+            let alive = listeners.iter().filter_map(Weak::upgrade);
+            alive.for_each(|listener| listener.store_has_lost_writes(&cause));
         }
         Ok(found)
     }
-}
-
-fn recovered_at(standing: &Standing) -> Option<UnixMs> {
-    standing.recoveries.last().map(|recovery| recovery.at)
 }
 
 /// Holds the store only during a beat, so that it closes when its last user has gone.

@@ -55,7 +55,8 @@ pub use self::records::{Change, Guard, Merge, Record, Records};
 
 /// The format of a new store, which every release can use.
 pub const PLAIN_FORMAT: i64 = 1;
-/// The format of a store that the first release must keep out of: a region, or either end of a move.
+/// The format of a store that the first release must keep out of: a region, a recovered store, or
+/// either end of a move.
 /// Its tables and keys are those of [`PLAIN_FORMAT`]. A still newer store is refused untouched.
 pub const FORMAT: i64 = 2;
 

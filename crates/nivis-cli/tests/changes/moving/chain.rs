@@ -110,6 +110,8 @@ fn marks_and_recoveries_move_too() {
     let host = install(&new.url(), &config);
     assert!(refusal(&host, &["next", "trend"]).contains("run `nivis store recover`"));
     assert_eq!(host.json(&["counter", "list"])[0]["vanished"], true);
+    assert_eq!(host.json(&["store", "info"])[0]["format"], 2);
     host.lines(&["store", "recover", "--margin", "20"]);
+    host.lines(&["counter", "raise", "strict", "--to", "521"]);
     assert_eq!([host.lines(&["next", "strict"]), host.lines(&["next", "trend"])], [["521"]; 2]);
 }

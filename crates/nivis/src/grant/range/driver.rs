@@ -363,7 +363,7 @@ impl Inner {
 }
 
 impl Listener for RangeDriver {
-    fn store_is_marked(&self, cause: &Error) {
+    fn store_has_lost_writes(&self, cause: &Error) {
         let mut inner = lock(&self.inner);
         self.dispenser.close();
         inner.machine.stop(cause.clone());

@@ -27,6 +27,8 @@ pub(crate) struct Stored {
     since: UnixMs,
     /// The store's standing and the counter's mark as last read. Each advance depends on them.
     guards: Mutex<Vec<Guard>>,
+    /// The end of the latest range, and the store's latest recovery when that was granted.
+    granted: Mutex<Option<(i64, Option<UnixMs>)>>,
     /// Is called, on the pool, if this process is the one to make the counter.
     on_made: Option<OnMade>,
 }
@@ -40,7 +42,17 @@ impl Stored {
         stride: Stride,
     ) -> Self {
         let (since, guards) = (UnixMs(i64::MIN), Mutex::default());
-        Self { watch, kind, name, plan, stride, since, guards, on_made: None }
+        Self {
+            watch,
+            kind,
+            name,
+            plan,
+            stride,
+            since,
+            guards,
+            granted: Mutex::default(),
+            on_made: None,
+        }
     }
 
     /// For the counter of a period that began at `since`.
@@ -75,10 +87,6 @@ impl Stored {
             Request::Report { seen, replacing } => {
                 // If more than this counter fell, other nodes should learn that first.
                 self.watch.check()?;
-                // The mark will bring a lost tag back, which must not then issue every value.
-                if kind == CounterKind::Segment && self.plan.stride.is_some_and(|s| !s.is_plain()) {
-                    Wish::from(self.plan).restore(store, kind, name)?;
-                }
                 let stride = self.stride;
                 marks::update(store, kind, name, move |mark| {
                     let seen = stride.past(seen).max(mark.map_or(0, Mark::reached));
@@ -96,14 +104,28 @@ impl Stored {
         let (mut mark, mut mark_guard) = marks::read_guarded(store, kind, name)?;
         let mut row = store.counter(kind, name)?;
         // The guard makes it safe to go by an old standing, except for a counter without a mark.
+        let granted = *lock(&self.granted);
         let (mut standing, mut standing_guard) = self.watch.known();
-        let is_unmarked = mark.is_none() && row.is_some() && store.keeps_records();
+        let is_unmarked =
+            mark.is_none() && (row.is_some() || granted.is_some()) && store.keeps_records();
         if is_unmarked || standing.lost.is_some() || standing.closure(store).is_some() {
             (standing, standing_guard) = self.watch.refresh()?;
         }
         standing.closure(store).map_or(Ok(()), Err)?;
+        if let Some((end, recovered_at)) = granted {
+            let was_lost = match &row {
+                Some(row) => standing.lost.is_some() && row.next < end,
+                None => {
+                    is_unmarked
+                        && (standing.lost.is_some() || standing.recovered_at() > recovered_at)
+                }
+            };
+            if was_lost {
+                row = self.write_back(end)?;
+            }
+        }
         if let Some(cause) = standing.mark(store) {
-            return Ok(Reply::Stopped(mark.map(|mark| stride.mark(mark)), cause));
+            return Ok(Reply::Stopped(cause));
         }
         if let Some(row) = row.as_mut().filter(|_| is_unmarked) {
             self.mark_as_used(row, standing.unknown_margin(kind, self.since))?;
@@ -121,6 +143,19 @@ impl Stored {
             mark = Some(Mark::Raised { to: 1 });
         }
         Ok(Reply::Read(mark, row))
+    }
+
+    /// Brings a counter that the store has lost up to the `end` of our latest range. The margin of
+    /// the recovery comes on top.
+    fn write_back(&self, end: i64) -> Result<Option<CounterRow>> {
+        let (store, kind, name) = (&self.watch.store, self.kind, &self.name);
+        // A tag must not come back without its stride, or it would issue every value.
+        if kind == CounterKind::Segment && self.plan.stride.is_some_and(|s| !s.is_plain()) {
+            Wish::from(self.plan).restore(store, kind, name)?;
+        }
+        let row = CounterRow { name: name.clone(), next: end, step: self.plan.step, updated: None };
+        store.load_counters(kind, &[row])?;
+        store.counter(kind, name)
     }
 
     /// Gives a counter its first mark, after the margin that a recovery left for it.
@@ -147,6 +182,11 @@ impl Stored {
             if guards != found {
                 return Ok(Reply::Outdated);
             }
+        }
+        if let Some(grant) = &grant {
+            let mut granted = lock(&self.granted);
+            let end = granted.map_or(grant.end, |(end, _)| end.max(grant.end));
+            *granted = Some((end, self.watch.recovered_at()));
         }
         let indexes =
             |grant: Range<i64>| self.stride.index(grant.start)..self.stride.index(grant.end);

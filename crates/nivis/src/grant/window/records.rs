@@ -13,7 +13,7 @@ pub(crate) struct Records {
     watch: Arc<Watch>,
     group: String,
     first_tick: UnixMs,
-    /// How far past the time of its grant a window of this generator reaches.
+    /// How far past the time of its grant a window of this generator reaches, on a fast clock.
     reach_ms: i64,
 }
 
@@ -32,7 +32,8 @@ pub(super) fn above_floor(mut rules: Rules, watch: &Watch) -> Rules {
 
 impl Records {
     pub fn new(watch: Arc<Watch>, space: &str, rules: &Rules) -> Self {
-        Self { watch, group: group(space), first_tick: rules.first_tick, reach_ms: reach_ms(rules) }
+        let reach_ms = reach_ms(rules) + rules.max_skew_ms;
+        Self { watch, group: group(space), first_tick: rules.first_tick, reach_ms }
     }
 
     pub(super) fn ask(&self, request: Request, now: UnixMs) -> Result<Reply> {
@@ -69,8 +70,11 @@ impl Records {
     /// Refuses while a window that the store has lost may still be in use, since any worker id that
     /// looks free could be that one.
     pub fn check_claims(&self, now: UnixMs) -> Result<()> {
-        let Some(lost) = self.watch.known().0.lost_windows_before() else { return Ok(()) };
-        let ran_out = lost.max(self.first_tick) + self.reach_ms;
+        let (standing, _) = self.watch.known();
+        let Some(lost) = standing.lost_windows_before() else { return Ok(()) };
+        // Until a recovery has said how far ahead IDs were, `above` is the only hint of that.
+        let lost = if standing.lost.is_some() { lost.max(self.first_tick) } else { lost };
+        let ran_out = lost + self.reach_ms;
         if now < ran_out {
             bail!(
                 NoWorker,

@@ -152,6 +152,11 @@ impl SerialRecipe {
     pub fn stem(&self, time: UnixMs, key: Option<&str>) -> Result<Stem> {
         self.pattern.stem(&self.zone, time, 0, self.keys.checked(&self.pattern, key)?)
     }
+
+    /// A time before which the date of `now` was never printed.
+    pub fn first_printed(&self, now: UnixMs) -> UnixMs {
+        self.pattern.first_printed(&self.zone, now).unwrap_or(UnixMs(i64::MIN))
+    }
 }
 
 impl Recipe for SerialRecipe {
@@ -220,8 +225,7 @@ impl SerialSource {
     }
 
     fn driver(&self, stem: &Stem, key: Option<&str>, now: UnixMs) -> Arc<RangeDriver> {
-        let SerialRecipe { pattern, zone, plan, .. } = &self.recipe;
-        let since = pattern.first_printed(zone, now).unwrap_or(UnixMs(i64::MIN));
+        let (plan, since) = (&self.recipe.plan, self.recipe.first_printed(now));
         let name = self.space.serial_counter(stem);
         let stored = Stored::new(self.watch.clone(), CounterKind::Serial, name, *plan, self.stride);
         self.context.ranges.driver(stored.since(since).on_made(keys::case_watch(self, key, now)))

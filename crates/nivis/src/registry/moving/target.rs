@@ -113,7 +113,7 @@ impl Target {
         if !self.arrival.is_import {
             home::record_in(&self.store, &self.store)?;
         }
-        if self.arrival.region.is_none() {
+        if self.due_format()? == PLAIN_FORMAT {
             self.store.set_format(PLAIN_FORMAT)?;
         }
         self.change_while_closed(|standing| {
@@ -139,17 +139,20 @@ impl Target {
     /// Gives an open store the format that it should have. A format is not written by
     /// compare-and-swap, so a process that was frozen can have set it late.
     pub fn settle_format(&self) -> Result<()> {
-        let wanted = || -> Result<i64> {
-            let is_sealed = Standing::read(&self.store)?.0.seal.is_some();
-            Ok(if is_sealed || self.arrival.region.is_some() { FORMAT } else { PLAIN_FORMAT })
-        };
         let mut format = self.store.format()?;
         loop {
-            match wanted()? {
+            match self.due_format()? {
                 wanted if wanted == format => return Ok(()),
                 wanted => format = self.store.set_format(wanted).map(|()| wanted)?,
             }
         }
+    }
+
+    /// The first release must keep out of a region, a sealed store and a recovered one.
+    fn due_format(&self) -> Result<i64> {
+        let (Standing { seal, recoveries, .. }, _) = Standing::read(&self.store)?;
+        let is_plain = self.arrival.region.is_none() && seal.is_none() && recoveries.is_empty();
+        Ok(if is_plain { PLAIN_FORMAT } else { FORMAT })
     }
 
     pub fn outcome(&self, copied: Option<u64>) -> Result<Moved> {
