@@ -127,7 +127,8 @@ pub fn run(command: Command, global: &Global) -> Outcome {
             writeln!(
                 io::stderr(),
                 "a counter that the store does not know gets the same margin when it is first \
-                 used; no worker id is claimed until the lost windows have run out"
+                 used; one that `nivis counter list` shows as VANISHED must still be raised; no \
+                 worker id is claimed until the lost windows have run out"
             )?;
         }
     }

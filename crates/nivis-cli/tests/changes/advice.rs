@@ -143,6 +143,8 @@ fn an_overwritten_redis_key_is_deleted_and_the_store_recovered() {
     assert_eq!(repeats(&ids, &issue(&elsewhere, "tickets")), 300);
     server.redis_cli(&["DEL", "nivis:segment"]).unwrap();
     recover(&host);
+    advises(&host, "tickets", &["vanished", "well above the highest ID in use"]);
+    host.lines(&["counter", "raise", "tickets", "--to", "5000"]);
     assert_distinct([ids, issue(&host, "tickets"), drain(&node, "tickets")].concat());
 }
 

@@ -289,7 +289,10 @@ fn a_mistyped_bound_can_be_corrected_and_an_id_to_stay_above_costs_no_wait() {
     host.lines(&["store", "recover", "--margin", "1"]);
     let said = refusal(&host, &["next", "events"]);
     let today = jiff::Timestamp::now().to_string();
-    assert!(said.contains("last until") && !said.contains(&today[..10]), "{said}");
+    assert!(
+        said.contains("last until") && !said.contains(&format!("until {}", &today[..10])),
+        "{said}"
+    );
     host.lines(&["store", "recover", "--margin", "1", "--ahead", "0"]);
     eventually("an ID", || run(&mut host.command(&["next", "events"])));
 }

@@ -240,9 +240,8 @@ fn an_emptied_store_is_still_its_region() {
     let mut ids = take(&node, "thirds", 100).unwrap();
     server.redis_cli(&["FLUSHALL"]).unwrap();
     assert!(take(&node, "thirds", 1).is_err());
-    eventually("the fall", || {
-        (info(&host)["marks"]["fallen"] == json!(["thirds"])).then_some(()).ok_or("not marked")
-    });
+    eventually("the tag", || host.json(&["counter", "list"]).pop().ok_or("not written back"));
+    assert!(info(&host)["marks"]["lost_writes"].is_string());
     is_region();
     node.stop();
     host.lines(&["store", "recover", "--margin", "1000"]);
