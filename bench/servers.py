@@ -387,7 +387,7 @@ def nodes(bench: Bench) -> None:
         before = writes()
         time.sleep(20)
         rate = (writes() - before) / 20 / count
-        bench.figure(f"Store writes a second for each of {count} nodes", rate)
+        bench.figure(f"Renewals a second for each of {count} nodes", rate)
 
 
 def run_subjects(about: str | None, offered: list[Callable[[Bench], None]]) -> None:

@@ -12,7 +12,7 @@ use nivis_testkit::Server;
 use crate::{assert_refused, with_option};
 
 /// The folder under `fixtures/` of the format that this version writes.
-const CURRENT: &str = "1";
+const CURRENT: &str = "2";
 /// Far ahead of the clock, so that a later run can pass it only by reading the stored horizon.
 const FUTURE_ID: &str = "8000000000000000000";
 /// Each generator in `nivis.toml` whose IDs rise, and its key.
@@ -147,7 +147,7 @@ fn postgres() {
     check("postgres.sql", || with_url(Server::postgres(&[])), Server::sql_dump, load);
 }
 
-/// A line is a hash's key, a field and its value.
+/// A line is a hash's key, a field and its value, or else the format's key and its value.
 #[test]
 #[ignore = "needs Redis; run scripts/test"]
 fn redis() {
@@ -155,6 +155,10 @@ fn redis() {
         let keys = server.redis_cli(&["--scan"]).unwrap();
         let mut lines = Vec::new();
         for key in keys.lines().filter(|key| *key != "nivis:barrier") {
+            if key == "nivis:format" {
+                lines.push(format!("{key}\t{}\n", server.redis_cli(&["GET", key]).unwrap()));
+                continue;
+            }
             let hash = server.redis_cli(&["HGETALL", key]).unwrap();
             let words: Vec<_> = hash.lines().collect();
             lines.extend(words.chunks(2).map(|pair| format!("{key}\t{}\n", pair.join("\t"))));
@@ -164,7 +168,8 @@ fn redis() {
     };
     let load = |server: &Server, lines: &str| {
         for line in lines.lines() {
-            let command: Vec<_> = std::iter::once("HSET").chain(line.split('\t')).collect();
+            let verb = if line.starts_with("nivis:format") { "SET" } else { "HSET" };
+            let command: Vec<_> = std::iter::once(verb).chain(line.split('\t')).collect();
             server.redis_cli(&command).unwrap();
         }
     };
