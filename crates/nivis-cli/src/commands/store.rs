@@ -90,7 +90,11 @@ pub fn run(command: Command, global: &Global) -> Outcome {
                 None => writeln!(out, "the move to {store} was already complete")?,
             }
             writeln!(out, "id: {id}")?;
-            writeln!(out, "next: set `store` to the new URL on every node, and restart it")?;
+            writeln!(
+                out,
+                "next: give every node these two lines, add any password, and restart it"
+            )?;
+            writeln!(out, "store = {}\nstore_id = {}", json!(store), json!(id))?;
             if moved.had_window_store {
                 writeln!(out, "next: remove `window_store`, as the new store has the windows too")?;
             }

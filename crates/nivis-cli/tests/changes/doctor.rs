@@ -489,3 +489,38 @@ fn an_asynchronous_standby_fails_until_it_is_synchronous() {
     ids.extend(install(standby.url(), "").lines(&["next", "segment", "-n", "10"]));
     assert_distinct(ids);
 }
+
+#[test]
+#[ignore = "needs PostgreSQL; run scripts/test"]
+fn a_missing_synchronous_standby_fails_until_the_setting_is_cleared() {
+    let primary = Server::postgres(&[]);
+    let host = install(primary.url(), "");
+    let before = host.lines(&["next", "segment", "-n", "10"]);
+    primary.sql("ALTER SYSTEM SET synchronous_standby_names = 'absent'");
+    primary.sql("SELECT pg_reload_conf()");
+    eventually("the setting", || run(&mut host.command(&["doctor"])).err().ok_or("passes"));
+    fails(&host, &["no such standby is connected"]);
+    primary.sql("ALTER SYSTEM RESET synchronous_standby_names");
+    primary.sql("SELECT pg_reload_conf()");
+    eventually("the setting", || run(&mut host.command(&["doctor"])));
+    assert_distinct([before, host.lines(&["next", "segment", "-n", "10"])].concat());
+}
+
+#[test]
+#[ignore = "needs Redis; run scripts/test"]
+fn redis_fails_until_it_has_its_replica_and_the_rights_to_write() {
+    let server = Server::redis("");
+    let host = install(&format!("{}?wait_replicas=1", server.url()), "");
+    fails(&host, &["0 are connected"]);
+    let _replica = server.redis_replica();
+    server.wait_for_replicas(1);
+    let mut ids = Vec::new();
+    for right in ["eval", "hset", "hincrby"] {
+        server.redis_cli(&["ACL", "SETUSER", "default", &format!("-{right}")]).unwrap();
+        fails(&host, &[&format!("+{right}")]);
+        server.redis_cli(&["ACL", "SETUSER", "default", &format!("+{right}")]).unwrap();
+        passes(&host);
+        ids.extend(host.lines(&["next", "segment", "-n", "10"]));
+    }
+    assert_distinct(ids);
+}

@@ -162,6 +162,20 @@ fn a_store_that_the_last_release_made_in_the_working_folder_is_still_found() {
 }
 
 #[test]
+fn a_file_that_a_listing_made_from_a_third_folder_is_ignored() {
+    let (service, installed) = (Installation::new(NIVIS, CONFIG), Installation::new(NIVIS, CONFIG));
+    let (mut ids, third) = (service.lines(&["next", "tickets"]), tempdir().unwrap());
+    for listing in [&["store", "info"][..], &["counter", "list"], &["workers"]] {
+        run(&mut from(third.path(), &installed, listing)).unwrap();
+        ids.push(ticket_from(service.folder(), &installed));
+    }
+    assert!(installed.folder().join("ids.db").exists());
+    // The unused file is ignored in the working folder too.
+    ids.push(ticket_from(installed.folder(), &service));
+    assert_eq!(ids, ["1", "2", "3", "4", "5"]);
+}
+
+#[test]
 fn two_stores_that_one_path_could_mean_are_refused() {
     let (kept, other) = (Installation::new(NIVIS, CONFIG), Installation::new(NIVIS, CONFIG));
     kept.lines(&["next", "tickets"]);

@@ -1,12 +1,12 @@
 //! A store's identity: a random token that it holds. Its address proves nothing, since two hosts can
 //! each have a store at one address, and one store can move.
 
-use nivis_core::{ErrorKind, Result, bail, record};
+use nivis_core::{Result, bail, record};
 use serde::{Deserialize, Serialize};
 
 use super::{META, Region};
 use crate::host::random;
-use crate::store::{CounterKind, FORMAT, Store};
+use crate::store::{FORMAT, Store, is_unused};
 
 const KEY: &str = "identity";
 
@@ -117,19 +117,4 @@ impl Identity {
             ),
         }
     }
-}
-
-/// Whether a store holds no counter, and no generator has started on it.
-pub(crate) fn is_unused(store: &Store) -> Result<bool> {
-    for kind in CounterKind::ALL {
-        match crate::store::is_empty(|cursor| store.counter_page(kind, cursor)) {
-            Ok(true) => {}
-            // The database has a table of Leaf's that the URL does not name.
-            Err(error) if error.kind() == ErrorKind::Config => return Ok(false),
-            outcome => return outcome,
-        }
-    }
-    let definitions =
-        |store: &Store| crate::store::is_empty(|at| store.record_page("definitions", at));
-    store.with_records().map_or(Ok(true), definitions)
 }

@@ -11,12 +11,13 @@ mod standing;
 mod stores;
 mod watch;
 
-pub(crate) use self::identity::{Identity, is_unused};
+pub(crate) use self::identity::Identity;
 pub(crate) use self::pulse::live_until;
 pub use self::region::Region;
 pub use self::standing::{Arrival, Seal};
 pub(crate) use self::standing::{Recovery, Standing};
 pub(crate) use self::stores::Stores;
 pub(crate) use self::watch::{Listener, Watch};
+pub(crate) use crate::store::is_unused;
 
 pub(crate) const META: &str = "meta";

@@ -11,10 +11,9 @@ use std::sync::Arc;
 use nivis_core::{Error, ErrorKind, Result, bail, error};
 use serde::{Deserialize, Serialize};
 
-use super::identity::is_unused;
 use super::{Identity, Watch};
 use crate::config::Section;
-use crate::store::{Access, FORMAT, Store};
+use crate::store::{Access, FORMAT, Store, is_unused};
 
 /// Each region takes a share of the worker ids, and the default layout has this many.
 const MAX_COUNT: u64 = 1024;

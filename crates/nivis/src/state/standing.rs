@@ -39,8 +39,11 @@ pub(crate) struct Standing {
 pub struct Seal {
     /// The same as that of the target's [`Arrival`].
     pub(crate) id: u64,
-    /// The target's URL, without the password.
+    /// The target's URL, with every option that is not a secret.
     pub to: String,
+    /// The target's id, as `store_id` names it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) store_id: Option<String>,
     /// When the store was sealed.
     pub at: UnixMs,
 }
@@ -123,11 +126,14 @@ impl Standing {
 
     /// Why the store grants nothing, if it has been moved or is still being filled.
     pub fn closure(&self, store: &Store) -> Option<Error> {
-        if let Some(Seal { to, at, .. }) = &self.seal {
+        if let Some(Seal { to, at, store_id, .. }) = &self.seal {
+            let tie = store_id.as_ref().map_or_else(String::new, |id| {
+                format!(" set store_id = \"{id}\" if it is the main store,")
+            });
             return Some(error!(
                 Store,
                 "{} was sealed at {at}, and has moved to {to}; write that URL in its place in the \
-                 configuration, and restart",
+                 configuration, with any password,{tie} and restart",
                 store.describe()
             ));
         }

@@ -44,13 +44,13 @@ pub mod zookeeper;
 
 pub use nivis_core::range::CounterRow;
 use nivis_core::time::UnixMs;
-use nivis_core::{Error, Result, bail, error};
+use nivis_core::{Error, ErrorKind, Result, bail, error};
 
 pub use self::counters::{CounterKind, Counters, MAX_STEP, MAX_TAG_CHARS};
 pub use self::handle::{Call, MAX_KEY_BYTES, Store};
 pub(crate) use self::handle::{Observer, Settling};
 pub use self::kinds::{default_url, open, open_for, schema};
-pub(crate) use self::paths::anchor;
+pub(crate) use self::paths::{anchor, public_url};
 pub use self::records::{Change, Guard, Merge, Record, Records};
 
 /// The format of a new store, which every release can use.
@@ -112,6 +112,25 @@ pub(crate) fn is_empty<T>(page: impl Fn(Option<&str>) -> Result<Page<T>>) -> Res
             Page { items, .. } => return Ok(items.is_empty()),
         }
     }
+}
+
+/// Whether a store holds a counter of any kind.
+pub(crate) fn has_counters(store: &Store) -> Result<bool> {
+    for kind in CounterKind::ALL {
+        match is_empty(|cursor| store.counter_page(kind, cursor)) {
+            Ok(true) => {}
+            // The database has a table of Leaf's that the URL does not name.
+            Err(error) if error.kind() == ErrorKind::Config => return Ok(true),
+            outcome => return outcome.map(|_| true),
+        }
+    }
+    Ok(false)
+}
+
+/// Whether a store holds no counter, and no generator has started on it.
+pub(crate) fn is_unused(store: &Store) -> Result<bool> {
+    let definitions = |store: &Store| is_empty(|at| store.record_page("definitions", at));
+    Ok(!has_counters(store)? && store.with_records().map_or(Ok(true), definitions)?)
 }
 
 /// One kind of store, opened. Calls block; generators make them on background threads.

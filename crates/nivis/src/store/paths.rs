@@ -8,10 +8,11 @@ use std::fs::canonicalize;
 use std::path::{Path, PathBuf};
 
 use nivis_core::{Result, bail, error};
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::kinds::split_scheme;
 use super::url::{decode, split_query};
+use super::{Access, Store, is_unused, open_for};
 
 /// The options whose values are paths, in every spelling.
 const FILE_OPTIONS: [&str; 11] = [
@@ -27,6 +28,12 @@ const FILE_OPTIONS: [&str; 11] = [
     "ssl-key",
     "sslkey",
 ];
+
+/// The options whose values are secrets.
+const SECRET_OPTIONS: [&str; 2] = ["password", "sentinel_password"];
+
+/// What is escaped in a path that people will read.
+const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
 
 /// The path and the options in what follows `sqlite:`.
 pub(super) fn split_sqlite(rest: &str) -> (&str, &str) {
@@ -62,26 +69,57 @@ pub(crate) fn anchor(url: &str, folder: &Path) -> Result<String> {
     Ok(format!("{scheme}://{place}?{}", options.collect::<Result<Vec<_>>>()?.join("&")))
 }
 
+/// A URL that names `store`, which was opened from `url`, from any folder. It has no secret, and
+/// keeps every other option, since some of them choose among the stores of one server.
+pub(crate) fn public_url(url: &str, store: &Store) -> Result<String> {
+    let (scheme, rest) = split_scheme(url.trim())?;
+    let (_, query) = match scheme.as_str() {
+        "sqlite" => split_sqlite(rest),
+        _ => split_query(rest.strip_prefix("//").unwrap_or(rest)),
+    };
+    let (mut public, mut mark) = (store.describe(), '?');
+    let options = query.split('&').filter_map(|option| option.split_once('='));
+    for (key, value) in options.filter(|(key, _)| !SECRET_OPTIONS.contains(key)) {
+        let mut value = value.to_owned();
+        if FILE_OPTIONS.contains(&key) {
+            let (_, path) = candidates(&decode(&value)?, Path::new(""))?;
+            value = utf8_percent_encode(&text(path)?, ESCAPED).to_string();
+        }
+        public += &format!("{mark}{key}={value}");
+        mark = '&';
+    }
+    Ok(public)
+}
+
 fn find_store(path: &str, folder: &Path) -> Result<PathBuf> {
     let (beside, working) = candidates(path, folder)?;
     let (first, second) = (beside.display(), working.display());
-    match (canonicalize(&beside), canonicalize(&working)) {
-        (Ok(one), Ok(other)) if one != other => bail!(
+    let is_working = match (canonicalize(&beside), canonicalize(&working)) {
+        (Ok(one), Ok(other)) if one == other || holds_nothing(&other) => false,
+        (Ok(one), Ok(_)) if !holds_nothing(&one) => bail!(
             Config,
             "{path:?} could be {first}, beside this file, or {second}, in the working folder, and \
              both exist; stop the processes that use either, write the absolute path of the one to \
              keep, and raise each of its counters to the other's with `nivis counter raise`"
         ),
-        (Err(_), Ok(_)) => {
-            tracing::warn!(
-                "the store {second} is found only from this working folder, and from any other a \
-                 new one would be made, which repeats IDs; write \"sqlite:{second}\" in the \
-                 configuration file"
-            );
-            Ok(working)
-        }
-        _ => Ok(beside),
+        (_, found) => found.is_ok(),
+    };
+    if !is_working {
+        return Ok(beside);
     }
+    tracing::warn!(
+        "the store {second} is found only from this working folder, and from any other a new one \
+         would be made, which repeats IDs; write \"sqlite:{second}\" in the configuration file"
+    );
+    Ok(working)
+}
+
+/// Whether a SQLite store is known to be unused, as one is that a listing made in passing.
+fn holds_nothing(file: &Path) -> bool {
+    // The option keeps a `?` in the file's name from being read as the start of options.
+    let store =
+        file.to_str().map(|file| open_for(&format!("sqlite:{file}?timeout=10s"), Access::Look));
+    store.is_some_and(|store| store.and_then(|store| is_unused(&store)) == Ok(true))
 }
 
 /// Where `path` leads from `folder`, and where from the working folder.

@@ -30,7 +30,7 @@ fn a_store_moves_through_every_kind_under_load_from_both_releases() {
         let new = hosts(&next.url());
         let successors = new.each_ref().map(Busy::start);
         let to = old[0].json(&["store", "info"])[0]["seal"]["to"].as_str().unwrap().to_owned();
-        assert_eq!(new[0].json(&["store", "info"])[0]["store"], *to);
+        assert_eq!(new[0].json(&["store", "info"])[0]["store"], to.split('?').next().unwrap());
         assert!(!to.contains(SQL_PASSWORD));
         for (Busy { node, .. }, host) in busy.iter().zip(&old) {
             take(node, "strict", 1).unwrap_err();

@@ -1,6 +1,6 @@
 //! Moving a `leaf_alloc` that Leaf uses.
 
-use nivis_testkit::{SQL_PASSWORD, Server, eventually, run};
+use nivis_testkit::{Installation, SQL_PASSWORD, Server, eventually, run};
 
 use super::move_to;
 use crate::site::Site;
@@ -85,4 +85,36 @@ fn an_account_with_only_leafs_table_moves_once_the_writers_have_stopped() {
         );
         assert_distinct(ids);
     }
+}
+
+#[test]
+#[ignore = "needs MariaDB; run scripts/test"]
+fn a_table_whose_window_store_went_with_another_adopts_a_new_one_and_moves() {
+    let servers = [database_of_leaf(), database_of_leaf()];
+    let [windows, fresh, taken, own] = [(); 4].map(|()| Site::sqlite());
+    let on = |at: usize, windows: &Site| {
+        let url = servers[at].url().replacen("//ids:", "//leaf:", 1);
+        install(&url, &format!("window_store = {:?}", windows.url()))
+    };
+    for server in &servers {
+        server.sql(&format!(
+            "CREATE USER leaf IDENTIFIED BY '{SQL_PASSWORD}'; \
+             GRANT SELECT, UPDATE ON ids.leaf_alloc TO leaf"
+        ));
+    }
+    let issue = |host: &Installation| {
+        ["segment:pay", "snowflake"].map(|name| host.lines(&["next", name, "-n", "20"])).concat()
+    };
+    let moving = |host: &Installation, to: &Site| {
+        run(&mut host.command(&["store", "move", "--to", &to.url(), "--writers-stopped"]))
+    };
+    let ids = issue(&on(1, &windows));
+    moving(&on(0, &windows), &taken).unwrap();
+    let said = moving(&on(1, &windows), &taken).unwrap_err();
+    assert!(said.contains(&format!("{} was sealed", windows.url())), "{said}");
+    assert!(said.contains("--adopt-window-store --ahead"), "{said}");
+
+    on(1, &fresh).lines(&["workers", "--adopt-window-store", "--ahead", "0"]);
+    moving(&on(1, &fresh), &own).unwrap();
+    assert_distinct([ids, issue(&install(&own.url(), ""))].concat());
 }

@@ -1,10 +1,12 @@
 //! Moving a store, making a region of one that is in use, and changing the window store.
 
+mod advice;
 mod chain;
 mod cuts;
 mod leaf;
 mod refusals;
 mod regions;
+mod shared;
 mod windows;
 
 use std::collections::BTreeMap;

@@ -6,12 +6,13 @@
 use std::collections::HashMap;
 
 use nivis_core::range::Ordering;
-use nivis_core::{Result, bail, record};
+use nivis_core::{Error, Result, bail, record};
 use serde::{Deserialize, Serialize};
 
 use super::marks::key;
 use super::{CounterKind, Plan, Stride};
-use crate::store::Store;
+use crate::state::Region;
+use crate::store::{Store, each_page};
 
 /// Keyed by the tag, or by the name of a serial's generator.
 const ORDERINGS: &str = "orderings";
@@ -130,6 +131,24 @@ impl Wish {
 pub(crate) fn read(store: &Store, kind: CounterKind, name: &str) -> Result<Option<Recorded>> {
     let text = store.with_records().map_or(Ok(None), |s| s.read(ORDERINGS, &key(kind, name)))?;
     text.as_deref().map(record::decode).transpose()
+}
+
+/// Hands `take` the [`key`] of each record whose stride leaves `region` no value, and the reason.
+pub(crate) fn each_without_share(
+    store: &Store,
+    region: Region,
+    mut take: impl FnMut(&str, Error) -> Result<()>,
+) -> Result<()> {
+    let Some(store) = store.with_records() else { return Ok(()) };
+    each_page(
+        |cursor| store.record_page(ORDERINGS, cursor),
+        |page| {
+            page.iter().try_for_each(|found| {
+                let Recorded { stride, .. } = record::decode(&found.text)?;
+                stride.within(Some(region)).map(drop).or_else(|cause| take(&found.key, cause))
+            })
+        },
+    )
 }
 
 /// Every record, by [`key`].

@@ -11,7 +11,7 @@ use nivis_core::Result;
 
 use super::generators::of;
 use super::{Report, Verdict};
-use crate::grant::range::{CounterKind, marks};
+use crate::grant::range::{CounterKind, marks, orderings};
 use crate::host::wait::{Wait, block_on};
 use crate::kinds::Counted;
 use crate::store::{Store, each_page};
@@ -21,7 +21,8 @@ use crate::{Generator, Nivis};
 const MAX_TRIED: usize = 20;
 /// The part of a period from which a warning is given.
 const NEARLY_FULL: f64 = 0.8;
-/// The rank of a counter that is negative, has fallen or has vanished. Others rank by their value.
+/// The rank of a counter that is negative, has fallen, has vanished or has no value in this region.
+/// Others rank by their value.
 const DAMAGED: i64 = i64::MAX;
 
 /// The suspects of the highest rank.
@@ -86,10 +87,18 @@ pub(super) fn examine(nivis: &Nivis, in_use: &[Generator], report: &mut Report) 
             }
         }
     })?;
+    if let Some(region) = context.stores.region() {
+        let prefix = marks::key(CounterKind::Segment, "");
+        orderings::each_without_share(&watch.store, region, |key, _| {
+            key.strip_prefix(&prefix).inspect(|tag| tags.add(DAMAGED, (*tag).to_owned()));
+            Ok(())
+        })?;
+    }
 
     tags.try_each(report, |tag| {
         let wait = Wait::blocking(context.host.timeout);
         let driver = context.ranges.open_tag(watch.clone(), tag, None);
+        let driver = driver.map_err(|cause| cause.context(format_args!("tag {tag:?}")));
         let outcome = driver.and_then(|driver| block_on(driver.take(1, wait, drop)));
         outcome.err().map(|cause| cause.to_string())
     });

@@ -140,7 +140,7 @@ fn claim(store: Store, header: &Header) -> Result<Target> {
     }
     let (standing, _) = Standing::read(&store)?;
     match standing.arrival.clone().filter(is_ours) {
-        Some(arrival) => Ok(Target { store, arrival }),
+        Some(arrival) => Ok(Target { url: store.describe(), store, arrival }),
         None => Err(standing.closure(&store).unwrap_or_else(|| {
             error!(Unavailable, "another import has just changed {}; try again", store.describe())
         })),

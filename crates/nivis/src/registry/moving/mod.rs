@@ -20,12 +20,13 @@ use std::path::Path;
 
 use nivis_core::{Result, bail};
 
-use self::contents::Part;
+use self::contents::{DEFINITIONS, Part};
 use self::source::Source;
 use self::target::Target;
 use crate::Nivis;
+use crate::grant::range::{Ranges, orderings};
 use crate::state::{Region, Seal};
-use crate::store::CounterKind;
+use crate::store::{CounterKind, Store};
 
 /// What `nivis store move` is asked to do.
 #[derive(Clone, Copy)]
@@ -59,7 +60,7 @@ type Progress<'a> = &'a dyn Fn(Stage, usize);
 /// The outcome of a move or an import.
 #[derive(Clone, Debug)]
 pub struct Moved {
-    /// The URL of the store that was filled, without the password.
+    /// The URL of the store that was filled, without the password. After a move it has its options.
     pub store: String,
     /// Its identity.
     pub id: String,
@@ -81,6 +82,8 @@ impl Nivis {
         order.region.map(|(_, path)| export::check_path(path)).transpose()?;
         if source.seal()?.is_none() {
             source.check_sealable(context.leaf.shares_tags, order.writers_stopped)?;
+            source.check_window_store()?;
+            order.region.map(|(region, _)| self.check_shares(&source, region)).transpose()?;
         }
         let target = Target::claim(&context.stores, order.to, &source, region)?;
         let copied = match target.arrival.is_open {
@@ -96,6 +99,34 @@ impl Nivis {
         }
         let moved = target.outcome(copied)?;
         Ok(Moved { had_window_store: source.windows.is_some(), ..moved })
+    }
+
+    /// Refuses a region in which a generator or a counter could issue nothing. Neither a region nor
+    /// what is recorded can be changed afterwards.
+    fn check_shares(&self, source: &Source, region: Region) -> Result<()> {
+        let refuse = |what: &str, cause| -> Result<()> {
+            bail!(
+                Conflict,
+                "nothing was sealed, as {what} could issue nothing in region {region}; choose \
+                 another count or index for `--region`, unless this can still be changed: {cause}"
+            )
+        };
+        let ranges = Ranges::new(Some(region), false);
+        for (name, defined) in &self.registry.defined {
+            let mut is_used = self.configured().contains(name);
+            for store in source.stores().filter_map(Store::with_records) {
+                is_used |= store.read(DEFINITIONS, name)?.is_some();
+            }
+            let workers = defined.recipe.window().and_then(|it| it.within(Some(region)).err());
+            let plan = defined.recipe.counted().map(|counted| counted.plan());
+            let values = plan.and_then(|(kind, plan)| ranges.stride(kind, &plan).err());
+            if let Some(cause) = workers.or(values).filter(|_| is_used) {
+                return refuse(&format!("the generator {name:?}"), cause);
+            }
+        }
+        orderings::each_without_share(&source.main, region, |key, cause| {
+            refuse(&format!("the counter {key:?}"), cause)
+        })
     }
 }
 

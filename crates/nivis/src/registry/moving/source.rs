@@ -5,7 +5,7 @@ use nivis_core::{Error, ErrorKind, Result, bail, error};
 use super::contents::Part;
 use crate::grant::window::home;
 use crate::state::{Identity, Region, Seal, Standing, Stores, is_unused};
-use crate::store::{Access, FORMAT, Store};
+use crate::store::{Access, FORMAT, Store, has_counters};
 
 const CONFIRM: &str = "stop every program that writes to it, and add `--writers-stopped`";
 
@@ -59,11 +59,30 @@ impl Source {
         }
     }
 
-    /// The seal of the first store that has one.
+    /// The store whose seal stands for this move: the first that keeps records. A window store may
+    /// serve several main stores, so its seal can come from the move of another.
+    fn seal_keeper(&self) -> &Store {
+        self.stores().find_map(Store::with_records).unwrap_or(&self.main)
+    }
+
     pub fn seal(&self) -> Result<Option<Seal>> {
-        self.stores().try_fold(None, |first: Option<Seal>, store| {
-            Ok(first.or(Standing::read(store)?.0.seal))
-        })
+        Ok(Standing::read(self.seal_keeper())?.0.seal)
+    }
+
+    /// Refuses to seal a window store that is also a main store, whose counters would stay behind.
+    pub fn check_window_store(&self) -> Result<()> {
+        let Some(windows) = &self.windows else { return Ok(()) };
+        let is_sealed = Standing::read(windows)?.0.seal.is_some();
+        if !is_sealed && (has_counters(windows)? || home::recorded(windows)?.is_some()) {
+            bail!(
+                Conflict,
+                "the window store {} is also a main store, and would be sealed with its counters \
+                 left behind; stop every node that uses it, remove `window_store` or name an empty \
+                 one, run `nivis workers --adopt-window-store`, and then move; nothing was sealed",
+                windows.describe()
+            );
+        }
+        Ok(())
     }
 
     /// Refuses, changing nothing, unless every writer will be stopped by the seal or has stopped.
@@ -104,7 +123,18 @@ impl Source {
                 })?;
             }
             match Standing::read(store)?.0.seal {
-                Some(found) if found.id != seal.id => return Err(self.moved_elsewhere(&found)),
+                Some(found) if found.id != seal.id && std::ptr::eq(store, self.seal_keeper()) => {
+                    return Err(self.moved_elsewhere(&found));
+                }
+                // Its horizons are final all the same, so they can be copied a second time.
+                Some(found) if found.id != seal.id => tracing::warn!(
+                    "the window store {} went to {} with another main store, so the two new stores \
+                     share no worker ids and can issue the same time-based IDs; if those must \
+                     differ, set `window_store` to that store and run \
+                     `nivis workers --adopt-window-store` before any node starts on this one",
+                    store.describe(),
+                    found.to
+                ),
                 _ => {}
             }
         }
@@ -129,12 +159,20 @@ impl Source {
     }
 
     pub fn moved_elsewhere(&self, Seal { to, at, .. }: &Seal) -> Error {
+        let if_shared = match self.main.keeps_records() {
+            true => "",
+            false => {
+                "; if that was the move of another main store, stop every node, set `window_store` \
+                 to an empty store, run `nivis workers --adopt-window-store --ahead DURATION`, and \
+                 then move to an empty store"
+            }
+        };
         error!(
             Conflict,
             "{} was sealed at {at} for a move to {to}, and the target that is named now is another \
-             store or has been emptied; a store has one successor, so finish that move, and then \
-             move on from there",
-            self.main.describe()
+             store, has been emptied or was filled from elsewhere; a store has one successor, so \
+             finish that move, and then move on from there{if_shared}",
+            self.seal_keeper().describe()
         )
     }
 

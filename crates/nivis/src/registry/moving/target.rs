@@ -9,17 +9,20 @@ use crate::grant::window::home;
 use crate::host::clock::{Clock, SystemClock};
 use crate::host::random;
 use crate::state::{Arrival, Identity, Region, Seal, Standing, Stores, is_unused, live_until};
-use crate::store::{Access, FORMAT, PLAIN_FORMAT, Store, is_empty, open_for};
+use crate::store::{Access, FORMAT, PLAIN_FORMAT, Store, is_empty, open_for, public_url};
 
 pub(super) struct Target {
     pub store: Store,
+    /// How users are told to name it.
+    pub url: String,
     /// As it was when the store was claimed.
     pub arrival: Arrival,
 }
 
 impl Seal {
     pub(super) fn naming(target: &Target) -> Self {
-        Self { id: target.arrival.id, to: target.store.describe(), at: SystemClock.wall() }
+        let (to, store_id) = (target.url.clone(), Some(target.token()));
+        Self { id: target.arrival.id, to, store_id, at: SystemClock.wall() }
     }
 }
 
@@ -39,7 +42,7 @@ impl Target {
             }
         }
         let store = stores.observed(open_for(url, Access::Write)?);
-        let name = store.describe();
+        let name = public_url(url, &store)?;
         if !store.keeps_records() {
             bail!(Store, "{name} has no table for records; apply `nivis schema` to it");
         }
@@ -64,10 +67,14 @@ impl Target {
             bail!(Unavailable, "{name} has lost the record of this move; try again");
         };
         let is_ours = (&arrival.from, &arrival.token) == (&ours.from, &ours.token);
+        // A seal in the main store itself proves the source, whichever account or address is used.
+        let is_proved = source.main.keeps_records() && arrival.token == ours.token;
         // Without records there is no seal, even after the move.
         let can_be_sealed = source.token().is_some();
         match source.seal()? {
-            Some(seal) if seal.id != arrival.id => return Err(source.moved_elsewhere(&seal)),
+            Some(seal) if seal.id != arrival.id || !(is_ours || is_proved) => {
+                return Err(source.moved_elsewhere(&seal));
+            }
             None if !is_ours || arrival.is_import || (arrival.is_open && can_be_sealed) => {
                 vacancy?;
                 bail!(Conflict, "{name} is taken by a move from {}; {NAME_ANOTHER}", arrival.from);
@@ -81,16 +88,20 @@ impl Target {
             ),
             _ => {}
         }
-        Ok(Self { store, arrival })
+        Ok(Self { store, url: name, arrival })
+    }
+
+    /// The source's id. If that has none, it is derived from the move, so that every process
+    /// chooses the same.
+    fn token(&self) -> String {
+        self.arrival.token.clone().unwrap_or_else(|| format!("{:016x}", self.arrival.id))
     }
 
     /// Keeps the first release out, and gives the store the identity of the source.
     pub fn prepare(&self) -> Result<()> {
-        let Self { store, arrival } = self;
+        let Self { store, arrival, .. } = self;
         store.set_format(FORMAT)?;
-        // Derived from the move if the source has none, so that every process chooses the same.
-        let token = arrival.token.clone().unwrap_or_else(|| format!("{:016x}", arrival.id));
-        let region = arrival.region;
+        let (token, region) = (self.token(), arrival.region);
         let ours = Identity { token, store: store.describe(), region, is_unclaimed: false };
         Identity::update(store, move |found| {
             let is_ours = found.is_some_and(|it| it.token == ours.token && it.region == region);
@@ -157,7 +168,7 @@ impl Target {
 
     pub fn outcome(&self, copied: Option<u64>) -> Result<Moved> {
         Ok(Moved {
-            store: self.store.describe(),
+            store: self.url.clone(),
             id: Identity::establish(&self.store)?.token,
             copied,
             is_marked: Standing::read(&self.store)?.0.lost.is_some(),

@@ -56,7 +56,7 @@ impl Durability {
             let harm = "writes are not flushed while Redis saves in the background";
             checks.push(self.check("no-appendfsync-on-rewrite", "no", harm, |v| v == "no"));
         }
-        checks.extend(self.replication());
+        checks.extend(self.replication(access));
         checks.extend(self.obstacles().into_iter().map(|message| (access.when_blocked(), message)));
         checks.into_iter().map(|(severity, message)| Finding::new(severity, message)).collect()
     }
@@ -124,7 +124,7 @@ impl Durability {
         obstacles
     }
 
-    fn replication(&self) -> Option<(Severity, String)> {
+    fn replication(&self, access: Access) -> Option<(Severity, String)> {
         let replicas = self.get("connected_slaves").and_then(|n| n.parse::<u32>().ok());
         let waited = self.wait_replicas;
         Some(match replicas {
@@ -136,7 +136,7 @@ impl Durability {
                     .into(),
             ),
             Some(replicas) if replicas < waited => (
-                Severity::Warning,
+                access.when_blocked(),
                 format!(
                     "each write waits for {waited} replica(s), and {replicas} are connected; \
                      nothing is granted until enough are"

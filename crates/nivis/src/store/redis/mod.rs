@@ -21,7 +21,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use nivis_core::time::UnixMs;
-use nivis_core::{Result, bail, error};
+use nivis_core::{ErrorKind, Result, bail, error};
 use redis::{Cmd, FromRedisValue, cmd};
 
 use self::durability::Durability;
@@ -134,6 +134,19 @@ impl Redis {
         })
     }
 
+    /// Why a write would be refused, if it would. Nothing is written.
+    fn try_writing(&self) -> Option<Finding> {
+        let mut script = cmd("EVAL");
+        script.arg(scripts::MAY_WRITE).arg(1).arg(self.pool.keys.counters(CounterKind::Segment));
+        let cause = self.call(|mut link| async move { link.query::<()>(&script).await }).err()?;
+        let remedy = match cause.kind() {
+            ErrorKind::Store => "; the account needs +eval, +hset and +hincrby",
+            _ => "",
+        };
+        let message = format!("a trial write failed: {cause}{remedy}");
+        Some(Finding::new(self.pool.access.when_blocked(), message))
+    }
+
     /// A write script on `hash`, without its arguments.
     fn script(&self, script: &str, hash: String, guards: &[Guard]) -> Cmd {
         let keys = &self.pool.keys;
@@ -178,7 +191,7 @@ impl Backend for Redis {
     fn inspect(&self) -> Result<Vec<Finding>> {
         let sentinel = matches!(self.pool.route, Route::Sentinel(_));
         let (wait_aof, access) = (self.pool.wait.aof, self.pool.access);
-        self.call(move |mut link| async move {
+        let mut findings = self.call(move |mut link| async move {
             let wait_replicas = link.replicas;
             let mut found =
                 Durability { values: HashMap::new(), sentinel, wait_replicas, wait_aof };
@@ -190,7 +203,12 @@ impl Backend for Redis {
                 found.values.extend(values.unwrap_or_default());
             }
             Ok(found.findings(access))
-        })
+        })?;
+        // A node learns this from its first write.
+        if access == Access::Look {
+            findings.extend(self.try_writing());
+        }
+        Ok(findings)
     }
 
     fn format(&self) -> Result<i64> {

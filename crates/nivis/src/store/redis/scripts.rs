@@ -149,3 +149,11 @@ pub const SEAL: &str = "
 pub const MAY_RENAME: &str = "
     local reply = redis.pcall('RENAME', KEYS[1], KEYS[1])
     if reply.err and not string.find(reply.err, 'no such key', 1, true) then return reply end";
+
+/// Fails if the account may not write hashes. Redis checks rights before arguments, and these
+/// arguments are wrong on purpose, so nothing is written.
+pub const MAY_WRITE: &str = "
+    local reply = redis.pcall('HSET', KEYS[1], 'field', 'value', 'odd')
+    if not string.find(reply.err, 'wrong number', 1, true) then return reply end
+    reply = redis.pcall('HINCRBY', KEYS[1], 'field', 'text')
+    if not string.find(reply.err, 'not an integer', 1, true) then return reply end";

@@ -198,13 +198,15 @@ impl Dialect for Postgres {
 
     fn inspect_replication(store: &Sql<Self>) -> Result<Finding> {
         // Backups and logical subscribers are never promoted. An idle slot is a standby that is
-        // down.
+        // down. An account without pg_monitor sees no sync_state, so any standby counts for it.
         let sql = "\
             SELECT current_setting('synchronous_standby_names'), (\
             SELECT count(*) FROM pg_stat_replication \
             WHERE application_name NOT IN ('pg_basebackup', 'pg_receivewal') AND NOT EXISTS (\
             SELECT 1 FROM pg_replication_slots WHERE active_pid = pid AND slot_type = 'logical')) + (\
-            SELECT count(*) FROM pg_replication_slots WHERE slot_type = 'physical' AND NOT active)";
+            SELECT count(*) FROM pg_replication_slots WHERE slot_type = 'physical' AND NOT active), (\
+            SELECT count(*) FROM pg_stat_replication \
+            WHERE sync_state IS NULL OR sync_state IN ('sync', 'quorum'))";
         let row = store.query(sql)?.pop().unwrap_or(Row(Vec::new()));
         Ok(match (row.text(0)?, row.int(1)?) {
             ("", 0) => Finding::new(Severity::Ok, "no standby is seen"),
@@ -212,6 +214,13 @@ impl Dialect for Postgres {
                 Severity::Risky,
                 "a standby follows this server asynchronously, so promoting it could repeat IDs; \
                  name it in synchronous_standby_names",
+            ),
+            (names, _) if row.int(2)? == 0 => Finding::new(
+                store.access.when_blocked(),
+                format!(
+                    "synchronous_standby_names is {names}, and no such standby is connected, so \
+                     every write waits; start one, or clear the setting if none will be promoted"
+                ),
             ),
             (names, _) => Finding::new(
                 Severity::Ok,
