@@ -160,6 +160,7 @@ fn one_node_that_notices_a_flush_stops_the_whole_store() {
 
     assert!(take(&node, "strict", 1).unwrap_err().contains("nivis store recover"));
     assert_stopped(&host, &node);
+    assert!(refusal(&host, &["counter", "add", "new"]).contains("nivis store recover"));
     assert!(refusal(&host, &["next", "events"]).contains("start this generator after that"));
     assert_eq!(host.json(&["store", "info"])[0]["id"], id);
 
@@ -192,10 +193,12 @@ fn a_recovery_leaves_later_periods_to_start_from_one() {
     host.lines(&["store", "recover", "--margin", "5000", "--serial-margin", "70"]);
     assert!(host.lines(&["next", "invoices", "--key", "UK"])[0].ends_with("-000071"));
     host.lines(&["counter", "add", "unknown"]);
-    host.lines(&["counter", "add", "chosen", "--start", "9"]);
+    let said = refusal(&host, &["counter", "add", "chosen", "--start", "9"]);
+    assert!(said.contains("more than 5000"), "{said}");
+    host.lines(&["counter", "add", "chosen", "--start", "5009"]);
     assert_eq!(
         [host.lines(&["next", "unknown"]), host.lines(&["next", "chosen"])],
-        [["5001"], ["9"]]
+        [["5001"], ["5009"]]
     );
 
     let config = nivis::Config::from_file(host.folder().join("nivis.toml")).unwrap();
@@ -236,6 +239,39 @@ fn a_node_that_was_kept_away_drops_its_ranges_and_goes_on_with_counters_that_the
     assert_eq!(resumed.iter().find(|(_, id)| sequence(id) <= 1000), None);
     assert_distinct([ids, resumed].concat());
     assert_eq!(marks(&host), json!({ "lost_writes": null, "fallen": [] }));
+}
+
+#[test]
+fn counters_that_meet_the_loss_before_the_pulse_does_resume_as_they_were() {
+    for first in ["odd", "invoices?key=DE", "strict"] {
+        let site = Site::sqlite();
+        let host = install(&site.url(), CONFIG);
+        let node = host.serve();
+        let mut ids = issue(&node, &["strict"]);
+        back_up(&site);
+        let add = "counter add odd --increment 2 --offset 1 --ordering strict --step 7";
+        host.lines(&add.split(' ').collect::<Vec<_>>());
+        let names = ["odd", "invoices?key=DE", "strict"];
+        ids.extend(issue(&node, &names));
+        await_pulse(&site);
+        restore(&site);
+        for name in [first].iter().chain(&names) {
+            assert!(take(&node, name, 1).is_err(), "{name}");
+        }
+        assert_stopped(&host, &node);
+
+        host.lines(&["store", "recover", "--margin", "1000"]);
+        ids.extend(issue(&node, &names));
+        assert_distinct(ids);
+        assert_eq!(marks(&host), json!({ "lost_writes": null, "fallen": [] }), "{first}");
+        let odd = host.json(&["counter", "list"]).remove(0);
+        assert_eq!((&odd["ordering"], &odd["step"]), (&json!("strict"), &json!(7)));
+        assert!(
+            host.lines(&["next", "odd", "-n", "4"])
+                .iter()
+                .all(|id| id.ends_with(['1', '3', '5', '7', '9']))
+        );
+    }
 }
 
 #[test]
@@ -369,6 +405,7 @@ fn a_deleted_counter_is_not_made_again(site: &Site) {
     assert!(refusal(&host, &["counter", "add", "strict"]).contains("nivis counter raise"));
     assert!(refusal(&host, &["next", "strict"]).contains("vanished"));
 
+    assert!(refusal(&host, &["counter", "raise", "strict", "--to", "1"]).contains("highest ID"));
     host.lines(&["counter", "raise", "strict", "--to", "51"]);
     ids.extend(host.lines(&["next", "strict", "-n", "50"]));
     assert_distinct(ids);

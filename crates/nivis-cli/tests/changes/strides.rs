@@ -165,3 +165,12 @@ fn the_first_release_fails_on_a_tag_with_a_stride_and_serves_the_others() {
     ids.extend(take(&node, "segment", 5000).unwrap());
     assert_distinct(ids);
 }
+
+#[test]
+fn serials_of_one_space_cannot_differ_in_their_increment() {
+    let serial = "kind = 'serial'\npattern = 'A{seq:4}'";
+    let config =
+        format!("[generators.a]\n{serial}\nincrement = 2\n[generators.b]\n{serial}\nspace = 'a'");
+    let said = refusal(&install(&Site::sqlite().url(), &config), &["next", "b"]);
+    assert!(said.contains("the same increment and offset"), "{said}");
+}

@@ -69,6 +69,8 @@ fn the_bit_diagram_is_coloured_unless_no_color_is_set() {
 #[test]
 fn long_runs_show_progress_on_a_terminal_only() {
     let desk = Desk::new();
+    // Making the store is said on stderr, terminal or not.
+    desk.run(&["next"]).exits(0);
     for (args, bar) in [
         (&["next", "-n", "1000000000000"][..], "/1,000,000,000,000 IDs"),
         (&["decode"], " read, "),

@@ -70,16 +70,17 @@ fn a_lost_serial_is_never_started_again(settings: &str, named: &str, lose: impl 
     let store = store::open(server.url()).unwrap();
     let rows = store.counters(CounterKind::Serial).unwrap();
     assert!(rows.iter().all(|row| row.next < 5000), "{rows:?}");
+    // A snapshot from before the node's first pulse looks like an edit of this one counter.
     for _ in 0..3 {
         let body = eventually("a refusal", || match take(&node, "invoices", 1) {
             Ok(ids) => panic!("{ids:?} followed {last}"),
             Err((409, body)) => Ok(body),
             Err(other) => Err(other),
         });
-        assert!(body.contains("nivis counter raise"), "{body}");
+        let remedies = ["nivis store recover", "nivis counter raise"];
+        assert!(remedies.iter().any(|remedy| body.contains(remedy)), "{body}");
     }
-    run(setup.command(server.url(), 0).args(["counter", "raise", "invoices", "--to", "9000"]))
-        .unwrap();
+    run(setup.command(server.url(), 0).args(["store", "recover", "--margin", "9000"])).unwrap();
     let resumed = eventually("a serial", || take(&node, "invoices", 1))[0];
     assert!(resumed % 100_000_000 >= 9000 && resumed > last, "{resumed}");
 }

@@ -245,6 +245,8 @@ impl<C> Machine<C> {
     pub fn stop(&mut self, cause: Error) {
         self.held.clear();
         self.flight.iter_mut().for_each(|flight| flight.is_void = true);
+        // A fall is explained by the loss. If the recovery does not mend it, it is found again.
+        (self.fallen, self.follow_up) = (false, None);
         (self.read_at, self.prefetch_at, self.failure) = (None, None, Some(cause));
     }
 

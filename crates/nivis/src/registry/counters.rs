@@ -216,7 +216,7 @@ impl Nivis {
             None => self.tag_target(name)?,
         };
         let (tag, plan) = (counter.as_str(), plan.unwrap_or(Plan::SEGMENT));
-        let mut start = new.start.map_or(Ok(plan.start), |start| signed("start", start))?;
+        let start = new.start.map_or(Ok(plan.start), |start| signed("start", start))?;
         let step = new.step.unwrap_or(plan.step.unsigned_abs());
         if !(1..=MAX_STEP.unsigned_abs()).contains(&step) {
             bail!(InvalidInput, "step {step} does not fit; use 1 to {MAX_STEP}");
@@ -226,26 +226,13 @@ impl Nivis {
             Space::check_new_tag(&store, kind, tag)?;
             let mark = marks::read(&store, kind, tag)?;
             let is_chosen = new.start.is_some() && !new.is_unattended;
-            // A counter has gone on from where it was raised to.
-            let repeats = |mark: &Mark| !is_chosen || *mark == Mark::Raised { to: start };
-            if let Some(mark) = mark.filter(repeats) {
-                bail!(
-                    Conflict,
-                    "counter {tag:?} has been in use, at {} or more, and has vanished from the \
-                     store; bring it back above the highest ID in use with `nivis counter raise`",
-                    mark.reached()
-                );
-            }
-            check_raise(tag, start, mark)?;
-            if !is_chosen {
-                let (standing, _) = context.stores.watch()?.refresh()?;
-                start = start.saturating_add(standing.unknown_margin(kind, UnixMs(i64::MIN)));
-            }
+            self.check_absent(kind, tag, is_chosen.then_some(start), mark)?;
             self.prepare_counter(&store, kind, tag, plan, wish)?;
             made = store.create_counter(kind, tag, start, step.cast_signed())?;
+            // Without a mark, it gets the margin of any recovery when it is first used.
             let first = Mark::Raised { to: start };
             marks::update(&store, kind, tag, move |mark| {
-                Ok((made && mark.is_none()).then_some(first))
+                Ok((made && is_chosen && mark.is_none()).then_some(first))
             })?;
         }
         let listed = match kind {
@@ -311,6 +298,7 @@ impl Nivis {
         match row {
             Some(_) => {}
             None if plan.is_some() || mark.is_some() || running.is_some() => {
+                self.check_absent(kind, &counter, Some(to), mark)?;
                 let plan = plan.unwrap_or(Plan::SEGMENT);
                 self.prepare_counter(&store, kind, &counter, plan, Wish::default())?;
                 store.create_counter(kind, &counter, to, plan.step)?;
@@ -327,6 +315,38 @@ impl Nivis {
         })?;
         running.inspect(|driver| driver.raised(to));
         Counter::read(&store, kind, &counter)?.ok_or_else(|| not_found(&counter))
+    }
+
+    /// Refuses to make a counter that the store may once have had, unless it is to start at a value
+    /// that somebody has `chosen` and that can be above its IDs.
+    fn check_absent(
+        &self,
+        kind: CounterKind,
+        name: &str,
+        chosen: Option<i64>,
+        mark: Option<Mark>,
+    ) -> Result<()> {
+        let watch = self.registry.context.stores.watch()?;
+        let (standing, _) = watch.refresh()?;
+        standing.mark(&watch.store).map_or(Ok(()), Err)?;
+        let margin = standing.unknown_margin(kind, UnixMs(i64::MIN));
+        match (mark, chosen) {
+            // A counter has gone on from where it was raised to.
+            (Some(mark), _) if chosen.is_none_or(|to| mark == Mark::Raised { to }) => bail!(
+                Conflict,
+                "counter {name:?} has been in use, at {} or more, and has vanished from the store; \
+                 bring it back above the highest ID in use with `nivis counter raise`",
+                mark.reached()
+            ),
+            (None, Some(start)) if kind == CounterKind::Segment && margin >= start.max(1) => bail!(
+                Conflict,
+                "the store was recovered with a margin of {margin}, so it may have lost a counter \
+                 {name:?} that was past {start}; start at its highest ID, if it had any, plus more \
+                 than {margin}"
+            ),
+            (_, Some(start)) => check_raise(name, start, mark),
+            (_, None) => Ok(()),
+        }
     }
 
     /// Changes the recorded ordering of a tag or a serial generator. That cannot repeat an ID.

@@ -7,6 +7,7 @@ use nivis_core::{Result, bail};
 use super::name::{Name, check_name};
 use crate::Settings;
 use crate::config::Section;
+use crate::grant::range::Stride;
 use crate::kinds::{Context, Counted, Defined, KINDS};
 
 type Generators = BTreeMap<String, Defined>;
@@ -37,9 +38,22 @@ pub(super) fn read(root: &mut Section<'_>, context: &Context) -> Result<Generato
             );
             return Err(table.error(name, problem));
         }
+        if let Some((other, _)) = all
+            .iter()
+            .find(|(_, other)| other.space == defined.space && stride(other) != stride(&defined))
+        {
+            let problem = format!(
+                "it shares counters with {other:?}, so give both the same increment and offset"
+            );
+            return Err(table.error(name, problem));
+        }
         all.insert(name.to_owned(), defined);
     }
     Ok(all)
+}
+
+fn stride(defined: &Defined) -> Stride {
+    defined.recipe.counted().and_then(|counted| counted.plan().1.stride).unwrap_or_default()
 }
 
 fn check_generator_name(name: &str) -> Result<()> {

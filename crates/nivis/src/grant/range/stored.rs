@@ -3,6 +3,8 @@
 //! The machine counts in the indexes of a [`Stride`], and the store in plain values.
 
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI64};
 use std::sync::{Arc, Mutex};
 
 use nivis_core::range::{MAX_WAITERS, Mark, Refusal, Reply, Request, Rules};
@@ -29,6 +31,11 @@ pub(crate) struct Stored {
     guards: Mutex<Vec<Guard>>,
     /// The end of the latest range, and the store's latest recovery when that was granted.
     granted: Mutex<Option<(i64, Option<UnixMs>)>>,
+    /// The step that was last stored with the counter.
+    step: AtomicI64,
+    /// Whether it has vanished before this process was granted any of it. Its mark then says nothing
+    /// of how far it had come.
+    is_gone_unseen: AtomicBool,
     /// Is called, on the pool, if this process is the one to make the counter.
     on_made: Option<OnMade>,
 }
@@ -51,6 +58,8 @@ impl Stored {
             since,
             guards,
             granted: Mutex::default(),
+            step: plan.step.into(),
+            is_gone_unseen: false.into(),
             on_made: None,
         }
     }
@@ -87,6 +96,9 @@ impl Stored {
             Request::Report { seen, replacing } => {
                 // If more than this counter fell, other nodes should learn that first.
                 self.watch.check()?;
+                if self.watch.known().0.lost.is_some() || self.is_gone_unseen.load(Relaxed) {
+                    return Ok(Reply::Written);
+                }
                 let stride = self.stride;
                 marks::update(store, kind, name, move |mark| {
                     let seen = stride.past(seen).max(mark.map_or(0, Mark::reached));
@@ -103,8 +115,16 @@ impl Stored {
         let stride = self.stride;
         let (mut mark, mut mark_guard) = marks::read_guarded(store, kind, name)?;
         let mut row = store.counter(kind, name)?;
-        // The guard makes it safe to go by an old standing, except for a counter without a mark.
         let granted = *lock(&self.granted);
+        let is_behind =
+            granted.is_some_and(|(end, _)| row.as_ref().is_none_or(|row| row.next < end));
+        if is_behind && !mark.is_some_and(Mark::is_fallen) {
+            self.watch.check()?;
+        }
+        let is_gone = row.is_none() && mark.is_some_and(|mark| !mark.is_fallen());
+        self.is_gone_unseen.store(is_gone && granted.is_none(), Relaxed);
+        row.iter().for_each(|row| self.step.store(row.step, Relaxed));
+        // The guard makes it safe to go by an old standing, except for a counter without a mark.
         let (mut standing, mut standing_guard) = self.watch.known();
         let is_unmarked =
             mark.is_none() && (row.is_some() || granted.is_some()) && store.keeps_records();
@@ -149,11 +169,16 @@ impl Stored {
     /// the recovery comes on top.
     fn write_back(&self, end: i64) -> Result<Option<CounterRow>> {
         let (store, kind, name) = (&self.watch.store, self.kind, &self.name);
-        // A tag must not come back without its stride, or it would issue every value.
-        if kind == CounterKind::Segment && self.plan.stride.is_some_and(|s| !s.is_plain()) {
+        // A tag must not come back without its ordering and its stride.
+        if kind == CounterKind::Segment {
             Wish::from(self.plan).restore(store, kind, name)?;
         }
-        let row = CounterRow { name: name.clone(), next: end, step: self.plan.step, updated: None };
+        let row = CounterRow {
+            name: name.clone(),
+            next: end,
+            step: self.step.load(Relaxed),
+            updated: None,
+        };
         store.load_counters(kind, &[row])?;
         store.counter(kind, name)
     }
@@ -201,6 +226,13 @@ impl Stored {
             return marked;
         }
         match refusal {
+            Refusal::Fallen { .. } if self.is_gone_unseen.load(Relaxed) => error!(
+                Conflict,
+                "counter {name:?} has been in use and has vanished from {}, which does not know how \
+                 far it had come; raise it well above the highest ID in use with `nivis counter \
+                 raise`",
+                self.watch.store.describe()
+            ),
             Refusal::Fallen { seen } => {
                 let seen = self.stride.past(seen);
                 let how = if self.watch.store.keeps_records() {
