@@ -216,7 +216,7 @@ fn a_replica_is_waited_for_until_sentinel_calls_it_down() {
     let await_flags = |flags: &str, count| {
         eventually(flags, || {
             let known = sentinel.redis_cli(&["SENTINEL", "REPLICAS", "ids"])?;
-            if known.lines().filter(|line| *line == flags).count() == count {
+            if known.matches(&format!("\nflags\n{flags}\n")).count() == count {
                 Ok(())
             } else {
                 Err(known)
