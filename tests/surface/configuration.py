@@ -42,7 +42,8 @@ def refusal(program: Program, table: str, given: str, key: str, value: str) -> s
     program.write("tried.toml", f"{given}{table}{key} = {value}\n")
     # `schema` reads the file without opening a store, but leaves [server] unread.
     done = program.run("doctor" if table == "server." else "schema", "--config", "tried.toml")
-    return f"{done.returncode}: {done.stderr}" if done.returncode else ""
+    # A report shows that the file was read, even if it finds that `serve` would not start.
+    return f"{done.returncode}: {done.stderr}" if done.returncode and not done.stdout else ""
 
 
 def keys(program: Program) -> Facts:
