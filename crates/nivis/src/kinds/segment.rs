@@ -116,13 +116,7 @@ impl fmt::Debug for Segment {
 
 async fn fill(driver: &RangeDriver, ids: &mut [u64], wait: Wait) -> Result<()> {
     let (count, mut filled) = (ids.len(), 0);
-    let write = |values: Series| {
-        let values = values.iter();
-        let places = &mut ids[filled..][..values.len()];
-        filled += places.len();
-        places.iter_mut().zip(values).for_each(|(place, value)| *place = value);
-    };
-    driver.take(count, wait, write).await
+    driver.take(count, wait, |values: Series| filled += values.write(&mut ids[filled..])).await
 }
 
 impl Generator {

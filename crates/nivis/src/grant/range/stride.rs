@@ -142,6 +142,18 @@ impl Series {
     pub fn iter(self) -> impl ExactSizeIterator<Item = u64> {
         (0..self.count).map(move |at| self.first + at as u64 * self.increment)
     }
+
+    /// Writes the values to the start of `places`, and returns how many they are.
+    #[inline]
+    pub fn write(self, places: &mut [u64]) -> usize {
+        // Adding, unlike multiplying, compiles to vector instructions on every processor.
+        let mut value = self.first;
+        for place in &mut places[..self.count] {
+            *place = value;
+            value = value.wrapping_add(self.increment);
+        }
+        self.count
+    }
 }
 
 #[cfg(test)]
