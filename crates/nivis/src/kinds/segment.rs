@@ -53,15 +53,18 @@ impl Segment {
     /// One ID.
     #[inline]
     pub fn next_id(&self) -> Result<u64> {
-        match self.driver.draw() {
+        match self.driver.draw_plain() {
             Some(id) => Ok(id),
-            None => self.wait_for_id(),
+            None => self.draw_or_wait(),
         }
     }
 
     #[cold]
-    fn wait_for_id(&self) -> Result<u64> {
-        Ok(self.block(1)?.start)
+    fn draw_or_wait(&self) -> Result<u64> {
+        match self.driver.draw() {
+            Some(id) => Ok(id),
+            None => Ok(self.block(1)?.start),
+        }
     }
 
     /// Like [`next_id`](Self::next_id), but yields where that would block.

@@ -110,6 +110,13 @@ impl RangeDriver {
         driver
     }
 
+    /// Like [`draw`](Self::draw), but only for a counter that issues every value. It is faster,
+    /// because it needs no multiplication.
+    #[inline(always)]
+    pub fn draw_plain(&self) -> Option<u64> {
+        if self.stride.is_plain() { self.draw_index() } else { None }
+    }
+
     /// The hot path: one value, if the dispenser has it.
     #[inline(always)]
     pub fn draw(&self) -> Option<u64> {
