@@ -193,7 +193,8 @@ impl Stores {
         lazy.connect(self.access)
     }
 
-    /// Refuses a store that cannot do its job, or may forget what it acknowledged.
+    /// Refuses a store that cannot do its job, or may forget what it acknowledged. A store that
+    /// passes is held to the same standard on each connection that it makes later.
     pub fn check_durable(&self, store: &Store) -> Result<()> {
         for finding in store.inspect()? {
             let (name, message) = (store.describe(), finding.message);
@@ -207,6 +208,9 @@ impl Stores {
                 ),
                 _ => tracing::warn!("{name}: {message}"),
             }
+        }
+        if !self.allow_lossy {
+            store.demand_durable();
         }
         Ok(())
     }

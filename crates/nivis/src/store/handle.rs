@@ -84,6 +84,11 @@ impl Store {
         self.call(Call::Read, |backend| backend.inspect())
     }
 
+    /// See [`Backend::demand_durable`].
+    pub fn demand_durable(&self) {
+        self.backend.demand_durable();
+    }
+
     /// See [`Backend::format`].
     pub fn format(&self) -> Result<i64> {
         self.call(Call::Read, |backend| backend.format())

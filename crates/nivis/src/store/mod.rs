@@ -144,6 +144,12 @@ pub trait Backend: Send + Sync + 'static {
     /// Checks durability settings and privileges, changing nothing.
     fn inspect(&self) -> Result<Vec<Finding>>;
 
+    /// From now on, refuses to write through a new connection whose server has a setting that
+    /// [`inspect`](Self::inspect) reports as [`Severity::Lossy`]. The error names the setting, and
+    /// writes resume once the server is mended. This catches a server that restarts, or is replaced
+    /// in a failover, with other settings than those that were inspected.
+    fn demand_durable(&self) {}
+
     /// Its records.
     fn records(&self) -> &dyn Records;
 
