@@ -1,12 +1,13 @@
 //! Three nodes under load, with every answer kept.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::net::SocketAddr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use nivis::store::{self, CounterKind, Store};
 use nivis_testkit::{Client, Node, eventually};
 
@@ -37,6 +38,8 @@ struct Shared {
     answers: Mutex<[Vec<Answer>; 3]>,
     /// Replies that are neither IDs nor "try again".
     surprises: Mutex<BTreeSet<String>>,
+    /// When each generator of each node last gave no IDs, and why.
+    refusals: Mutex<BTreeMap<(usize, &'static str), (Timestamp, String)>>,
     stop: AtomicBool,
 }
 
@@ -47,6 +50,8 @@ pub struct Load {
     /// A way to the store that no fault of a node's link touches.
     store: Store,
     nodes: [Option<Node>; 3],
+    /// The log of each process that has been killed.
+    old_logs: Vec<(Process, String)>,
     skews_ms: [i64; 3],
     starts: u32,
     shared: Arc<Shared>,
@@ -64,6 +69,7 @@ impl Load {
             urls,
             store: eventually("the store", || store::open(url)),
             nodes: Default::default(),
+            old_logs: Vec::new(),
             skews_ms: [0; 3],
             starts: 0,
             shared: Arc::default(),
@@ -86,12 +92,15 @@ impl Load {
 
     /// Kills a node as `kill -9` does, and starts it with its clock somewhere else.
     pub fn restart(&mut self, node: usize) {
-        self.shared.doors.lock().unwrap()[node] = None;
-        self.nodes[node] = None;
+        let door = self.shared.doors.lock().unwrap()[node].take();
+        let killed = door.zip(self.nodes[node].take());
+        self.old_logs.extend(killed.map(|((_, process), old)| (process, old.log())));
         self.skews_ms[node] = self.random.i64(-MAX_SKEW_MS..=MAX_SKEW_MS);
         self.starts += 1;
-        let started = self.setup.serve(&self.urls[node], self.skews_ms[node]);
-        self.shared.doors.lock().unwrap()[node] = Some((started.http(), (node, self.starts)));
+        let (process, skew_ms) = ((node, self.starts), self.skews_ms[node]);
+        note(format_args!("starting process {process:?}, with its clock {skew_ms:+} ms off"));
+        let started = self.setup.serve(&self.urls[node], skew_ms);
+        self.shared.doors.lock().unwrap()[node] = Some((started.http(), process));
         self.nodes[node] = Some(started);
     }
 
@@ -147,21 +156,41 @@ impl Load {
     }
 }
 
+/// Prints a step of the run with the time, by which it can be found in the logs.
+pub fn note(step: impl std::fmt::Display) {
+    println!("{:.3} {step}", Timestamp::now());
+}
+
 impl Drop for Load {
+    /// After a failure, prints all that could explain it, since the timing will not come again.
     fn drop(&mut self) {
         self.shared.stop.store(true, Ordering::SeqCst);
-        if std::thread::panicking() {
-            for (at, node) in self.nodes.iter().flatten().enumerate() {
-                println!("--- node {at} ---\n{}", node.log());
-            }
+        if !std::thread::panicking() {
+            return;
         }
+        let machine = std::fs::read_to_string("/proc/loadavg").unwrap_or_default();
+        note(format_args!("failed, with the machine's load at {}", machine.trim()));
+        for ((node, generator), (when, why)) in self.shared.refusals.lock().unwrap().iter() {
+            println!("{when:.3} the last refusal of {generator} on node {node}: {why}");
+        }
+        for (process, log) in &self.old_logs {
+            println!("--- process {process:?}, killed ---\n{log}");
+        }
+        for (at, node) in self.nodes.iter().enumerate() {
+            println!("--- node {at} ---\n{}", node.as_ref().map_or("down".into(), Node::log));
+        }
+        println!("--- workers ---\n{:#?}", self.store.list("workers/events"));
+        println!("--- counters ---\n{:#?}", self.store.counters(CounterKind::Segment));
     }
 }
 
 impl Shared {
     /// Asks one node for IDs until told to stop, connecting again whenever it must.
-    fn call(&self, node: usize, generator: &str, mut random: fastrand::Rng) {
+    fn call(&self, node: usize, generator: &'static str, mut random: fastrand::Rng) {
         let at = GENERATORS.iter().position(|name| *name == generator).unwrap();
+        let refused = |why: String| {
+            self.refusals.lock().unwrap().insert((node, generator), (Timestamp::now(), why));
+        };
         let mut link = None;
         while !self.stop.load(Ordering::SeqCst) {
             std::thread::sleep(Duration::from_micros(random.u64(..6000)));
@@ -179,12 +208,15 @@ impl Shared {
                     let answer = Answer { process: *process, asked, returned, ids };
                     self.answers.lock().unwrap()[at].push(answer);
                 }
-                Ok(reply) if reply.status == 503 => {}
+                Ok(reply) if reply.status == 503 => refused(reply.body),
                 Ok(reply) => {
                     let surprise = format!("node {node}, {generator}: {}", reply.body);
                     self.surprises.lock().unwrap().insert(surprise);
                 }
-                Err(_) => link = None,
+                Err(cause) => {
+                    refused(cause.to_string());
+                    link = None;
+                }
             }
         }
     }

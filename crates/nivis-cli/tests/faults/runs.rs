@@ -2,10 +2,10 @@
 
 use std::thread::sleep;
 
-use nivis_testkit::{Proxy, eventually};
+use nivis_testkit::{Proxy, Server, eventually};
 
 use crate::cluster::WINDOW;
-use crate::load::{Load, NODES};
+use crate::load::{Load, NODES, note};
 use crate::site::Site;
 
 #[derive(Clone, Copy, Debug)]
@@ -17,6 +17,17 @@ enum Fault {
     CutLink,
     StallLink,
     DropReplies,
+}
+
+/// Prints the store's own log if the run fails.
+struct LogOnFailure<'a>(&'a Server);
+
+impl Drop for LogOnFailure<'_> {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            println!("--- the store ---\n{}", self.0.log());
+        }
+    }
 }
 
 crate::on_every_store!(no_fault_repeats_an_id, mysql_itself, valkey);
@@ -31,13 +42,14 @@ fn no_fault_repeats_an_id(site: &Site) {
         links.extend(NODES.map(|_| Proxy::to(server.port())));
         urls = NODES.map(|node| server.url_through(&links[node]));
     }
+    let _log = site.server().map(LogOnFailure);
     let mut load = Load::start(&site.url(), urls);
     for _ in 0..crate::rounds() {
         load.random.shuffle(&mut faults);
         for &fault in &faults {
             let mut nodes = NODES;
             load.random.shuffle(&mut nodes);
-            println!("{fault:?}, node {}", nodes[0]);
+            note(format_args!("{fault:?}, node {}", nodes[0]));
             inflict(fault, site, &mut load, links.get(nodes[0]), nodes);
             load.await_grants(&NODES);
         }
@@ -81,7 +93,7 @@ fn inflict(fault: Fault, site: &Site, load: &mut Load, link: Option<&Proxy>, nod
         (Fault::DropReplies, Some(link)) => {
             for marker in site.write_markers().repeat(3) {
                 let before = link.dropped_replies();
-                eventually(marker, || {
+                eventually(&format!("a write of {marker:?} whose reply could be dropped"), || {
                     // Again each time, since the node may give up on a slow reply before it comes.
                     link.drop_reply_to(marker);
                     (link.dropped_replies() > before).then_some(()).ok_or(before)
