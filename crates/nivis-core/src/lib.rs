@@ -28,6 +28,8 @@ pub mod time;
 #[doc(hidden)]
 pub mod window;
 #[doc(hidden)]
+pub mod witness;
+#[doc(hidden)]
 pub mod zone;
 
 #[doc(inline)]

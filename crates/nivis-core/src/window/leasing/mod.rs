@@ -2,6 +2,7 @@
 //!
 //! It makes no IDs. All that it knows of them is the [`Demand`](super::Demand) that it is shown.
 
+mod covering;
 mod exchange;
 mod lease;
 mod record;
