@@ -1,5 +1,6 @@
 //! A *gene* is the low bits of a key, such as a user's id, copied into the low bits of an ID. The
-//! ID and the key then fall on the same database shard.
+//! ID and the key then fall on the same database shard. For a count of shards that is no power of
+//! two, the gene is computed instead: see [`for_shards`].
 
 use crate::layout::{Layout, Role};
 use crate::text::excerpt;
@@ -17,6 +18,16 @@ pub fn parse_key(key: Option<&str>) -> Result<u64> {
         let key = excerpt(key);
         error!(InvalidInput, "key {key} does not fit; use a whole number from 0 to {}", u64::MAX)
     })
+}
+
+/// The gene that puts an ID on the shard of `key`, among `shards`. `base` is the ID with a gene of 0.
+///
+/// It is below `shards`, so adding it changes no other field of a layout whose gene has that many
+/// values.
+#[inline]
+pub fn for_shards(key: u64, base: u64, shards: u64) -> u64 {
+    let (wanted, found) = (key % shards, base % shards);
+    if wanted >= found { wanted - found } else { shards - (found - wanted) }
 }
 
 impl Layout {
@@ -38,7 +49,8 @@ impl Layout {
             bail!(
                 InvalidInput,
                 "{shards} shards do not divide the {genes} values of a {bits}-bit gene, so an ID and \
-                 its key could land on different shards; use a power of two up to {genes}"
+                 its key could land on different shards; use a power of two up to {genes}, or a generator \
+                 with the setting `shards`"
             );
         }
         Ok(id % shards)

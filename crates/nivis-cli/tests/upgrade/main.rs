@@ -188,3 +188,18 @@ fn assert_read_alike(readers: [&Installation; 2], history: &History) {
         reader.lines(&["doctor"]);
     }
 }
+
+#[test]
+#[ignore = "needs the last release; run scripts/test"]
+fn the_last_release_refuses_a_gene_that_has_shards() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = format!("store = 'sqlite:{}/ids.db'\n", folder.path().display());
+    let config = format!("{store}[generators.gene]\nshards = 100");
+    let next = ["next", "gene", "--key", "1000037"];
+    assert!(
+        Installation::new(env!("CARGO_BIN_EXE_nivis"), &config).lines(&next)[0].ends_with("37")
+    );
+    let refusal =
+        nivis_testkit::run(&mut Installation::baseline(&store).command(&next)).unwrap_err();
+    assert!(refusal.contains("shards is unset here but \"100\" in the store"), "{refusal}");
+}

@@ -20,6 +20,8 @@ const GROUP: &str = "definitions";
 pub(super) const SPACE: &str = "space";
 /// The part that gives the serials of a space counters of their own. Only a founder has it.
 pub(super) const SEPARATE: &str = "separate";
+/// The part that says how many shards a gene is computed for. It changes only the gene's bits.
+pub(super) const SHARDS: &str = "shards";
 
 /// The settings that may not change once a generator has issued, by their configuration keys.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -135,7 +137,7 @@ impl Definition {
             "layout" => same_places,
             "pattern" => same_ticks,
             "timezone" => is_serial,
-            SPACE | SEPARATE => true,
+            SPACE | SEPARATE | SHARDS => true,
             key => text::PARTS.contains(&key),
         });
         if !differences.is_empty() {

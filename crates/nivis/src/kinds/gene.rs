@@ -6,7 +6,7 @@ use std::sync::Arc;
 use nivis_core::decode::Decoded;
 use nivis_core::layout::{Layout, Role};
 use nivis_core::time::UnixMs;
-use nivis_core::{Result, gene};
+use nivis_core::{Result, bail, gene};
 
 use super::snowflake::Packed;
 use super::{Needs, Recipe, Space};
@@ -14,12 +14,14 @@ use crate::config::Section;
 use crate::generator::Source;
 use crate::host::wait::{BoxFuture, Wait};
 use crate::kinds::Context;
-use crate::kinds::definition::Definition;
+use crate::kinds::definition::{Definition, SHARDS};
 use crate::{Ids, Snowflake, Status};
 
 /// Issues Snowflake IDs whose low bits are those of a key, so that a row lands on its key's shard.
 ///
-/// IDs are unique and rise whatever their keys. Calls wait as those of a [`Snowflake`] do.
+/// That works for any power of two that the gene can hold. For another count, such as 100, give the
+/// generator the setting `shards`. IDs are unique and rise whatever their keys. Calls wait as those
+/// of a [`Snowflake`] do.
 ///
 /// ```
 /// # let folder = tempfile::tempdir().unwrap();
@@ -35,22 +37,29 @@ pub struct Gene {
     /// Issues with a gene of 0.
     ids: Snowflake,
     mask: u64,
+    /// The setting `shards`. Without it, the gene is the key's low bits.
+    shards: Option<u64>,
 }
 
 impl Gene {
-    fn new(ids: Snowflake) -> Self {
-        Self { mask: (1 << ids.layout().gene_bits()) - 1, ids }
+    fn new(ids: Snowflake, shards: Option<u64>) -> Self {
+        Self { mask: (1 << ids.layout().gene_bits()) - 1, ids, shards }
+    }
+
+    #[inline(always)]
+    fn with_gene(&self, base: u64, key: u64) -> u64 {
+        base | self.shards.map_or(key & self.mask, |shards| gene::for_shards(key, base, shards))
     }
 
     /// The next ID for `key`.
     #[inline]
     pub fn next_id(&self, key: u64) -> Result<u64> {
-        Ok(self.ids.next_id()? | key & self.mask)
+        Ok(self.with_gene(self.ids.next_id()?, key))
     }
 
     /// Like [`next_id`](Self::next_id), but yields where that would block.
     pub async fn next_id_async(&self, key: u64) -> Result<u64> {
-        Ok(self.ids.next_id_async().await? | key & self.mask)
+        Ok(self.with_gene(self.ids.next_id_async().await?, key))
     }
 
     /// Fills `ids` with rising IDs for `key`. After an error, use none of them.
@@ -64,16 +73,25 @@ impl Gene {
     }
 
     fn implant(&self, key: u64, ids: &mut [u64]) {
-        ids.iter_mut().for_each(|id| *id |= key & self.mask);
+        ids.iter_mut().for_each(|id| *id = self.with_gene(*id, key));
     }
 
     /// The shard of an ID among `shards`, which is also that of its key.
     ///
     /// # Errors
     ///
-    /// If `shards` does not divide 2 to the power of the gene's width.
+    /// If `shards` does not divide the generator's setting `shards` or, without that setting, 2 to
+    /// the power of the gene's width.
     pub fn shard(&self, id: u64, shards: u64) -> Result<u64> {
-        self.layout().shard(id, shards)
+        match self.shards {
+            None => self.layout().shard(id, shards),
+            Some(own) if own.is_multiple_of(shards) => Ok(id % shards),
+            Some(own) => bail!(
+                InvalidInput,
+                "{shards} shards do not divide the {own} that this generator is set to, so an ID \
+                 and its key could land on different shards; use {own}, or a number that divides it"
+            ),
+        }
     }
 
     /// The layout of its IDs.
@@ -130,38 +148,59 @@ pub(super) fn read(section: &mut Section<'_>) -> Result<Box<dyn Recipe>> {
         );
         return Err(section.error("layout", problem));
     }
-    Ok(Box::new(GeneRecipe(packed)))
+    let shards = section.integer(SHARDS, 1..=i64::MAX.unsigned_abs())?;
+    let bits = packed.layout.gene_bits();
+    if let Some(shards) = shards.filter(|shards| *shards > 1 << bits) {
+        let problem = format!(
+            "{shards} shards do not fit a gene of {bits} bits; use at most {}, or a layout that \
+             ends with \"gene:{}\"",
+            1_u64 << bits,
+            shards.next_power_of_two().ilog2()
+        );
+        return Err(section.error(SHARDS, problem));
+    }
+    Ok(Box::new(GeneRecipe { packed, shards }))
 }
 
-struct GeneRecipe(Packed);
+struct GeneRecipe {
+    packed: Packed,
+    shards: Option<u64>,
+}
 
 impl Recipe for GeneRecipe {
     fn needs(&self) -> Needs {
-        self.0.needs()
+        self.packed.needs()
     }
 
     fn definition(&self) -> Result<Definition> {
-        self.0.definition()
+        let plain = self.packed.definition()?;
+        Ok(self.shards.into_iter().fold(plain, |plain, shards| plain.with(SHARDS, shards)))
     }
 
     fn check(&self, now: UnixMs) -> Result<()> {
-        self.0.check(now)
+        self.packed.check(now)
     }
 
     fn start(&self, name: &str, space: &Space, context: &Arc<Context>) -> Result<Arc<dyn Source>> {
-        let ids = Snowflake::new(self.0.driver(name, space, context)?, self.0.layout.clone());
-        Ok(Arc::new(Gene::new(ids)))
+        let driver = self.packed.driver(name, space, context)?;
+        Ok(Arc::new(Gene::new(Snowflake::new(driver, self.packed.layout.clone()), self.shards)))
     }
 
     fn decode(&self, text: &str) -> Result<Decoded> {
-        self.0.decode(text)
+        let decoded = self.packed.decode(text)?;
+        let (Some(shards), Some(&(id, _))) = (self.shards, decoded.bits.as_ref()) else {
+            return Ok(decoded);
+        };
+        // A layout may call one of its worker fields "shard".
+        let name = if decoded.field("shard").is_none() { "shard" } else { "key's shard" };
+        Ok(decoded.with_field(name, id % shards))
     }
 
     fn layout(&self) -> Option<&Layout> {
-        self.0.layout()
+        self.packed.layout()
     }
 
     fn packed(&self) -> Option<&Packed> {
-        Some(&self.0)
+        Some(&self.packed)
     }
 }

@@ -1,5 +1,5 @@
-use nivis::ErrorKind::{Config, InvalidInput};
-use nivis::Layout;
+use nivis::ErrorKind::{Config, Conflict, InvalidInput};
+use nivis::{Layout, Settings};
 
 use super::*;
 
@@ -77,6 +77,93 @@ fn a_shard_count_must_divide_the_genes() {
         assert_refused(layout.shard(5, shards), InvalidInput, "use a power of two up to 128");
     }
     assert_refused(Layout::default().shard(5, 2), InvalidInput, "does not end with a gene");
+}
+
+#[tokio::test]
+async fn any_shard_count_routes_an_id_with_its_key_and_changes_only_the_gene() {
+    let site = Site::new();
+    let counts = [1, 2, 3, 10, 64, 100, 127, 128];
+    let settings = |n: u64| Settings::kind("gene").set("shards", n).set("sequence_start", "zero");
+    let builder = site.builder("").clock(ManualClock::new(at(NOW)));
+    let builder =
+        counts.iter().fold(builder, |all, &n| all.generator(&format!("g{n}"), settings(n)));
+    let (nivis, mut random) = (builder.open().unwrap(), fastrand::Rng::with_seed(1));
+    for shards in counts {
+        let name = format!("g{shards}");
+        let (genes, mut all) = (nivis.gene(&name).unwrap(), Vec::new());
+        for user in [0, 1, u64::MAX, 1 << 63].into_iter().chain([(); 60].map(|()| random.u64(..))) {
+            let mut ids = [0; 6];
+            genes.fill(user, &mut ids[..2]).unwrap();
+            genes.fill_async(user, &mut ids[2..3]).await.unwrap();
+            ids[3] = genes.next_id(user).unwrap();
+            ids[4] = genes.next_id_async(user).await.unwrap();
+            ids[5] = issue(&nivis, &name, 1, Some(&user.to_string()))[0].parse().unwrap();
+            assert_eq!(ids.map(|id| id % shards), [user % shards; 6]);
+            assert_eq!(genes.shard(ids[0], shards).unwrap(), user % shards);
+            assert_eq!(
+                field(&nivis, &name, &ids[0].to_string(), "shard"),
+                (user % shards).to_string()
+            );
+            all.extend(ids);
+        }
+        for (n, id) in (0..).zip(all) {
+            let parts = genes.layout().decompose(id).unwrap();
+            assert_eq!(
+                (parts.time - at(NOW), parts.worker, parts.sequence),
+                (n / 32, 0, n as u64 % 32)
+            );
+        }
+    }
+}
+
+#[test]
+fn only_a_divisor_of_the_setting_routes() {
+    let site = Site::new();
+    let genes = site.node("[generators.gene]\nshards = 100").gene("gene").unwrap();
+    let id = genes.next_id(1_000_037).unwrap();
+    assert_eq!([100, 20, 10].map(|shards| genes.shard(id, shards).unwrap()), [37, 17, 7]);
+    for shards in [0, 16, 128, 200] {
+        assert_refused(genes.shard(id, shards), InvalidInput, "use 100, or a number that divides");
+    }
+}
+
+#[test]
+fn a_worker_field_called_shard_is_decoded_beside_the_shard_of_the_key() {
+    let site = Site::new();
+    let layout = "time:41,shard:10,sequence:5,gene:7";
+    let nivis =
+        site.node(&format!("[generators.gene]\nshards = 10\nworker = 3\nlayout = '{layout}'"));
+    let id = issue(&nivis, "gene", 1, Some("47")).remove(0);
+    assert_eq!(["shard", "key's shard"].map(|name| field(&nivis, "gene", &id, name)), ["3", "7"]);
+}
+
+#[test]
+fn shards_are_recorded_and_change_by_a_new_name_in_the_space() {
+    let site = Site::new();
+    let table = |name: &str, rest: &str| format!("[generators.{name}]\nkind = 'gene'\n{rest}\n");
+    let old = site.frozen(&table("orders", "shards = 10"), NOW).0;
+    let mut ids = issue(&old, "orders", 100, Some("7"));
+    for rest in ["", "shards = 100"] {
+        let changed = site.node(&table("orders", rest)).gene("orders");
+        assert_refused(changed, Conflict, "a new generator name with space = \"orders\"");
+    }
+    let new = site.frozen(&table("orders2", "shards = 100\nspace = 'orders'"), NOW).0;
+    ids.extend(issue(&new, "orders2", 100, Some("7")));
+    assert_unique(ids);
+}
+
+#[test]
+fn too_many_shards_are_refused_with_a_gene_that_holds_them() {
+    let open =
+        |rest: &str| Site::new().builder(&format!("[generators.gene]\n{rest}")).open_lazily();
+    assert_refused(open("shards = 0"), Config, "gene.shards: 0 does not fit");
+    assert_refused(
+        open("shards = 129"),
+        Config,
+        "at most 128, or a layout that ends with \"gene:8\"",
+    );
+    assert_refused(open("shards = 1000"), Config, "\"gene:10\"");
+    open("shards = 1000\nlayout = 'time:41,worker:5,sequence:7,gene:10'").unwrap();
 }
 
 #[test]
