@@ -1,0 +1,26 @@
+package dev.nivis;
+
+import java.util.OptionalLong;
+
+/**
+ * Holds one worker id at a time: claim, renew, release. One thread makes the calls. A call that
+ * throws grants nothing, and may be made again.
+ */
+interface Lease {
+  /** The time at the source of the grants, if it has a clock apart from this host's. */
+  OptionalLong sourceTime();
+
+  /**
+   * Claims a worker id.
+   *
+   * @param firstUnused the first tick above every ID so far. The grant starts no lower.
+   * @return null if none is free yet, and waiting may help
+   */
+  Grant claim(long now, long firstUnused);
+
+  /** Extends the grant to {@code horizon}. Returns null if another process has the worker id. */
+  Grant renew(long horizon);
+
+  /** Gives back all from {@code firstUnused} on, if anything is held. Issuing must have stopped. */
+  void release(long firstUnused);
+}

@@ -1,0 +1,416 @@
+package dev.nivis;
+
+import static dev.nivis.NivisException.Code.CONFIG;
+import static dev.nivis.NivisException.Code.INVALID_INPUT;
+import static dev.nivis.Words.quote;
+
+import java.security.SecureRandom;
+import java.time.Clock;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Locale;
+import java.util.Map;
+import java.util.Objects;
+import java.util.TreeMap;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.CopyOnWriteArrayList;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.Executors;
+import java.util.concurrent.TimeUnit;
+import java.util.function.Function;
+import java.util.function.LongSupplier;
+import java.util.function.Supplier;
+import java.util.stream.Collectors;
+import javax.sql.DataSource;
+
+/**
+ * A store and the generators on it. No ID leaves it before the store has durably granted it, so IDs
+ * are unique among all processes on that store, whether they run Java or the nivis program.
+ *
+ * <pre>{@code
+ * try (Nivis nivis = Nivis.open(dataSource)) {
+ *   Snowflake ids = nivis.snowflake("snowflake");
+ *   long id = ids.nextId();
+ * }
+ * }</pre>
+ *
+ * <p>Open one for the life of the application, and share it between threads. It keeps one
+ * connection and three daemon threads. Callers never talk to the store themselves, so they may ask
+ * for IDs inside a transaction, and a rollback takes nothing back.
+ *
+ * <p>A generator's name means, in this order: what {@link Builder#generator} configured, what the
+ * store has recorded, a built-in generator, or a tag of the table of segments. Each kind has a
+ * built-in generator of its own name. The first call for a name starts the generator, which blocks
+ * on the store and, if every worker id is taken, for up to two minutes. Later calls return the same
+ * object at once. Every failure is a {@link NivisException}.
+ */
+public final class Nivis implements AutoCloseable {
+  /** A larger batch is more likely a slip than a wish. */
+  private static final int MAX_BATCH = 10_000_000;
+
+  private final Threads threads = new Threads();
+  private final Threads.Runner refilling = threads.new Runner("ranges");
+  private final Ticker ticker = new Ticker();
+  private final List<Session> sessions = new CopyOnWriteArrayList<>();
+  private final Host host;
+  private final Source source;
+  private final String storeId;
+  private final Map<String, Object> generators = new ConcurrentHashMap<>();
+  private final Map<String, CompletableFuture<Object>> starting = new ConcurrentHashMap<>();
+
+  // The lock on the first of these guards them all.
+  private final List<WindowDriver> windows = new ArrayList<>();
+  private final Map<String, RangeDriver> tags = new HashMap<>();
+  private final List<Serial> serials = new ArrayList<>();
+  private volatile boolean isClosed;
+
+  private Nivis(Builder builder) {
+    Threads.Runner leasing = threads.new Runner("leases");
+    host =
+        new Host(
+            builder.clocks, builder.timeoutMs, leasing, refilling, new SecureRandom()::nextLong);
+    try {
+      Session session = session(builder.dataSource, builder);
+      Watch watch = refilling.call(host.timeoutMs, () -> watch(session, builder));
+      storeId = watch.identity.text("token");
+      source =
+          new StoreSource(
+              watch, host, Host.holder(), new TreeMap<>(builder.generators), builder.hasBuiltins);
+      leasing.chore(watch::beat).accept(Watch.FIRST_BEAT_MS);
+      threads.new Runner("ticker").submit(Executors.callable(ticker));
+    } catch (RuntimeException | Error failure) {
+      close();
+      throw failure;
+    }
+  }
+
+  private Session session(DataSource dataSource, Builder builder) {
+    Session session = new Session(dataSource, builder.keepsConnection, threads);
+    sessions.add(session);
+    return session;
+  }
+
+  private Watch watch(Session session, Builder builder) {
+    JdbcStore store = new JdbcStore(session, builder.table);
+    // The identity is looked at first, so that a wrong DataSource gets no tables.
+    if (builder.storeId != null) {
+      Identity.demand(store, store.peekIdentity(), builder.storeId);
+    }
+    List<String> lossy = store.prepare();
+    if (builder.allowsLossy) {
+      lossy.forEach(session::warn);
+    } else {
+      store.demandDurable(lossy);
+    }
+    return new Watch(store, host, builder.region);
+  }
+
+  /**
+   * Opens the store in a MySQL, MariaDB, PostgreSQL or H2 database, and makes its tables if they
+   * are missing.
+   *
+   * @throws NivisException if the database cannot be reached, may lose commits, or lacks tables
+   *     that this account may not make. In the last case the message holds the statements to run.
+   */
+  public static Nivis open(DataSource dataSource) {
+    return builder().dataSource(dataSource).open();
+  }
+
+  /** Returns a way to open one with settings. */
+  public static Builder builder() {
+    return new Builder();
+  }
+
+  /**
+   * Returns the statements that make the tables, for a migration tool or an administrator.
+   *
+   * @param database {@code mysql}, {@code mariadb}, {@code postgresql} or {@code h2}
+   */
+  public static String schema(String database) {
+    Dialect dialect = Dialect.of(String.valueOf(database));
+    return Schema.text(dialect, dialect.segments(null));
+  }
+
+  /** Returns the store's identity, which {@link Builder#storeId} takes. */
+  public String storeId() {
+    return storeId;
+  }
+
+  /** Returns the generator of Snowflake IDs with this name. */
+  public Snowflake snowflake(String name) {
+    return generator(name, Snowflake.class, recipe -> new Snowflake(window(recipe), recipe.layout));
+  }
+
+  /** Returns the generator of gene IDs with this name. */
+  public Gene gene(String name) {
+    return generator(
+        name,
+        Gene.class,
+        recipe -> new Gene(new Snowflake(window(recipe), recipe.layout), recipe.shards));
+  }
+
+  /** Returns the generator of order numbers with this name. */
+  public Order order(String name) {
+    return generator(name, Order.class, recipe -> new Order(window(recipe), recipe));
+  }
+
+  /**
+   * Returns the generator of segment IDs, or the tag, with this name.
+   *
+   * @param name a generator or a tag. {@code segment:TAG} means the tag even where a generator is
+   *     called the same, as the built-in {@code order} is.
+   */
+  public Segment segment(String name) {
+    Function<Recipe, RangeDriver> driver =
+        recipe ->
+            tags.computeIfAbsent(recipe.space, tag -> new RangeDriver(recipe, tag, source, host));
+    return generator(
+        name, Segment.class, recipe -> whileOpen(() -> new Segment(driver.apply(recipe))));
+  }
+
+  /** Returns the generator of serials with this name. */
+  public Serial serial(String name) {
+    return generator(
+        name, Serial.class, recipe -> register(serials, new Serial(recipe, source, host)));
+  }
+
+  /**
+   * Starts a generator once, however many callers ask together. A start that fails is forgotten.
+   */
+  private <T> T generator(String name, Class<T> type, Function<Recipe, T> start) {
+    Object known = name == null ? null : generators.get(name);
+    if (isClosed) {
+      throw NivisException.closed();
+    } else if (type.isInstance(known)) {
+      return type.cast(known);
+    }
+    Recipe.checkName(name == null ? null : name.replaceFirst("^" + StoreSource.TAG, ""));
+    String kind = type.getSimpleName().toLowerCase(Locale.ROOT);
+    String key = kind + " " + name;
+    CompletableFuture<Object> ours = new CompletableFuture<>();
+    CompletableFuture<Object> theirs = starting.putIfAbsent(key, ours);
+    try {
+      if (theirs != null) {
+        return type.cast(new Wait(Long.MAX_VALUE).on(theirs));
+      } else if (!type.isInstance(generators.get(name))) {
+        generators.put(
+            name, start.apply(refilling.call(host.timeoutMs, () -> source.define(name, kind))));
+      }
+      ours.complete(generators.get(name));
+      return type.cast(generators.get(name));
+    } catch (NivisException failure) {
+      ours.completeExceptionally(failure);
+      throw failure.in("generator " + quote(name));
+    } finally {
+      starting.remove(key, ours);
+      ours.cancel(false);
+    }
+  }
+
+  private WindowDriver window(Recipe recipe) {
+    WindowDriver driver = register(windows, new WindowDriver(recipe, source.lease(recipe), host));
+    driver.start();
+    try {
+      driver.awaitFirstGrant();
+    } catch (NivisException failure) {
+      driver.close();
+      whileOpen(() -> windows.removeIf(WindowDriver::isReleased));
+      throw failure;
+    }
+    // An injected clock is read for each ID, so that a test sees its every move.
+    if (recipe.layout != null && !recipe.window.isPrecise && host.clocks == Clocks.SYSTEM) {
+      ticker.add(driver);
+    }
+    return driver;
+  }
+
+  private <T> T register(List<T> list, T item) {
+    whileOpen(() -> list.add(item));
+    return item;
+  }
+
+  private <T> T whileOpen(Supplier<T> work) {
+    synchronized (windows) {
+      if (isClosed) {
+        throw NivisException.closed();
+      }
+      return work.get();
+    }
+  }
+
+  static int checkCount(int count) {
+    if (count < 0 || count > MAX_BATCH) {
+      throw INVALID_INPUT.error("a batch of %d does not fit; ask for 0 to %d", count, MAX_BATCH);
+    }
+    return count;
+  }
+
+  /**
+   * Stops every generator for good, gives back the worker ids and the connection, and ends the
+   * threads. If the store does not answer within the timeout, the worker ids come free by
+   * themselves after a window. It never closes the {@code DataSource}, and may be called again.
+   */
+  @Override
+  public synchronized void close() {
+    synchronized (windows) {
+      if (isClosed) {
+        return;
+      }
+      isClosed = true;
+    }
+    // An interrupt from before the call must not keep the worker ids from being given back.
+    boolean wasInterrupted = Thread.interrupted();
+    tags.values().forEach(RangeDriver::close);
+    serials.forEach(Serial::close);
+    Wait wait = new Wait(host.timeoutMs);
+    try {
+      for (CountDownLatch released :
+          windows.stream().map(WindowDriver::close).collect(Collectors.toList())) {
+        released.await(wait.leftNanos(), TimeUnit.NANOSECONDS);
+      }
+    } catch (InterruptedException e) {
+      wasInterrupted = true;
+    }
+    wasInterrupted |= !threads.stop(sessions);
+    if (wasInterrupted) {
+      Thread.currentThread().interrupt();
+    }
+  }
+
+  /** The settings of a {@link Nivis}. They mirror the top-level keys of a configuration file. */
+  public static final class Builder {
+    private final Map<String, Settings> generators = new TreeMap<>();
+    private DataSource dataSource;
+    private String table;
+    private String storeId;
+    private Region region = Region.NONE;
+    private Clocks clocks = Clocks.SYSTEM;
+    private long timeoutMs = 5000;
+    private boolean hasBuiltins = true;
+    private boolean allowsLossy;
+    private boolean keepsConnection = true;
+
+    private Builder() {}
+
+    /** Sets the database of the store. It must lead to the primary, never to a replica. */
+    public Builder dataSource(DataSource dataSource) {
+      this.dataSource = dataSource;
+      return this;
+    }
+
+    /** Configures a generator. A name that is also a kind replaces that built-in generator. */
+    public Builder generator(String name, Settings settings) {
+      if (Recipe.checkName(name).startsWith(StoreSource.TAG)) {
+        throw CONFIG.error("%s: `segment:` always means a tag; drop it", quote(name));
+      }
+      generators.put(name, Objects.requireNonNull(settings, "settings"));
+      return this;
+    }
+
+    /** Names Leaf's table, if it is not {@code leaf_alloc} on MySQL. The store records the name. */
+    public Builder table(String name) {
+      table = Table.checkName(name);
+      return this;
+    }
+
+    /** Refuses any store, an empty one included, whose {@link Nivis#storeId()} is not this. */
+    public Builder storeId(String id) {
+      if (id == null || !id.trim().matches("\\p{XDigit}{16}")) {
+        throw CONFIG.error(
+            "%s is not 16 hexadecimal digits; copy the id from `nivis store info`", quote(id));
+      }
+      storeId = id.trim().toLowerCase(Locale.ROOT);
+      return this;
+    }
+
+    /**
+     * Makes the store one of several that never talk to each other, and still share no ID.
+     *
+     * @param index which one it is, counted from 0
+     * @param count how many there are or may be later, from 2 to 1,024. It can never change.
+     */
+    public Builder region(int index, int count) {
+      if (count < 2 || count > 1024 || index < 0 || index >= count) {
+        throw CONFIG.error(
+            "%d/%d is no region; use a count from 2 to 1024, and an index from 0 below it",
+            index, count);
+      }
+      region = new Region(index, count);
+      return this;
+    }
+
+    /** Sets whether each kind's name is a built-in generator. By default it is. */
+    public Builder builtins(boolean enabled) {
+      hasBuiltins = enabled;
+      return this;
+    }
+
+    /** Accepts a database whose settings can lose commits in a crash, and so repeat IDs. */
+    public Builder allowLossyStore(boolean allowed) {
+      allowsLossy = allowed;
+      return this;
+    }
+
+    /**
+     * Sets whether one connection is kept, as it is by default. Otherwise one is borrowed for each
+     * statement, and callers that empty the pool while they wait for an ID can time out. Turn it
+     * off only for a pool of one.
+     */
+    public Builder keepConnection(boolean keeps) {
+      keepsConnection = keeps;
+      return this;
+    }
+
+    /** Sets the longest that a call waits for the store or the clock. The default is 5 seconds. */
+    public Builder timeout(Duration timeout) {
+      if (timeout.compareTo(Duration.ofMillis(1)) < 0
+          || timeout.compareTo(Duration.ofDays(1)) > 0) {
+        throw CONFIG.error("the timeout %s does not fit; use 1ms to 1d", timeout);
+      }
+      timeoutMs = timeout.toMillis();
+      return this;
+    }
+
+    /** Replaces the wall clock, for tests. Its zone is ignored. */
+    public Builder clock(Clock clock) {
+      return clock(clock, System::nanoTime);
+    }
+
+    /**
+     * Replaces both clocks, for tests in which time passes. A wall clock that leaps ahead of the
+     * monotonic one is taken to be wrong until the database agrees with it.
+     *
+     * @param clock the wall clock
+     * @param nanoTime stands in for {@link System#nanoTime()}. Timeouts still pass in real time.
+     */
+    public Builder clock(Clock clock, LongSupplier nanoTime) {
+      clocks = new Clocks(clock::millis, Objects.requireNonNull(nanoTime, "nanoTime"));
+      return this;
+    }
+
+    /** Checks the settings and opens the store, as {@link Nivis#open} does. */
+    public Nivis open() {
+      if (dataSource == null) {
+        throw CONFIG.error("there is no store; pass a DataSource to dataSource()");
+      }
+      generators.forEach(this::check);
+      return new Nivis(this);
+    }
+
+    private void check(String name, Settings settings) {
+      try {
+        Recipe recipe = settings.values.containsKey("kind") ? new Recipe(name, settings) : null;
+        if (recipe != null && recipe.window != null) {
+          recipe.window.narrowTo(region);
+        } else if (recipe != null && recipe.range.ownStride != null) {
+          recipe.range.ownStride.within(region);
+        }
+      } catch (NivisException problem) {
+        throw problem.in("generator " + quote(name));
+      }
+    }
+  }
+}

@@ -1,0 +1,109 @@
+package dev.nivis;
+
+import java.util.ArrayList;
+import java.util.Iterator;
+import java.util.LinkedHashMap;
+import java.util.List;
+import java.util.Map;
+
+/**
+ * Issues dated numbers, such as those of invoices, that count from 1 in each period and for each
+ * key. By default they are in strict order, so each call waits for a write to the store.
+ *
+ * <p>Each text around the sequence has a counter of its own, and nothing is ever reset. So there is
+ * no race at midnight: a node whose clock still shows yesterday goes on with yesterday's counter.
+ *
+ * <p>Calls fail as those of a {@link Segment} do. A full period is {@code EXHAUSTED}, and a key
+ * that is missing, malformed or not among the generator's {@code keys} is {@code INVALID_INPUT}.
+ */
+public final class Serial {
+  /** How many counters are remembered. Forgetting one costs only the values that it held. */
+  private static final int REMEMBERED = 4096;
+
+  private final Recipe recipe;
+  private final Source source;
+  private final Host host;
+
+  /** By stem, the least recently used first. Its lock also guards the next two fields. */
+  private final Map<String, RangeDriver> drivers = new LinkedHashMap<>(16, 0.75f, true);
+
+  private RangeDriver latest;
+  private boolean isClosed;
+
+  Serial(Recipe recipe, Source source, Host host) {
+    this.recipe = recipe;
+    this.source = source;
+    this.host = host;
+  }
+
+  /** Returns the next number, with the generator's {@code default_key} if the pattern has a key. */
+  public String nextId() {
+    return nextId(null);
+  }
+
+  /** Returns the next number for {@code key}. */
+  public String nextId(String key) {
+    return nextIds(key, 1).get(0);
+  }
+
+  /** Returns {@code count} rising numbers of one period, with any {@code default_key}. */
+  public List<String> nextIds(int count) {
+    return nextIds(null, count);
+  }
+
+  /** Returns {@code count} rising numbers of one period for {@code key}. */
+  public List<String> nextIds(String key, int count) {
+    String stem =
+        recipe.pattern.stem(recipe.localTime(host.clocks.wall()), 0, recipe.checkKey(key));
+    List<String> numbers = new ArrayList<>(Nivis.checkCount(count));
+    for (long value : driver(stem).next(count)) {
+      numbers.add(recipe.pattern.print(stem, value));
+    }
+    return numbers;
+  }
+
+  private RangeDriver driver(String stem) {
+    synchronized (drivers) {
+      if (isClosed) {
+        throw NivisException.closed();
+      }
+      latest = drivers.get(stem);
+      if (latest == null) {
+        forgetOldest();
+        latest = new RangeDriver(recipe, stem, source, host);
+        drivers.put(stem, latest);
+      }
+      return latest;
+    }
+  }
+
+  /** A counter with callers stays, since a second driver beside it could issue out of order. */
+  private void forgetOldest() {
+    Iterator<RangeDriver> oldest = drivers.values().iterator();
+    while (drivers.size() >= REMEMBERED && oldest.hasNext()) {
+      if (oldest.next().isIdle()) {
+        oldest.remove();
+      }
+    }
+  }
+
+  /** Takes a number apart. One that the pattern cannot have made is {@code INVALID_INPUT}. */
+  public Decoded decode(String number) {
+    return recipe.pattern.decode(number, recipe.zone);
+  }
+
+  /** Returns the status of the counter that was used last. */
+  public Status status() {
+    synchronized (drivers) {
+      NivisException problem = isClosed ? NivisException.closed() : null;
+      return latest == null ? new Status(!isClosed, problem, -1, 0, 0) : latest.status();
+    }
+  }
+
+  void close() {
+    synchronized (drivers) {
+      isClosed = true;
+      drivers.values().forEach(RangeDriver::close);
+    }
+  }
+}

@@ -1,0 +1,22 @@
+package dev.nivis;
+
+/**
+ * Where grants come from. Everything on the callers' side of this interface issues IDs and knows no
+ * store; everything behind it gets grants and makes no ID. Its calls block, so only background
+ * threads make them.
+ */
+interface Source {
+  /** The settings of a generator or a tag, once the source has agreed to them. */
+  Recipe define(String name, String kind);
+
+  /** A way to hold a worker id of a time-based generator. Nothing is claimed yet. */
+  Lease lease(Recipe recipe);
+
+  /**
+   * A way to take ranges from one counter. This call does not block.
+   *
+   * @param name the tag, or a serial's {@linkplain Pattern#stem stem}
+   * @param holder whoever keeps its ranges. It is held weakly.
+   */
+  Counter counter(Recipe recipe, String name, Counter.Holder holder);
+}

@@ -1,0 +1,363 @@
+package dev.nivis;
+
+import static dev.nivis.NivisException.Code.CLOCK;
+import static dev.nivis.NivisException.Code.UNAVAILABLE;
+import static dev.nivis.Words.quote;
+import static dev.nivis.Words.span;
+import static dev.nivis.Words.time;
+
+import java.util.OptionalLong;
+import java.util.concurrent.CountDownLatch;
+import java.util.function.LongConsumer;
+
+/**
+ * Runs one time-based generator: callers on one side, a {@link Lease} on the other.
+ *
+ * <p>The IDs of the current tick lie open as a run in the {@link Dispenser}. A caller reads the
+ * clock, and draws from the run if it was opened in this very millisecond. Otherwise it takes the
+ * lock and opens the next. While the generator is busy, the {@link Ticker} does that once a
+ * millisecond, and callers skip the clock.
+ *
+ * <ol>
+ *   <li>The issuer counts an open run as issued, until closing it gives the rest back.
+ *   <li>The run is closed before the issuer makes a span, gets a grant or is asked what it used.
+ *   <li>Only {@link #step} calls the lease, on a background thread and outside the lock.
+ * </ol>
+ */
+final class WindowDriver {
+  /** Consecutive sequence numbers of one worker id in one tick. */
+  static final class Span {
+    final long tick;
+    final long worker;
+    final long sequence;
+    final int count;
+
+    Span(Issuer issuer) {
+      tick = issuer.tick;
+      worker = issuer.worker;
+      sequence = issuer.sequence;
+      count = (int) issuer.count;
+    }
+  }
+
+  /** How often to look again while every worker id is taken. */
+  private static final long LOOK_AGAIN_MS = 200;
+
+  private static final long LONGEST_PAUSE_MS = 1000;
+
+  private final Dispenser run;
+  private final Clocks clocks;
+
+  /** The reading of the wall clock at which the run was opened. */
+  private volatile long openedAt;
+
+  /** Whether the ticker keeps the run fresh. Only the ticker writes it. */
+  private volatile boolean isTicking;
+
+  private final String label;
+  private final Layout layout;
+  private final WindowRules rules;
+  private final Lease lease;
+  private final Host host;
+  private final LongConsumer stepIn;
+  private final CountDownLatch released = new CountDownLatch(1);
+
+  // The lock on this object guards the rest.
+  private final Timekeeper timekeeper;
+  private final Issuer issuer;
+  private long workerBits;
+  private long drawn;
+  private boolean isRunOpen;
+  private boolean isHurried;
+  private boolean isClosed;
+  private NivisException failure;
+  private long pauseMs;
+
+  /** Opens after the next step, and is then replaced. */
+  private CountDownLatch changed = new CountDownLatch(1);
+
+  WindowDriver(Recipe recipe, Lease lease, Host host) {
+    this.lease = lease;
+    this.host = host;
+    label = "generator " + quote(recipe.name);
+    layout = recipe.layout;
+    rules = recipe.window;
+    clocks = host.clocks;
+    run = new Dispenser(layout == null ? 1 : Long.lowestOneBit(layout.sequenceMask));
+    timekeeper = new Timekeeper(clocks, rules.maxSkewMs);
+    issuer = new Issuer(rules, clocks, host.random());
+    stepIn = host.leasing.chore(this::step);
+  }
+
+  /** Begins to claim a worker id. */
+  void start() {
+    stepIn.accept(0);
+  }
+
+  /** One ID of the layout, with a gene of 0. */
+  long next() {
+    if (isTicking || clocks.wall() == openedAt) {
+      long id = run.draw();
+      if (id != Dispenser.NONE) {
+        return id;
+      }
+    }
+    return nextUnderLock();
+  }
+
+  private long nextUnderLock() {
+    for (Wait wait = null; ; ) {
+      long waitMs;
+      CountDownLatch signal;
+      synchronized (this) {
+        long now = timekeeper.now();
+        // Another caller may have opened a run while this one waited for the lock.
+        long id = timekeeper.reading == openedAt ? run.draw() : Dispenser.NONE;
+        if (id != Dispenser.NONE) {
+          return id;
+        }
+        waitMs = advance(now, Dispenser.MAX_RUN);
+        if (waitMs == Issuer.TAKEN) {
+          return openRun(1);
+        }
+        signal = changed;
+      }
+      wait = await(wait, signal, waitMs);
+    }
+  }
+
+  /** Between one and {@code wanted} IDs. */
+  Span take(int wanted) {
+    for (Wait wait = null; ; ) {
+      long waitMs;
+      CountDownLatch signal;
+      synchronized (this) {
+        waitMs = advance(timekeeper.now(), wanted);
+        if (waitMs == Issuer.TAKEN) {
+          return new Span(issuer);
+        }
+        signal = changed;
+      }
+      wait = await(wait, signal, waitMs);
+    }
+  }
+
+  /** Asks the issuer for a span, and fails if there is none and no grant is to be expected. */
+  private long advance(long now, long wanted) {
+    if (isClosed) {
+      throw NivisException.closed();
+    }
+    closeRun();
+    long waitMs = issuer.take(now, wanted, failure == null);
+    if (waitMs == Issuer.NO_GRANT && failure != null) {
+      throw failure.in(label + " has no granted ID left within max_lag");
+    }
+    // Renewals keep their own time. They are hurried only after a burst, a suspend or a jump.
+    Grant grant = issuer.grant;
+    boolean isLate = grant != null && wantedHorizon(now) - grant.horizon > rules.windowMs / 2;
+    if ((isLate || timekeeper.isInDoubt()) && !isHurried && failure == null) {
+      isHurried = true;
+      stepIn.accept(0);
+    }
+    return waitMs;
+  }
+
+  private Wait await(Wait begun, CountDownLatch signal, long waitMs) {
+    Wait wait = begun == null ? new Wait(host.timeoutMs) : begun;
+    boolean isForGrant = waitMs == Issuer.NO_GRANT;
+    if (!wait.on(signal, isForGrant ? LOOK_AGAIN_MS : waitMs)) {
+      String what = isForGrant ? "a grant from the store" : "the clock to move " + span(waitMs);
+      throw wait.timedOut(what).in(label);
+    }
+    return wait;
+  }
+
+  /** Opens the latest span as a run, without its first {@code kept} IDs, and returns its first. */
+  private long openRun(int kept) {
+    long spacing = Long.lowestOneBit(layout.sequenceMask);
+    long first = layout.timeBits(issuer.tick) | workerBits | issuer.sequence * spacing;
+    run.open(first + kept * spacing, issuer.count - kept);
+    isRunOpen = true;
+    openedAt = timekeeper.reading;
+    return first;
+  }
+
+  private void closeRun() {
+    if (isRunOpen) {
+      issuer.count -= run.close();
+      drawn += issuer.count;
+      isRunOpen = false;
+    }
+  }
+
+  /** How many IDs have been drawn from runs since the last call. */
+  synchronized long countDrawn() {
+    long count = drawn;
+    drawn = 0;
+    return count;
+  }
+
+  /** Opens a fresh run. From now on callers rely on this being repeated every millisecond. */
+  synchronized void tick() {
+    try {
+      if (advance(timekeeper.now(), Dispenser.MAX_RUN) == Issuer.TAKEN) {
+        openRun(0);
+      }
+    } catch (NivisException refusal) {
+      // No run is open, so each caller meets the same refusal for itself.
+      closeRun();
+    }
+    if (!isTicking) {
+      isTicking = true;
+    }
+  }
+
+  void stopTicking() {
+    isTicking = false;
+  }
+
+  private long wantedHorizon(long now) {
+    return Math.max(rules.tickOf(now), issuer.position()) + rules.windowMs;
+  }
+
+  /** Claims, renews or releases. Returns the milliseconds until the next step, or -1 for none. */
+  private long step() {
+    try {
+      long nextMs = converse();
+      synchronized (this) {
+        if (failure != null) {
+          Words.LOG.info(label + ": the store grants again");
+        }
+        failure = null;
+        pauseMs = 0;
+        signal();
+      }
+      return nextMs;
+    } catch (RuntimeException | LinkageError thrown) {
+      return failed(NivisException.of(thrown));
+    }
+  }
+
+  private long converse() {
+    boolean isEnding;
+    boolean mustCompare;
+    long firstUnused;
+    synchronized (this) {
+      timekeeper.now();
+      isEnding = isClosed;
+      mustCompare = timekeeper.needsComparing();
+      firstUnused = issuer.firstUnused();
+    }
+    if (isEnding) {
+      lease.release(firstUnused);
+      released.countDown();
+      return -1;
+    }
+    long askedAt = clocks.mono();
+    OptionalLong sourceTime = mustCompare ? lease.sourceTime() : null;
+    long now;
+    long horizon;
+    boolean isHeld;
+    synchronized (this) {
+      if (mustCompare) {
+        timekeeper.compare(sourceTime, askedAt);
+      }
+      now = timekeeper.now();
+      horizon = wantedHorizon(now);
+      isHeld = issuer.grant != null;
+    }
+    Grant grant = isHeld ? lease.renew(horizon) : lease.claim(now, firstUnused);
+    synchronized (this) {
+      closeRun();
+      issuer.accept(grant, timekeeper.now());
+      isHurried = timekeeper.isInDoubt();
+      if (grant == null) {
+        return isHeld ? 0 : LOOK_AGAIN_MS;
+      }
+      workerBits = layout == null ? 0 : Layout.spread(grant.worker, layout.workerMask);
+      return isHurried ? Math.min(LONGEST_PAUSE_MS, rules.sixthMs()) : rules.sixthMs();
+    }
+  }
+
+  private long failed(NivisException cause) {
+    boolean isNews;
+    long nextMs;
+    synchronized (this) {
+      isNews = failure == null;
+      failure = cause;
+      pauseMs = Math.min(Math.max(25, 2 * pauseMs), Math.min(LONGEST_PAUSE_MS, rules.sixthMs()));
+      nextMs = isClosed && !cause.isRetryable() ? -1 : pauseMs;
+      signal();
+    }
+    if (isNews) {
+      Words.LOG.warning(label + ": " + cause.getMessage());
+    }
+    if (nextMs < 0) {
+      released.countDown();
+    }
+    return nextMs;
+  }
+
+  private void signal() {
+    changed.countDown();
+    changed = new CountDownLatch(1);
+  }
+
+  /**
+   * Waits for the first grant. An outage is waited out for the timeout. While all worker ids are
+   * taken, the lease decides how long that is worth waiting for.
+   */
+  void awaitFirstGrant() {
+    for (Wait wait = new Wait(host.timeoutMs); ; ) {
+      CountDownLatch signal;
+      synchronized (this) {
+        if (isClosed) {
+          throw NivisException.closed();
+        } else if (issuer.grant != null) {
+          return;
+        } else if (failure != null && (failure.code() != UNAVAILABLE || wait.isOver())) {
+          throw failure;
+        }
+        signal = changed;
+      }
+      Wait step = new Wait(Math.max(host.timeoutMs, Host.LONGEST_START_MS));
+      if (!step.on(signal, Long.MAX_VALUE) || step.isOver()) {
+        throw step.timedOut("a grant from the store");
+      }
+    }
+  }
+
+  synchronized Status status() {
+    long now = timekeeper.now();
+    Grant grant = issuer.grant;
+    if (isClosed || grant == null) {
+      NivisException seeking = UNAVAILABLE.error("it is waiting for a grant from the store");
+      NivisException problem = failure == null ? seeking : failure;
+      return new Status(false, isClosed ? NivisException.closed() : problem, -1, 0, 0);
+    }
+    closeRun();
+    long next = issuer.nextTick(now);
+    boolean isOver = Math.max(next, now) >= rules.end;
+    NivisException problem = isOver ? rules.ranOut() : failure;
+    if (problem == null && timekeeper.isInDoubt()) {
+      problem =
+          CLOCK.error("the clock jumped to %s, and is not followed", time(timekeeper.reading));
+    }
+    long left = (long) ((double) (grant.horizon - next) / rules.tickMs * rules.sequences);
+    long lagMs = Math.max(0, rules.tickOf(now) - next);
+    return new Status(issuer.isReady(now) && !isOver, problem, grant.worker, lagMs, left);
+  }
+
+  /** Stops issuing for good. The latch opens once the worker id has been given back. */
+  synchronized CountDownLatch close() {
+    isClosed = true;
+    closeRun();
+    signal();
+    stepIn.accept(0);
+    return released;
+  }
+
+  boolean isReleased() {
+    return released.getCount() == 0;
+  }
+}
