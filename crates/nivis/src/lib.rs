@@ -43,7 +43,11 @@ pub use nivis_core::{
 };
 pub use registry::{Builder, Counter, NewCounter, Nivis};
 #[doc(hidden)]
-pub use registry::{Check, Margins, Move, Moved, Name, Report, Stage, StoreInfo, Verdict};
+pub use registry::{
+    Check, Margins, Move, Moved, Name, Report, Stage, StoreInfo, Syncing, Verdict, WitnessInfo,
+};
+#[doc(hidden)]
+pub use state::witness::{End, Levelled, Loss};
 #[doc(hidden)]
 pub use state::{Arrival, Region, Seal};
 #[doc(inline)]

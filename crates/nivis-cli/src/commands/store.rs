@@ -7,7 +7,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use nivis::{Margins, Move, Moved, Region, Stage, StoreInfo};
+use nivis::{Levelled, Margins, Move, Moved, Region, Stage, StoreInfo, Syncing};
 use serde_json::json;
 
 use crate::failure::Outcome;
@@ -16,11 +16,23 @@ use crate::progress::{Progress, Unit};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Show the store's id, format and region, and whatever stops it from granting
+    /// Show the store's id, format, region and witness, and whatever stops it from granting
     Info {
         /// Print one JSON object
         #[arg(long)]
         json: bool,
+    },
+    /// Bring the store and its witness level. The first sync adds the witness
+    Sync {
+        /// Make the configured witness take the place of the store's present one
+        #[arg(long)]
+        replace: bool,
+        /// Let the store grant without a witness. If that is dead, leave `witness` out first
+        #[arg(long, conflicts_with_all = ["replace", "writers_stopped"])]
+        remove: bool,
+        /// Confirm that no node of nivis 0.1.0 still runs on the store
+        #[arg(long, conflicts_with = "replace")]
+        writers_stopped: bool,
     },
     /// Seal this store, and continue it in another of any kind. If it is cut off, run it again
     Move(MoveArgs),
@@ -78,6 +90,32 @@ pub fn run(command: Command, global: &Global) -> Outcome {
             for (info, role) in nivis.store_info()?.iter().zip(["store", "\nwindow store"]) {
                 writeln!(out, "{role}: {}", info.store)?;
                 lines(info).iter().try_for_each(|(name, text)| writeln!(out, "{name}: {text}"))?;
+            }
+        }
+        Command::Sync { remove: true, .. } => {
+            let had = if nivis.remove_witness()? { "no longer has a" } else { "has no" };
+            writeln!(out, "the store {had} witness")?;
+            writeln!(out, "next: remove `witness` from every node, and restart it")?;
+        }
+        Command::Sync { replace, writers_stopped, .. } => {
+            let (levelled, is_new) =
+                nivis.sync_witness(Syncing { replaces: replace, writers_stopped })?;
+            let Levelled { in_store, in_witness, lost } = levelled;
+            lost.map(|end| writeln!(out, "the {end} had lost writes")).transpose()?;
+            if is_new {
+                let id = json!(nivis.store_info()?[0].id);
+                writeln!(out, "the witness is filled, and nodes without it are refused")?;
+                writeln!(
+                    out,
+                    "next: give every node this `witness` and the line below, and restart it"
+                )?;
+                writeln!(out, "store_id = {id}")?;
+            } else {
+                writeln!(
+                    out,
+                    "both are level, after {in_store} changes to the store and {in_witness} to the \
+                     witness"
+                )?;
             }
         }
         Command::Move(args) => {
@@ -177,7 +215,12 @@ fn object(info: &StoreInfo) -> serde_json::Value {
         "id": info.id,
         "format": info.format,
         "region": info.region,
-        "witness": null,
+        "witness": info.witness.as_ref().map(|witness| json!({
+            "at": witness.at,
+            "generation": witness.generation,
+            "problem": witness.problem,
+            "last_loss": witness.last_loss.map(|it| json!({ "at": it.at.to_string(), "end": it.end })),
+        })),
         "seal": info.seal.as_ref().map(|seal| json!({ "to": seal.to, "at": seal.at.to_string() })),
         "arrival": info.arrival.as_ref().map(|it| json!({ "from": it.from, "by": it.command() })),
         "marks": {
@@ -194,10 +237,19 @@ fn lines(info: &StoreInfo) -> Vec<(&'static str, String)> {
     let arrival = info.arrival.as_ref().map(|arrival| {
         format!("from {}; it grants nothing until `{}` has ended", arrival.from, arrival.command())
     });
+    let witness = info.witness.as_ref();
+    let last_loss = witness.and_then(|witness| witness.last_loss);
+    let no_id = match info.is_witness {
+        true => "none, as this store is the witness of another",
+        false => "none, as this account keeps no records or the store has been emptied",
+    };
     let lines = [
-        ("id", Some(info.id.clone().unwrap_or("none, as this account keeps no records".into()))),
+        ("id", Some(info.id.clone().unwrap_or(no_id.into()))),
         ("format", Some(info.format.to_string())),
         ("region", Some(info.region.map_or("none".into(), |region| region.to_string()))),
+        ("witness", witness.map(|it| format!("{}, generation {}", it.at, it.generation))),
+        ("witness not in use", witness.and_then(|witness| witness.problem.clone())),
+        ("last loss mended", last_loss.map(|it| format!("at {}, in the {}", it.at, it.end))),
         ("sealed", seal),
         ("being filled", arrival),
         ("lost writes", Some(lost.unwrap_or("none known".into()))),

@@ -16,6 +16,7 @@ mod spaces;
 mod sqlite_files;
 mod strides;
 mod tables;
+mod witness;
 
 use std::collections::HashSet;
 use std::fmt::Debug;

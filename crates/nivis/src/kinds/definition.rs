@@ -12,9 +12,8 @@ use nivis_core::{Result, bail, record};
 use serde::{Deserialize, Serialize};
 
 use super::text;
+use crate::state::groups::DEFINITIONS;
 use crate::store::Store;
-
-const GROUP: &str = "definitions";
 
 /// The part that names a generator's space, unless that is the generator's own name.
 pub(super) const SPACE: &str = "space";
@@ -55,13 +54,13 @@ impl Definition {
 
     /// What the store has recorded for `name`.
     pub fn read(store: &Store, name: &str) -> Result<Option<Self>> {
-        store.read(GROUP, name)?.map(|text| record::decode(&text)).transpose()
+        store.read(DEFINITIONS, name)?.map(|text| record::decode(&text)).transpose()
     }
 
     /// Every recorded definition, by name.
     pub fn all(store: &Store) -> Result<Vec<(String, Self)>> {
         store
-            .list(GROUP)?
+            .list(DEFINITIONS)?
             .into_iter()
             .map(|(name, text)| Ok((name, record::decode(&text)?)))
             .collect()
@@ -69,7 +68,7 @@ impl Definition {
 
     /// Records this definition unless the store has one, and returns the one that is recorded.
     pub fn record(&self, store: &Store, name: &str) -> Result<Self> {
-        record::decode(&store.write_once(GROUP, name, &record::encode(self))?)
+        record::decode(&store.write_once(DEFINITIONS, name, &record::encode(self))?)
     }
 
     /// Refuses a difference from what is `recorded` for the generator `name`.

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use super::definition::{Definition, Obstacle, SEPARATE, SPACE};
 use crate::host::random;
-use crate::state::META;
+use crate::state::groups::META;
 use crate::store::{CounterKind, Store};
 
 const ADMISSION: &str = "admission";

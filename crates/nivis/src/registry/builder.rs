@@ -62,6 +62,12 @@ impl Builder {
         Self { config: self.config.set("store", url), ..self }
     }
 
+    /// Names a second store, which must also grant every ID, so that either may lose writes. A new
+    /// store gets it at once, and one in use by `nivis store sync`.
+    pub fn witness(self, url: &str) -> Self {
+        Self { config: self.config.set("witness", url), ..self }
+    }
+
     /// Defines a generator, or redefines a built-in one.
     pub fn generator(self, name: &str, settings: Settings) -> Self {
         Self { config: self.config.set("generators", Settings::new().set(name, settings)), ..self }

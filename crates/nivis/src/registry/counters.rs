@@ -139,7 +139,7 @@ impl Nivis {
             marked.extend(page.into_iter().map(|found| ((found.kind, found.name), found.mark)));
             Ok(())
         })?;
-        let ordering = |kind, name: &str| orderings.get(&marks::key(kind, name)).copied();
+        let ordering = |kind: CounterKind, name: &str| orderings.get(&kind.key(name)).copied();
         let mut counters = Vec::new();
         for kind in CounterKind::ALL {
             for row in store.counters(kind)? {

@@ -5,20 +5,26 @@ use nivis_core::{Error, Result};
 
 use crate::Nivis;
 use crate::grant::range::marks;
+use crate::state::witness::{Head, HeadState, Loss, Pact, Role};
 use crate::state::{Arrival, Identity, Region, Seal, Standing};
-use crate::store::Store;
+use crate::store::{Access, Store};
 
 /// One store, as a whole.
 #[derive(Clone, Debug)]
 pub struct StoreInfo {
     /// Its URL, without the password.
     pub store: String,
-    /// What `store_id` names. `None` if this account can keep no records.
+    /// What `store_id` names. `None` if this account can keep no records, or the store is empty
+    /// beside a witness, or is one.
     pub id: Option<String>,
     /// The version of its tables and keys.
     pub format: i64,
     /// The region that it is, if any.
     pub region: Option<Region>,
+    /// The witness that it names, if any.
+    pub witness: Option<WitnessInfo>,
+    /// Whether it is itself the witness of another store.
+    pub is_witness: bool,
     /// When it was found to have lost writes, unless it has been recovered since.
     pub lost: Option<UnixMs>,
     /// When it was last recovered.
@@ -31,8 +37,41 @@ pub struct StoreInfo {
     pub fallen: Vec<String>,
 }
 
+/// A store's witness.
+#[derive(Clone, Debug)]
+pub struct WitnessInfo {
+    /// Its URL, without the password.
+    pub at: String,
+    /// Rises whenever a witness is added, begun afresh or removed.
+    pub generation: u64,
+    /// What stands in the way of a grant, as far as this configuration can tell.
+    pub problem: Option<String>,
+    /// The latest loss that was mended.
+    pub last_loss: Option<Loss>,
+}
+
+impl WitnessInfo {
+    /// `head` is `None` if no witness is configured.
+    fn of(standing: &Standing, head: Option<&Result<Option<Head>>>) -> Option<Self> {
+        let Pact { token, at } = standing.witness.clone()?;
+        let (problem, last_loss) = match head {
+            None => (Some("this configuration has no `witness`".to_owned()), None),
+            Some(Err(cause)) => (Some(cause.to_string()), None),
+            Some(Ok(Some(head))) if head.token == token && head.state == HeadState::Ready => {
+                (None, head.lost)
+            }
+            Some(Ok(_)) => {
+                let text =
+                    "the configured witness is another, or is not filled; run `nivis store sync`";
+                (Some(text.to_owned()), None)
+            }
+        };
+        Some(Self { at, generation: standing.generation, problem, last_loss })
+    }
+}
+
 impl StoreInfo {
-    fn of(store: &Store) -> Result<Self> {
+    fn of(store: &Store, head: Option<&Result<Option<Head>>>) -> Result<Self> {
         let (standing, _) = Standing::read(store)?;
         let mut fallen = Vec::new();
         marks::each_page(store, |page| {
@@ -41,12 +80,20 @@ impl StoreInfo {
         })?;
         fallen.sort();
         fallen.dedup();
-        let identity = store.with_records().map(Identity::establish).transpose()?;
+        // An emptied store must be left for its witness to rebuild.
+        let identity = match head {
+            None | Some(Ok(None)) if !standing.is_witness => {
+                store.with_records().map(Identity::establish).transpose()?
+            }
+            _ => Identity::read(store)?,
+        };
         Ok(Self {
             store: store.describe(),
             region: identity.as_ref().and_then(|identity| identity.region),
             id: identity.map(|identity| identity.token),
             format: store.format()?,
+            witness: WitnessInfo::of(&standing, head),
+            is_witness: standing.is_witness,
             lost: standing.lost,
             recovered: standing.recovered_at(),
             seal: standing.seal,
@@ -66,6 +113,11 @@ impl Nivis {
     /// The store and then, if there is one, the window store, whether or not they can be used.
     #[doc(hidden)]
     pub fn store_info(&self) -> Result<Vec<StoreInfo>> {
-        self.connect_stores().into_iter().map(|store| StoreInfo::of(&store?)).collect()
+        let witness = self.registry.context.stores.connect_witness(Access::Look);
+        let info = |(store, role): (Result<Store>, _)| {
+            let head = witness.clone().map(|witness| Head::read(&witness?, role));
+            StoreInfo::of(&store?, head.as_ref())
+        };
+        self.connect_stores().into_iter().zip([Role::Main, Role::Windows]).map(info).collect()
     }
 }

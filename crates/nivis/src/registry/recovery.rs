@@ -13,6 +13,7 @@ use crate::Nivis;
 use crate::grant::range::marks;
 use crate::host::clock::{Clock, SystemClock};
 use crate::kinds::Counted;
+use crate::state::witness::Intent;
 use crate::state::{Identity, Recovery, Standing, region};
 use crate::store::{CounterKind, CounterRow, FORMAT, Record, Store, each_page};
 
@@ -35,6 +36,10 @@ impl Nivis {
     #[doc(hidden)]
     pub fn recover(&self, margins: Margins) -> Result<u64> {
         let stores = &self.registry.context.stores;
+        // The margins come on top of all that a witness still knows.
+        if stores.ready_head()?.is_some() {
+            stores.sync(Intent::Serve)?;
+        }
         let (main, windows) = stores.for_recovery()?;
         let now = || Ok::<_, Error>(main.now()?.unwrap_or_else(|| SystemClock.wall()));
         let began = now()?;
@@ -83,6 +88,9 @@ impl Nivis {
                 Ok(())
             })?;
         }
+        if stores.has_witness() {
+            stores.sync(Intent::Add { writers_stopped: false })?;
+        }
         Ok(raised)
     }
 
@@ -129,7 +137,7 @@ fn add_margin(store: &Store, kind: CounterKind, margin: i64) -> Result<u64> {
             raised += rows.len() as u64;
             let mark = |row: &CounterRow| {
                 let text = record::encode(&Mark::Raised { to: row.next });
-                Record::new(marks::key(kind, &row.name), text)
+                Record::new(kind.key(&row.name), text)
             };
             let marks: Vec<_> = rows.iter().map(mark).collect();
             store.with_records().map_or(Ok(()), |store| store.load_records(marks::GROUP, &marks))

@@ -4,13 +4,12 @@
 use nivis_core::{Result, bail, record};
 use serde::{Deserialize, Serialize};
 
-use super::{META, Region};
+use super::groups::META;
+use super::{Region, is_zero};
 use crate::host::random;
 use crate::store::{FORMAT, Store, is_unused};
 
-const KEY: &str = "identity";
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Identity {
     /// Sixteen hexadecimal digits: what `store_id` names.
     pub token: String,
@@ -22,13 +21,21 @@ pub(crate) struct Identity {
     /// Whether the store was unused when this was written, and no node has issued from it since.
     #[serde(default, rename = "unclaimed", skip_serializing_if = "std::ops::Not::not")]
     pub is_unclaimed: bool,
+    /// The newest format that the program knew which found the store unused. It is 0 for a store
+    /// that the first release began, whose nodes may still be running.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub made_in: i64,
 }
 
 impl Identity {
+    pub const KEY: &str = "identity";
+
     /// An identity for `store` that is not written yet. Without a `token` it gets a random one.
     pub fn new(store: &Store, token: Option<&str>) -> Result<Self> {
         let token = token.map_or(format!("{:016x}", random()?), str::to_owned);
-        Ok(Self { token, store: store.describe(), region: None, is_unclaimed: is_unused(store)? })
+        let is_unclaimed = is_unused(store)?;
+        let made_in = if is_unclaimed { FORMAT } else { 0 };
+        Ok(Self { token, store: store.describe(), region: None, is_unclaimed, made_in })
     }
 
     /// Its text in the store. The first release would overlook a region, so it must fail on one.
@@ -40,13 +47,13 @@ impl Identity {
     }
 
     pub fn read(store: &Store) -> Result<Option<Self>> {
-        let text = store.with_records().map_or(Ok(None), |store| store.read(META, KEY))?;
+        let text = store.with_records().map_or(Ok(None), |store| store.read(META, Self::KEY))?;
         text.as_deref().map(record::decode).transpose()
     }
 
     /// Writes this identity, unless the store has one. Says whether it did.
     pub fn write(&self, store: &Store) -> Result<bool> {
-        store.swap(META, KEY, None, &self.encode())
+        store.swap(META, Self::KEY, None, &self.encode())
     }
 
     /// Writes this identity back after a loss. One that the store still has only gains the region.
@@ -70,7 +77,7 @@ impl Identity {
         let change = move |old: Option<&str>| {
             Ok(change(old.map(record::decode).transpose()?).as_ref().map(Self::encode))
         };
-        store.update(META, KEY, change).map(drop)
+        store.update(META, Self::KEY, change).map(drop)
     }
 
     /// The store's identity. One that has none is given one, and that is said aloud.
@@ -79,7 +86,7 @@ impl Identity {
             return Ok(identity);
         }
         let fresh = Self::new(store, None)?;
-        let kept: Self = record::decode(&store.write_once(META, KEY, &fresh.encode())?)?;
+        let kept: Self = record::decode(&store.write_once(META, Self::KEY, &fresh.encode())?)?;
         let Self { token, store: name, .. } = &fresh;
         match fresh.is_unclaimed {
             _ if kept != fresh => {}

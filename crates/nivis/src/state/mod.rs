@@ -2,14 +2,17 @@
 //!
 //! Both answers are records in the store's group `meta`: its [`Identity`] and its [`Standing`].
 //! [`Stores`] opens the stores of a configuration, and keeps a [`Watch`] on each, which notices
-//! when one has lost writes.
+//! when one has lost writes. With a [`witness`], it is mended.
 
+mod durability;
+pub(crate) mod groups;
 mod identity;
 mod pulse;
 pub(crate) mod region;
 mod standing;
 mod stores;
 mod watch;
+pub(crate) mod witness;
 
 pub(crate) use self::identity::Identity;
 pub(crate) use self::pulse::live_until;
@@ -20,4 +23,7 @@ pub(crate) use self::stores::Stores;
 pub(crate) use self::watch::{Listener, Watch};
 pub(crate) use crate::store::is_unused;
 
-pub(crate) const META: &str = "meta";
+/// Keeps a number out of a record while it has its default.
+fn is_zero<T: Default + PartialEq>(number: &T) -> bool {
+    *number == T::default()
+}

@@ -1,5 +1,5 @@
-//! A store's standing: whether it has lost writes, what was done about that, and whether it is one
-//! end of a move.
+//! A store's standing: whether it has lost writes, what was done about that, whether it is one
+//! end of a move, and which witness it has.
 //!
 //! Every advance of a counter is guarded by the text of this record. A change to it therefore stops
 //! each node at its next write, until that node has read the record again.
@@ -8,8 +8,10 @@ use nivis_core::time::UnixMs;
 use nivis_core::{Error, Result, error, record};
 use serde::{Deserialize, Serialize};
 
-use super::{META, Region};
-use crate::store::{CounterKind, Guard, Store};
+use super::groups::META;
+use super::witness::Pact;
+use super::{Region, is_zero};
+use crate::store::{CounterKind, FORMAT, Guard, PLAIN_FORMAT, Store};
 
 const KEY: &str = "standing";
 
@@ -32,6 +34,14 @@ pub(crate) struct Standing {
     pub seal: Option<Seal>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub arrival: Option<Arrival>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub witness: Option<Pact>,
+    /// Rises whenever a witness is added, begun afresh or removed.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub generation: u64,
+    /// Whether this store is itself the witness of another.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub is_witness: bool,
 }
 
 /// Says that a store has been moved, or is being moved. It is never changed or removed.
@@ -46,6 +56,22 @@ pub struct Seal {
     pub(crate) store_id: Option<String>,
     /// When the store was sealed.
     pub at: UnixMs,
+}
+
+impl Seal {
+    /// The error that the sealed `store` gives.
+    pub(crate) fn refusal(&self, store: &Store) -> Error {
+        let Self { to, at, store_id, .. } = self;
+        let tie = store_id.as_ref().map_or_else(String::new, |id| {
+            format!(" set store_id = \"{id}\" if it is the main store,")
+        });
+        error!(
+            Store,
+            "{} was sealed at {at}, and has moved to {to}; write that URL in its place in the \
+             configuration, with any password,{tie} and restart",
+            store.describe()
+        )
+    }
 }
 
 /// Says that a store is filled from another, by a move or an import.
@@ -101,6 +127,12 @@ impl Standing {
         Ok((standing, Guard { group: META, key: KEY.to_owned(), text }))
     }
 
+    /// The standing that `guard` holds to, if it is a guard of one.
+    pub fn of_guard(guard: &Guard) -> Option<Result<Self>> {
+        let decode = || guard.text.as_deref().map_or(Ok(Self::default()), record::decode);
+        (guard.group == META && guard.key == KEY).then(decode)
+    }
+
     /// Applies `change` atomically, and makes the record if there is none.
     pub fn update(
         store: &Store,
@@ -124,16 +156,16 @@ impl Standing {
         ))
     }
 
-    /// Why the store grants nothing, if it has been moved or is still being filled.
+    /// Why the store grants nothing, if it has been moved, is still being filled, or is a witness.
     pub fn closure(&self, store: &Store) -> Option<Error> {
-        if let Some(Seal { to, at, store_id, .. }) = &self.seal {
-            let tie = store_id.as_ref().map_or_else(String::new, |id| {
-                format!(" set store_id = \"{id}\" if it is the main store,")
-            });
+        if let Some(seal) = &self.seal {
+            return Some(seal.refusal(store));
+        }
+        if self.is_witness {
             return Some(error!(
-                Store,
-                "{} was sealed at {at}, and has moved to {to}; write that URL in its place in the \
-                 configuration, with any password,{tie} and restart",
+                Conflict,
+                "{} is the witness of another store, and has no counters of its own; name it as \
+                 `witness`, and that store as `store`",
                 store.describe()
             ));
         }
@@ -148,7 +180,24 @@ impl Standing {
         ))
     }
 
-    /// Refuses a store that has been moved or is still being filled.
+    /// Why a node that has no witness is refused, if the store has one.
+    pub fn lack_of_witness(&self, store: &Store) -> Option<Error> {
+        Some(error!(
+            Conflict,
+            "{} has the witness {}, which must grant every ID too; give this node the same \
+             `witness` as the others, and restart it",
+            store.describe(),
+            self.witness.as_ref()?.at
+        ))
+    }
+
+    /// The format that the store needs, to keep the first release out of whatever it would overlook.
+    pub fn due_format(&self, region: Option<Region>) -> i64 {
+        let is_plain = region.is_none() && self.seal.is_none() && self.recoveries.is_empty();
+        if is_plain && self.witness.is_none() { PLAIN_FORMAT } else { FORMAT }
+    }
+
+    /// Refuses a store that has a [`closure`](Self::closure).
     pub fn demand_open(store: &Store) -> Result<()> {
         Self::read(store)?.0.closure(store).map_or(Ok(()), Err)
     }

@@ -4,15 +4,18 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use nivis_core::{Error, Result, bail, error};
 
-use super::{Identity, Region, Standing, Watch, region};
+use super::witness::{self, End, Head, HeadState, Intent, Levelled, Pair, Role};
+use super::{Identity, Region, Standing, Watch, durability, region};
 use crate::config::{Secret, Section};
 use crate::host::fork::Process;
 use crate::host::wait::lock;
-use crate::store::{Access, Observer, Settling, Severity, Store, anchor, default_url, open_for};
+use crate::store::{Access, Observer, Settling, Store, anchor, default_url, open_for};
 
 pub(crate) struct Stores {
     main: Lazy,
     windows: Option<Lazy>,
+    /// The witness's URL.
+    witness: Option<String>,
     /// `store_id`.
     id: Option<String>,
     region: Option<Region>,
@@ -28,9 +31,9 @@ struct Lazy {
     /// `None` is the embedded store in the user's data folder.
     url: Option<String>,
     given: Option<Store>,
-    checked: Mutex<Option<Arc<Watch>>>,
-    /// The same store, for those who must not wait while it is being opened.
-    opened: OnceLock<Store>,
+    /// Held while the store is being opened.
+    opening: Mutex<()>,
+    opened: OnceLock<Arc<Watch>>,
     /// Set once the store is known to be this node's region, or to be none if the node has none.
     admitted: OnceLock<()>,
 }
@@ -58,6 +61,7 @@ impl Stores {
             main: Lazy { url: url(root, "store")?, given, ..Lazy::default() },
             windows: url(root, "window_store")?
                 .map(|url| Lazy { url: Some(url), ..Lazy::default() }),
+            witness: url(root, "witness")?,
             id: root.parsed("store_id", parse_id)?,
             region: Region::read(root)?,
             access,
@@ -94,12 +98,17 @@ impl Stores {
 
     /// The watch on the store of windows.
     pub fn window_watch(&self) -> Result<Arc<Watch>> {
-        self.get(self.windows.as_ref().unwrap_or(&self.main))
+        let Some(windows) = &self.windows else { return self.watch() };
+        // A window store is paired with a witness only after its main store is.
+        if self.has_witness() && self.is_main_again(windows)? {
+            return self.watch();
+        }
+        self.get(windows)
     }
 
     /// Why no counter may be used, if the main store was marked when it was last read. Never waits.
     pub fn mark(&self) -> Option<Error> {
-        let watch = self.main.checked.try_lock().ok()?.clone()?;
+        let watch = self.main.opened.get()?;
         watch.known().0.mark(&watch.store)
     }
 
@@ -128,7 +137,11 @@ impl Stores {
             }
         }
         stores.retain(|lazy| lazy.admitted.get().is_none());
-        let watches = stores.iter().map(|lazy| self.get(lazy)).collect::<Result<Vec<_>>>()?;
+        let watch = |lazy: &&Lazy| match self.role(lazy) {
+            Role::Main => self.watch(),
+            Role::Windows => self.window_watch(),
+        };
+        let watches = stores.iter().map(watch).collect::<Result<Vec<_>>>()?;
         region::admit(&watches, self.region, self.access)?;
         if self.access == Access::Write {
             stores.iter().for_each(|lazy| *lazy.admitted.get_or_init(|| ()));
@@ -138,6 +151,61 @@ impl Stores {
 
     pub fn has_window_store(&self) -> bool {
         self.windows.is_some()
+    }
+
+    pub fn has_witness(&self) -> bool {
+        self.witness.is_some()
+    }
+
+    /// A new connection to the witness, whatever its settings.
+    pub fn connect_witness(&self, access: Access) -> Option<Result<Store>> {
+        self.witness.as_deref().map(|url| open_for(url, access).map(|store| self.observed(store)))
+    }
+
+    /// How many losses of `end` this process has mended. Never waits.
+    pub fn mended(&self, end: End) -> u64 {
+        let watches = self.all().filter_map(|lazy| lazy.opened.get());
+        watches.filter_map(|watch| Some(watch.pair()?.mended(end))).sum()
+    }
+
+    /// Brings each store level with the witness.
+    pub fn sync(&self, intent: Intent) -> Result<Levelled> {
+        let mut levelled = Levelled::default();
+        for lazy in self.all() {
+            if self.role(lazy) == Role::Windows && self.is_main_again(lazy)? {
+                continue;
+            }
+            let store = self.observed(self.open(lazy)?);
+            Standing::demand_open(&store)?;
+            let Some(pair) = self.pair(lazy, store)? else {
+                bail!(Config, "no witness is configured; set `witness` to a second store's URL");
+            };
+            levelled += pair.sync(intent)?;
+        }
+        Ok(levelled)
+    }
+
+    /// Lets each store grant without a witness. Says whether it had one. A witness that is configured
+    /// first mends them.
+    pub fn remove_witness(&self) -> Result<bool> {
+        let (main, windows) = self.unwatched(Access::Look)?;
+        let has_one = |store: &Store| Standing::read(store).map(|it| it.0.witness.is_some());
+        let is_paired = has_one(&main)? && windows.as_ref().map_or(Ok(true), has_one)?;
+        if self.has_witness() && (is_paired || self.is_rebuilt(&main)?) {
+            self.sync(Intent::Serve)?;
+        }
+        let (main, windows) = self.unwatched(Access::Write)?;
+        let witness = self.connect_witness(Access::Write).transpose()?;
+        let mut had_one = false;
+        for (store, role) in [(Some(main), Role::Main), (windows, Role::Windows)] {
+            let Some(store) = store else { continue };
+            Standing::demand_open(&store)?;
+            had_one |= witness::remove(&store, witness.as_ref(), role)?;
+            if let Err(cause) = self.check_durable(&store, None) {
+                tracing::warn!("nodes will now refuse it: {cause}");
+            }
+        }
+        Ok(had_one)
     }
 
     /// The main store's URL as it was named, password and all.
@@ -152,7 +220,7 @@ impl Stores {
 
     /// A new connection to each store, whatever its settings.
     pub fn connect(&self) -> Vec<Result<Store>> {
-        std::iter::once(&self.main).chain(&self.windows).map(|lazy| self.open(lazy)).collect()
+        self.all().map(|lazy| self.open(lazy)).collect()
     }
 
     /// The main store and any window store. Here `store_id` lets an emptied store through.
@@ -169,7 +237,11 @@ impl Stores {
     /// The main store and any window store, even if they are sealed, half full or not durable.
     pub fn unwatched(&self, access: Access) -> Result<(Store, Option<Store>)> {
         let main = self.observed(self.main.connect(access)?);
-        self.id().map(|wanted| Identity::demand(&main, wanted)).transpose()?;
+        if let Some(wanted) = self.id()
+            && !self.is_rebuilt(&main)?
+        {
+            Identity::demand(&main, wanted)?;
+        }
         let windows = self.windows.as_ref().map(|lazy| lazy.connect(access)).transpose()?;
         Ok((main, windows.map(|store| self.observed(store))))
     }
@@ -181,64 +253,110 @@ impl Stores {
 
     /// What settles the stores that are open now, when it is dropped.
     pub fn settling(&self) -> Settling {
-        let stores = std::iter::once(&self.main).chain(&self.windows);
-        Settling(stores.filter_map(|lazy| lazy.opened.get().cloned()).collect())
+        Settling(self.all().filter_map(|lazy| Some(lazy.opened.get()?.store.clone())).collect())
+    }
+
+    fn all(&self) -> impl Iterator<Item = &Lazy> {
+        std::iter::once(&self.main).chain(&self.windows)
+    }
+
+    fn role(&self, lazy: &Lazy) -> Role {
+        if std::ptr::eq(lazy, &self.main) { Role::Main } else { Role::Windows }
+    }
+
+    /// Whether `window_store` is only another name for the main store, which this opens.
+    fn is_main_again(&self, windows: &Lazy) -> Result<bool> {
+        let ours = Identity::read(&self.main()?)?.map(|identity| identity.token);
+        Ok(windows.opened.get().is_none()
+            && Identity::read(&windows.connect(Access::Look)?)?.map(|it| it.token) == ours)
+    }
+
+    /// The witness's head for the main store, if it has one that is ready.
+    pub fn ready_head(&self) -> Result<Option<Head>> {
+        let Some(witness) = self.connect_witness(Access::Look).transpose()? else {
+            return Ok(None);
+        };
+        Ok(Head::read(&witness, Role::Main)?.filter(|head| head.state == HeadState::Ready))
+    }
+
+    /// Whether `main` has been emptied, and the witness will make it the store that `store_id` names.
+    fn is_rebuilt(&self, main: &Store) -> Result<bool> {
+        Ok(Identity::read(main)?.is_none()
+            && self.ready_head()?.is_some_and(|head| Some(head.identity.token) == self.id))
     }
 
     /// Looks at the identity first, so that a mistyped URL makes no file and no tables.
     fn open(&self, lazy: &Lazy) -> Result<Store> {
-        if let Some(wanted) = self.id().filter(|_| std::ptr::eq(lazy, &self.main)) {
-            Identity::demand(&lazy.connect(Access::Look)?, wanted)?;
+        if let Some(wanted) = self.id().filter(|_| self.role(lazy) == Role::Main) {
+            let main = lazy.connect(Access::Look)?;
+            if !self.is_rebuilt(&main)? {
+                Identity::demand(&main, wanted)?;
+            }
         }
         lazy.connect(self.access)
     }
 
-    /// Refuses a store that cannot do its job, or may forget what it acknowledged. A store that
-    /// passes is held to the same standard on each connection that it makes later.
-    pub fn check_durable(&self, store: &Store) -> Result<()> {
-        for finding in store.inspect()? {
-            let (name, message) = (store.describe(), finding.message);
-            match finding.severity {
-                Severity::Ok => {}
-                Severity::Failure => bail!(Store, "{name} cannot be used: {message}"),
-                Severity::Lossy if !self.allow_lossy => bail!(
-                    Store,
-                    "{name} may forget what it acknowledged, which would repeat IDs: {message} \
-                     (`allow_lossy_store = true` accepts the risk)"
-                ),
-                _ => tracing::warn!("{name}: {message}"),
-            }
+    /// Refuses a store, or a store and its witness, that cannot keep grants.
+    pub fn check_durable(&self, store: &Store, witness: Option<&Store>) -> Result<()> {
+        durability::check(store, witness, self.allow_lossy)
+    }
+
+    /// `store` with its witness, both checked, if one is configured.
+    fn pair(&self, lazy: &Lazy, store: Store) -> Result<Option<Arc<Pair>>> {
+        let Some(mut witness) = self.connect_witness(self.access).transpose()? else {
+            return Ok(None);
+        };
+        if self.is_rehearsal {
+            witness = witness.rehearsed();
         }
-        if !self.allow_lossy {
-            store.demand_durable();
-        }
-        Ok(())
+        self.check_durable(&store, Some(&witness))?;
+        let role = self.role(lazy);
+        Ok(Some(Arc::new(Pair::new(store, witness, role, self.id()))))
     }
 
     fn get(&self, lazy: &Lazy) -> Result<Arc<Watch>> {
         self.process.check()?;
-        let mut checked = lock(&lazy.checked);
-        if let Some(watch) = &*checked {
+        let opening = lock(&lazy.opening);
+        if let Some(watch) = lazy.opened.get() {
             return Ok(watch.clone());
         }
         let (mut store, mut access) = (self.open(lazy)?, self.access);
         // If the standing cannot be read, the check that follows says why.
-        if let Some(cause) = Standing::read(&store).ok().and_then(|read| read.0.closure(&store)) {
-            return Err(cause);
-        }
+        let standing = Standing::read(&store).map(|read| read.0).unwrap_or_default();
+        standing.closure(&store).map_or(Ok(()), Err)?;
         if self.is_rehearsal {
             (store, access) = (store.rehearsed(), Access::Write);
             // Given here, so that nobody is told that a store was made. The watch meets any refusal.
-            store.with_records().map(|it| Identity::new(it, None)?.write(it));
+            if self.ready_head()?.is_none() {
+                store.with_records().map(|it| Identity::new(it, None)?.write(it));
+            }
         }
-        self.check_durable(&store)?;
-        let watch = Watch::start(self.observed(store), access)?;
-        lazy.opened.get_or_init(|| watch.store.clone());
-        *checked = Some(watch.clone());
-        drop(checked);
+        store = self.observed(store);
+        let pair = match access {
+            Access::Write => self.pair(lazy, store.clone())?,
+            Access::Look => None,
+        };
+        match &pair {
+            Some(pair) => {
+                pair.agree(Intent::Serve)?;
+                // Grants are safe without this, and a process that runs on tries again.
+                if let Err(cause) = pair.tend() {
+                    tracing::warn!("the store and its witness may not be level: {cause}");
+                }
+                store = pair.layered();
+            }
+            None if access == Access::Look && standing.witness.is_some() => {}
+            None => {
+                standing.lack_of_witness(&store).map_or(Ok(()), Err)?;
+                self.check_durable(&store, None)?;
+            }
+        }
+        let watch = Watch::start(store, pair, access)?;
+        lazy.opened.get_or_init(|| watch.clone());
+        drop(opening);
         // A refusal is given again to whoever would issue. Listing and looking work without it.
         if self.region.is_some()
-            && let Err(refusal) = self.admit(!std::ptr::eq(lazy, &self.main))
+            && let Err(refusal) = self.admit(self.role(lazy) == Role::Windows)
         {
             tracing::debug!("{refusal}");
         }

@@ -3,14 +3,18 @@
 //! Two things prove a loss: the store's identity is gone or another, or this process's
 //! [pulse](super::pulse) has gone back. A counter that falls proves nothing about the others, since
 //! someone may have edited it. It only prompts a check.
+//!
+//! A store that has a [witness](super::witness) is mended instead, and is marked only if both have
+//! lost writes.
 
 use std::sync::{Arc, Mutex, Weak};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nivis_core::time::UnixMs;
-use nivis_core::{Error, ErrorKind, Result, error};
+use nivis_core::{Error, ErrorKind, Result, bail, error};
 
 use super::pulse::Pulse;
+use super::witness::{Intent, Pair};
 use super::{Arrival, Identity, Standing};
 use crate::host::clock::{Clock, SystemClock};
 use crate::host::wait::lock;
@@ -20,6 +24,11 @@ use crate::store::{Access, Guard, Store};
 const FIRST_BEAT: Duration = Duration::from_secs(1);
 const BEAT: Duration = Duration::from_secs(5);
 
+/// The same with a witness, where one node's beat serves all.
+const WITNESSED_BEAT: Duration = Duration::from_secs(2);
+/// How often a store and its witness are levelled, in case a loss was too short for the beats to show.
+const LEVEL_EVERY: Duration = Duration::from_secs(3600);
+
 /// Something that holds grants of the store.
 pub(crate) trait Listener: Send + Sync {
     /// Nothing more may be issued from what the store has granted so far.
@@ -27,7 +36,9 @@ pub(crate) trait Listener: Send + Sync {
 }
 
 pub(crate) struct Watch {
+    /// With a witness, this writes to both.
     pub store: Store,
+    pair: Option<Arc<Pair>>,
     /// The standing as last read.
     known: Mutex<(Standing, Guard)>,
     /// `None` where nothing may be written: the account cannot, or the store is only looked at.
@@ -48,7 +59,7 @@ struct Evidence {
 
 impl Watch {
     /// Gives the store an identity and a standing if it has none, and begins to watch it.
-    pub fn start(store: Store, access: Access) -> Result<Arc<Self>> {
+    pub fn start(store: Store, pair: Option<Arc<Pair>>, access: Access) -> Result<Arc<Self>> {
         let mut known = Standing::read(&store)?;
         let mut evidence = None;
         if access == Access::Write && store.keeps_records() {
@@ -83,10 +94,11 @@ impl Watch {
             }
         }
         let (known, evidence) = (Mutex::new(known), evidence.map(Mutex::new));
-        let watch = Arc::new(Self { store, known, evidence, listeners: Mutex::default() });
+        let watch = Arc::new(Self { store, pair, known, evidence, listeners: Mutex::default() });
         if watch.evidence.is_some() {
             let watched = Arc::downgrade(&watch);
-            crate::host::spawn("nivis-pulse", move || keep_beating(&watched))?;
+            let period = if watch.pair.is_some() { WITNESSED_BEAT } else { BEAT };
+            crate::host::spawn("nivis-pulse", move || keep_beating(&watched, period))?;
         }
         Ok(watch)
     }
@@ -107,6 +119,33 @@ impl Watch {
             self.check()?;
         }
         Ok(self.known())
+    }
+
+    pub fn pair(&self) -> Option<&Pair> {
+        self.pair.as_deref()
+    }
+
+    /// Refuses a standing under which this process is granted nothing.
+    pub fn demand_open(&self, standing: &Standing) -> Result<()> {
+        let lack = || standing.lack_of_witness(&self.store).filter(|_| self.pair.is_none());
+        standing.closure(&self.store).or_else(lack).map_or(Ok(()), Err)
+    }
+
+    /// Makes a swap that grants a window. A swap has no guard, so the standing is read after it: a
+    /// witness that is named only later is filled with what the swap wrote.
+    pub fn granting(&self, swap: impl FnOnce() -> Result<bool>) -> Result<bool> {
+        self.demand_open(&self.known().0)?;
+        let pact = self.pair().map(Pair::pact).transpose()?;
+        if !swap()? {
+            return Ok(false);
+        }
+        let (standing, _) = self.refresh()?;
+        self.demand_open(&standing)?;
+        if let Some(pair) = self.pair().filter(|_| standing.witness != pact) {
+            pair.agree(Intent::Serve)?;
+            bail!(Unavailable, "the witness was being changed during the write; try again");
+        }
+        Ok(true)
     }
 
     /// `cause`, unless the store refused a write because it has moved. Then it says where to.
@@ -139,6 +178,9 @@ impl Watch {
 
     fn examine(&self, is_beat: bool) -> Result<()> {
         let Some(evidence) = &self.evidence else { return Ok(()) };
+        if let Some(pair) = self.pair() {
+            return self.examine_pair(pair, evidence, is_beat);
+        }
         let (mut evidence, store, now) = (lock(evidence), &self.store, SystemClock.wall());
         let (before, guard) = self.read()?;
         if before.closure(store).is_some() {
@@ -165,17 +207,7 @@ impl Watch {
             evidence.is_unreported = evidence.pulse.beat(store, now)?;
         }
         if evidence.is_unreported {
-            // A process that was cut off may learn of a loss only after the store has been recovered.
-            let (last_known, now) = (evidence.recovered_at, store.now()?.unwrap_or(now));
-            Standing::update(store, move |standing| {
-                if standing.recovered_at() <= last_known {
-                    standing.lost = standing.lost.max(Some(now));
-                }
-                Ok(())
-            })?;
-            evidence.identity.restore(store)?;
-            (evidence.pulse, evidence.is_unreported) = (Pulse::new()?, false);
-            evidence.recovered_at = self.read()?.0.recovered_at();
+            self.mark(&mut evidence)?;
         } else {
             evidence.recovered_at = before.recovered_at();
             if guard.text.is_none() {
@@ -183,6 +215,42 @@ impl Watch {
                 self.read()?;
             }
         }
+        Ok(())
+    }
+
+    /// The evidence is locked only for a moment, since mending can take long.
+    fn examine_pair(&self, pair: &Pair, evidence: &Mutex<Evidence>, is_beat: bool) -> Result<()> {
+        let (before, _) = self.read()?;
+        if before.closure(&self.store).is_some() {
+            return Ok(());
+        }
+        if pair.have_both_lost()? {
+            self.mark(&mut lock(evidence))?;
+            pair.start_afresh();
+            return Ok(());
+        }
+        lock(evidence).recovered_at = before.recovered_at();
+        if !pair.has_agreed(before.witness.as_ref()) {
+            pair.agree(Intent::Serve)?;
+            self.read()?;
+        }
+        if is_beat { pair.tend() } else { Ok(()) }
+    }
+
+    /// Marks the store as having lost writes, and gives it back its identity.
+    fn mark(&self, evidence: &mut Evidence) -> Result<()> {
+        let (store, now) = (&self.store, SystemClock.wall());
+        // A process that was cut off may learn of a loss only after the store has been recovered.
+        let (last_known, now) = (evidence.recovered_at, store.now()?.unwrap_or(now));
+        Standing::update(store, move |standing| {
+            if standing.recovered_at() <= last_known {
+                standing.lost = standing.lost.max(Some(now));
+            }
+            Ok(())
+        })?;
+        evidence.identity.restore(store)?;
+        (evidence.pulse, evidence.is_unreported) = (Pulse::new()?, false);
+        evidence.recovered_at = self.read()?.0.recovered_at();
         Ok(())
     }
 
@@ -221,13 +289,19 @@ impl Watch {
 }
 
 /// Holds the store only during a beat, so that it closes when its last user has gone.
-fn keep_beating(watch: &Weak<Watch>) {
+fn keep_beating(watch: &Weak<Watch>, period: Duration) {
     std::thread::sleep(FIRST_BEAT);
-    while let Some(outcome) = watch.upgrade().map(|watch| watch.examine(true)) {
+    let mut level_at = Instant::now();
+    while let Some(watch) = watch.upgrade() {
+        let mut outcome = watch.examine(true);
+        if let Some(pair) = watch.pair().filter(|_| outcome.is_ok() && level_at <= Instant::now()) {
+            outcome = pair.sync(Intent::Serve).map(|_| level_at = Instant::now() + LEVEL_EVERY);
+        }
         if let Err(cause) = outcome {
-            // Generators report a store that is down.
+            // Generators report a store that is down, or that refuses them.
             tracing::debug!("the pulse was not written: {cause}");
         }
-        std::thread::sleep(BEAT);
+        drop(watch);
+        std::thread::sleep(period);
     }
 }

@@ -27,6 +27,11 @@ pub enum CounterKind {
 impl CounterKind {
     pub(crate) const ALL: [Self; 2] = [Self::Segment, Self::Serial];
 
+    /// The key of a record about the counter `name`.
+    pub(crate) fn key(self, name: &str) -> String {
+        format!("{self}:{name}")
+    }
+
     /// The word for it in messages, tables and keys.
     pub(super) fn as_str(self) -> &'static str {
         match self {

@@ -37,6 +37,8 @@ pub struct Store {
     pid: u32,
     observer: Option<Observer>,
     access: Access,
+    /// Whether the backend only calls other stores, whose errors already name them.
+    is_layer: bool,
 }
 
 impl Store {
@@ -46,7 +48,14 @@ impl Store {
     }
 
     pub(super) fn with_access(backend: Arc<dyn Backend>, access: Access) -> Self {
-        Self { backend, pid: std::process::id(), observer: None, access }
+        Self { backend, pid: std::process::id(), observer: None, access, is_layer: false }
+    }
+
+    /// Like [`new`](Self::new), for a backend that is made of other stores.
+    pub(crate) fn layer(backend: Arc<dyn Backend>) -> Self {
+        let mut store = Self::new(backend);
+        store.is_layer = true;
+        store
     }
 
     pub(crate) fn observed_by(mut self, observer: Option<Observer>) -> Self {
@@ -131,6 +140,7 @@ impl Store {
             observer(call, began.elapsed(), outcome.is_err());
         }
         outcome.map_err(|error| match error.kind() {
+            _ if self.is_layer => error,
             ErrorKind::Exhausted => error,
             _ => named(&self.describe(), &error),
         })

@@ -51,12 +51,13 @@ pub use self::handle::{Call, MAX_KEY_BYTES, Store};
 pub(crate) use self::handle::{Observer, Settling};
 pub use self::kinds::{default_url, open, open_for, schema};
 pub(crate) use self::paths::{anchor, public_url};
+pub(crate) use self::records::MAX_SWAPS;
 pub use self::records::{Change, Guard, Merge, Record, Records};
 
 /// The format of a new store, which every release can use.
 pub const PLAIN_FORMAT: i64 = 1;
-/// The format of a store that the first release must keep out of: a region, a recovered store, or
-/// either end of a move.
+/// The format of a store that the first release must keep out of: a region, a recovered store,
+/// either end of a move, a witness, or a store that has one.
 /// Its tables and keys are those of [`PLAIN_FORMAT`]. A still newer store is refused untouched.
 pub const FORMAT: i64 = 2;
 

@@ -11,7 +11,7 @@ use super::handle::check_key;
 use super::{Call, Page, Store, each_page};
 
 /// How many races for one record an update may lose before it gives up.
-const MAX_SWAPS: u32 = 16;
+pub(crate) const MAX_SWAPS: u32 = 16;
 
 /// One record as a backend holds it.
 #[derive(Clone, Debug)]

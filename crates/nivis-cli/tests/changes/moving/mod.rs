@@ -19,7 +19,7 @@ use nivis::store::{self, Access, CounterKind};
 use nivis_testkit::{Client, Installation, Node, eventually};
 
 /// IDs, each with the name of its generator, since two generators may issue the same number.
-type Issued = Vec<(&'static str, String)>;
+pub type Issued = Vec<(&'static str, String)>;
 
 /// The generators of [`config`], each with a key if it takes one.
 const NAMES: [(&str, Option<&str>); 7] = [
@@ -34,7 +34,7 @@ const NAMES: [(&str, Option<&str>); 7] = [
 
 /// A generator of every kind that needs a store. `ahead` dates its IDs an hour ahead, so a store
 /// that does not know its horizons repeats them at once.
-fn config() -> String {
+pub fn config() -> String {
     let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap().as_millis();
     let above = (now + 3_600_000 - 1_288_834_974_657) << 22;
     format!(
@@ -59,7 +59,7 @@ fn config() -> String {
 }
 
 /// Some IDs of every generator, from the command line.
-fn issue(host: &Installation) -> Issued {
+pub fn issue(host: &Installation) -> Issued {
     let of = |(name, key): (&'static str, Option<&str>)| {
         let mut arguments = vec!["next", name, "-n", "300"];
         arguments.extend(key.into_iter().flat_map(|key| ["--key", key]));
@@ -91,8 +91,8 @@ fn contents(url: &str) -> BTreeMap<String, String> {
 }
 
 /// A node, and a caller that keeps asking it for IDs of every generator.
-struct Busy {
-    node: Node,
+pub struct Busy {
+    pub node: Node,
     ids: Arc<Mutex<Issued>>,
     stop: Arc<AtomicBool>,
     caller: JoinHandle<()>,
@@ -100,7 +100,7 @@ struct Busy {
 
 impl Busy {
     /// Returns once the node has issued from every generator.
-    fn start(host: &Installation) -> Self {
+    pub fn start(host: &Installation) -> Self {
         let (node, ids) = (host.serve(), Arc::new(Mutex::new(Issued::new())));
         let stop = Arc::new(AtomicBool::new(false));
         let (mut client, sink, stopped) =
@@ -130,7 +130,7 @@ impl Busy {
     }
 
     /// Kills the node, and returns all that it issued.
-    fn finish(self) -> Issued {
+    pub fn finish(self) -> Issued {
         self.stop.store(true, Ordering::SeqCst);
         drop(self.node);
         self.caller.join().unwrap();

@@ -4,6 +4,7 @@ use std::fmt;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, PoisonError};
 
+use nivis::End;
 use prometheus_client::collector::Collector;
 use prometheus_client::encoding::{
     DescriptorEncoder, EncodeLabelSet, EncodeMetric, prometheus_text,
@@ -94,7 +95,10 @@ impl Page {
         ] {
             out.encode_descriptor(name, help, None, MetricType::Gauge)?.encode_gauge(&value)?;
         }
-        Ok(())
+        let losses = [End::Store, End::Witness].map(|end| {
+            ([("end", end.as_str())], ConstCounter::new(service.nivis.losses_mended(end)))
+        });
+        family(out, "losses_mended", "Times that the store or its witness had lost writes.", losses)
     }
 
     fn call_series(&self, out: &mut DescriptorEncoder) -> fmt::Result {

@@ -18,11 +18,6 @@ pub(crate) struct Marked {
     pub mark: Mark,
 }
 
-/// The key of a record about a counter.
-pub(crate) fn key(kind: CounterKind, name: &str) -> String {
-    format!("{kind}:{name}")
-}
-
 pub(crate) fn read(store: &Store, kind: CounterKind, name: &str) -> Result<Option<Mark>> {
     read_guarded(store, kind, name).map(|(mark, _)| mark)
 }
@@ -33,7 +28,7 @@ pub(super) fn read_guarded(
     kind: CounterKind,
     name: &str,
 ) -> Result<(Option<Mark>, Guard)> {
-    let key = key(kind, name);
+    let key = kind.key(name);
     let text = store.with_records().map_or(Ok(None), |store| store.read(GROUP, &key))?;
     let mark = text.as_deref().map(record::decode).transpose()?;
     Ok((mark, Guard { group: GROUP, key, text }))
@@ -46,7 +41,8 @@ pub(crate) fn each_page(
 ) -> Result<()> {
     let Some(store) = store.with_records() else { return Ok(()) };
     let marked = |store::Record { key: found, text, .. }| {
-        let name_of = |kind| Some((kind, found.strip_prefix(&key(kind, ""))?.to_owned()));
+        let name_of =
+            |kind: CounterKind| Some((kind, found.strip_prefix(&kind.key(""))?.to_owned()));
         let (kind, name) = CounterKind::ALL.into_iter().find_map(name_of)?;
         Some(record::decode(&text).map(|mark| Marked { kind, name, mark }))
     };
@@ -67,5 +63,5 @@ pub(crate) fn update(
     let change = move |old: Option<&str>| {
         Ok(change(old.map(record::decode).transpose()?)?.as_ref().map(record::encode))
     };
-    store.update(GROUP, &key(kind, name), change).map(drop)
+    store.update(GROUP, &kind.key(name), change).map(drop)
 }

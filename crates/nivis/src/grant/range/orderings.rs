@@ -9,14 +9,12 @@ use nivis_core::range::Ordering;
 use nivis_core::{Error, Result, bail, record};
 use serde::{Deserialize, Serialize};
 
-use super::marks::key;
 use super::{CounterKind, Plan, Stride};
 use crate::state::Region;
+use crate::state::groups::ORDERINGS;
 use crate::store::{Store, each_page};
 
 /// Keyed by the tag, or by the name of a serial's generator.
-const ORDERINGS: &str = "orderings";
-
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Recorded {
     pub ordering: Ordering,
@@ -101,13 +99,13 @@ impl Wish {
     pub fn record(self, store: &Store, kind: CounterKind, name: &str) -> Result<Recorded> {
         let first = self.first(store)?;
         let Some(store) = store.with_records() else { return Ok(first) };
-        let text = store.write_once(ORDERINGS, &key(kind, name), &first.encode())?;
+        let text = store.write_once(ORDERINGS, &kind.key(name), &first.encode())?;
         self.agree(kind, name, record::decode(&text)?)
     }
 
     /// Records this wish if the store has lost its record, and accepts any other.
     pub fn restore(self, store: &Store, kind: CounterKind, name: &str) -> Result<()> {
-        store.write_once(ORDERINGS, &key(kind, name), &self.first(store)?.encode()).map(drop)
+        store.write_once(ORDERINGS, &kind.key(name), &self.first(store)?.encode()).map(drop)
     }
 
     /// Answers as [`record`](Self::record) would, without writing.
@@ -124,16 +122,16 @@ impl Wish {
             let old = old.map(record::decode).transpose()?.unwrap_or(first);
             Ok(Some(Recorded { ordering: first.ordering, ..old }.encode()))
         };
-        store.update(ORDERINGS, &key(kind, name), change).map(drop)
+        store.update(ORDERINGS, &kind.key(name), change).map(drop)
     }
 }
 
 pub(crate) fn read(store: &Store, kind: CounterKind, name: &str) -> Result<Option<Recorded>> {
-    let text = store.with_records().map_or(Ok(None), |s| s.read(ORDERINGS, &key(kind, name)))?;
+    let text = store.with_records().map_or(Ok(None), |s| s.read(ORDERINGS, &kind.key(name)))?;
     text.as_deref().map(record::decode).transpose()
 }
 
-/// Hands `take` the [`key`] of each record whose stride leaves `region` no value, and the reason.
+/// Hands `take` the [key](CounterKind::key) of each record whose stride leaves `region` no value, and the reason.
 pub(crate) fn each_without_share(
     store: &Store,
     region: Region,
@@ -151,7 +149,7 @@ pub(crate) fn each_without_share(
     )
 }
 
-/// Every record, by [`key`].
+/// Every record, by [key](CounterKind::key).
 pub(crate) fn all(store: &Store) -> Result<HashMap<String, Recorded>> {
     let records = store.with_records().map_or(Ok(Vec::new()), |store| store.list(ORDERINGS))?;
     records.into_iter().map(|(key, text)| Ok((key, record::decode(&text)?))).collect()

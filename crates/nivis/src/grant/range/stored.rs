@@ -128,10 +128,10 @@ impl Stored {
         let (mut standing, mut standing_guard) = self.watch.known();
         let is_unmarked =
             mark.is_none() && (row.is_some() || granted.is_some()) && store.keeps_records();
-        if is_unmarked || standing.lost.is_some() || standing.closure(store).is_some() {
+        if is_unmarked || standing.lost.is_some() || self.watch.demand_open(&standing).is_err() {
             (standing, standing_guard) = self.watch.refresh()?;
         }
-        standing.closure(store).map_or(Ok(()), Err)?;
+        self.watch.demand_open(&standing)?;
         if let Some((end, recovered_at)) = granted {
             let was_lost = match &row {
                 Some(row) => standing.lost.is_some() && row.next < end,
@@ -204,7 +204,8 @@ impl Stored {
         let grant = store.advance_if(kind, name, self.stride.span(by), &guards)?;
         if grant.is_none() && !guards.is_empty() {
             let found = [self.watch.refresh()?.1, marks::read_guarded(store, kind, name)?.1];
-            if guards != found {
+            // With a witness, whatever was missing may have been put back since.
+            if guards != found || self.watch.pair().is_some() {
                 return Ok(Reply::Outdated);
             }
         }

@@ -11,11 +11,9 @@ use nivis_core::{Error, Result, bail, error, record};
 
 use super::horizons;
 use crate::host::clock::{Clock, SystemClock};
-use crate::state::{Identity, META, Standing, Stores};
+use crate::state::groups::{self, DEFINITIONS, META, WINDOWS};
+use crate::state::{Identity, Standing, Stores};
 use crate::store::{Access, Record, Store, open_for};
-
-/// In the main store: the window store's identity.
-const WINDOWS: &str = "windows";
 
 /// How long the old place is watched for renewals at most, and how often it is read meanwhile.
 const LONGEST_WATCH: Duration = Duration::from_secs(60);
@@ -82,13 +80,23 @@ pub(crate) fn record(stores: &Stores) -> Result<()> {
         record_in(&main, &windows.store)?;
     }
     // It may have been adopted, and given a floor, since it was opened.
-    windows.refresh()?.0.closure(&windows.store).map_or(Ok(()), Err)
+    windows.demand_open(&windows.refresh()?.0)
 }
 
 /// Makes this node's window store the one that all nodes must use. Returns how many worker records
 /// it was offered.
 pub(crate) fn adopt(stores: &Stores, from: Option<&str>, ahead: Option<Duration>) -> Result<usize> {
-    let (main, new) = (stores.main()?, stores.windows()?);
+    let main = stores.main()?;
+    if let Some(pact) = Standing::read(&main)?.0.witness {
+        bail!(
+            Conflict,
+            "the witness {} is paired with the present window store; run `nivis store sync \
+             --remove` with the old configuration, adopt the new window store without `witness`, \
+             and add the witness again with `nivis store sync`",
+            pact.at
+        );
+    }
+    let new = stores.windows()?;
     let before = main.with_records().map_or(Ok(None), |main| main.read(META, WINDOWS))?;
     let recorded = before.as_deref().map(record::decode::<Identity>).transpose()?;
     let ours = identity_of(&new)?.token;
@@ -207,13 +215,13 @@ fn demand_unchanged(old: &Store, earlier: &Snapshot) -> Result<()> {
 fn carry(old: &Store, found: &Snapshot, new: &Store) -> Result<()> {
     // A group is found by its definition, so that comes first.
     let has_workers = |name: &str| {
-        let wanted = super::workers::group(name);
+        let wanted = groups::workers(name);
         found.iter().any(|(group, records)| *group == wanted && !records.is_empty())
     };
     let record = |(key, text): &(String, String)| Record::new(key, text);
-    let definitions = old.list("definitions")?;
+    let definitions = old.list(DEFINITIONS)?;
     let definitions = definitions.iter().filter(|(name, _)| has_workers(name)).map(record);
-    new.load_records("definitions", &definitions.collect::<Vec<_>>())?;
+    new.load_records(DEFINITIONS, &definitions.collect::<Vec<_>>())?;
     for (group, records) in found.iter().filter(|(_, records)| !records.is_empty()) {
         horizons::raise(new, group, &records.iter().map(record).collect::<Vec<_>>())?;
     }

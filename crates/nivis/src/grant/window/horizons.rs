@@ -6,17 +6,12 @@ use nivis_core::Result;
 use nivis_core::time::UnixMs;
 use nivis_core::window::WorkerRecord;
 
-use super::workers::group;
+use crate::state::groups::{DEFINITIONS, workers};
 use crate::store::{Record, Store};
 
 /// The groups of worker records that `store` may have. Each has a definition of its name.
 pub(crate) fn groups(store: &Store) -> Result<Vec<String>> {
-    Ok(store.list("definitions")?.iter().map(|(name, _)| group(name)).collect())
-}
-
-/// Whether `name` is that of a group of worker records.
-pub(crate) fn is_group(name: &str) -> bool {
-    name.starts_with(&group(""))
+    Ok(store.list(DEFINITIONS)?.iter().map(|(name, _)| workers(name)).collect())
 }
 
 /// The horizon in the text of a worker record.

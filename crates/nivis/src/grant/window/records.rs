@@ -6,8 +6,8 @@ use nivis_core::time::UnixMs;
 use nivis_core::window::{Reply, Request, Rules, WorkerRecord};
 use nivis_core::{Result, bail};
 
-use super::workers::{group, list};
-use crate::state::Watch;
+use super::workers::list;
+use crate::state::{Watch, groups};
 
 pub(crate) struct Records {
     watch: Arc<Watch>,
@@ -33,7 +33,7 @@ pub(super) fn above_floor(mut rules: Rules, watch: &Watch) -> Rules {
 impl Records {
     pub fn new(watch: Arc<Watch>, space: &str, rules: &Rules) -> Self {
         let reach_ms = reach_ms(rules) + rules.max_skew_ms;
-        Self { watch, group: group(space), first_tick: rules.first_tick, reach_ms }
+        Self { watch, group: groups::workers(space), first_tick: rules.first_tick, reach_ms }
     }
 
     pub(super) fn ask(&self, request: Request, now: UnixMs) -> Result<Reply> {
@@ -43,14 +43,13 @@ impl Records {
     fn call(&self, request: Request, now: UnixMs) -> Result<Reply> {
         let Self { watch, group, .. } = self;
         let store = &watch.store;
-        let demand_open = || watch.known().0.closure(store).map_or(Ok(()), Err);
         Ok(match request {
             Request::Time => Reply::Time(store.now()?),
             Request::List => {
                 // In this order, no listing from after a loss gets past the check.
                 let records = list(store, group)?;
                 watch.check()?;
-                demand_open()?;
+                watch.demand_open(&watch.known().0)?;
                 self.check_claims(now)?;
                 Reply::List(records)
             }
@@ -59,10 +58,13 @@ impl Records {
                 Reply::Read(text.map(WorkerRecord::from_text).transpose()?)
             }
             Request::Swap { worker, expected, new } => {
-                demand_open()?;
                 let expected = expected.map(|record| record.to_text());
                 let key = worker.to_string();
-                Reply::Swap(store.swap(group, &key, expected.as_deref(), &new.to_text())?)
+                let swap = || store.swap(group, &key, expected.as_deref(), &new.to_text());
+                Reply::Swap(match new.current.released {
+                    true => watch.known().0.closure(store).map_or_else(swap, Err)?,
+                    false => watch.granting(swap)?,
+                })
             }
         })
     }

@@ -4,6 +4,7 @@ use nivis_core::time::UnixMs;
 use nivis_core::window::{Tenure, WorkerRecord};
 use nivis_core::{Result, error};
 
+use crate::state::groups;
 use crate::store::Store;
 
 /// A worker id that has been claimed at least once.
@@ -50,7 +51,7 @@ impl WorkerState {
 impl Worker {
     /// Every worker id of `space` that `store` knows, in order.
     pub(crate) fn all(store: &Store, space: &str, now: UnixMs) -> Result<Vec<Self>> {
-        let mut records = list(store, &group(space))?;
+        let mut records = list(store, &groups::workers(space))?;
         records.sort_by_key(|(id, _)| *id);
         Ok(records.into_iter().map(|(id, record)| Self::new(id, record, now)).collect())
     }
@@ -70,11 +71,6 @@ impl Worker {
         let mut tenures = self.earlier.iter().chain([&self.current]);
         tenures.find(|tenure| (tenure.start..tenure.horizon).contains(&time))
     }
-}
-
-/// The group of records that holds the workers of a space.
-pub(super) fn group(space: &str) -> String {
-    format!("workers/{space}")
 }
 
 pub(super) fn list(store: &Store, group: &str) -> Result<Vec<(u64, WorkerRecord)>> {

@@ -11,9 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::SerialSource;
 use crate::config::{Section, Value};
 use crate::grant::range::{CounterKind, OnMade};
-
-/// The first spelling of each key that has letters, by its space and the key in lower case.
-const GROUP: &str = "keys";
+use crate::state::groups::KEYS;
 
 /// How many of the allowed keys an error names.
 const NAMED_KEYS: usize = 12;
@@ -97,7 +95,7 @@ pub(super) fn case_watch(source: &SerialSource, key: Option<&str>, now: UnixMs) 
     Some(Box::new(move || {
         let first_spelling = || -> Result<String> {
             let name = format!("{space}:{}", key.to_ascii_lowercase());
-            if let Some(text) = store.read(GROUP, &name)? {
+            if let Some(text) = store.read(KEYS, &name)? {
                 return Ok(record::decode::<Spelling>(&text)?.key);
             }
             let mut first = Spelling { key: key.clone() };
@@ -106,7 +104,7 @@ pub(super) fn case_watch(source: &SerialSource, key: Option<&str>, now: UnixMs) 
                     first.key.clone_from(other);
                 }
             }
-            let text = store.write_once(GROUP, &name, &record::encode(&first))?;
+            let text = store.write_once(KEYS, &name, &record::encode(&first))?;
             Ok(record::decode::<Spelling>(&text)?.key)
         };
         match first_spelling() {

@@ -88,7 +88,7 @@ pub(super) fn examine(nivis: &Nivis, in_use: &[Generator], report: &mut Report) 
         }
     })?;
     if let Some(region) = context.stores.region() {
-        let prefix = marks::key(CounterKind::Segment, "");
+        let prefix = CounterKind::Segment.key("");
         orderings::each_without_share(&watch.store, region, |key, _| {
             key.strip_prefix(&prefix).inspect(|tag| tags.add(DAMAGED, (*tag).to_owned()));
             Ok(())

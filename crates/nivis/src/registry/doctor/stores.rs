@@ -8,7 +8,8 @@ use nivis_core::{ErrorKind, Result};
 use super::{Report, Verdict};
 use crate::Nivis;
 use crate::state::is_unused;
-use crate::store::{Severity, Store};
+use crate::state::witness::End;
+use crate::store::{Access, Finding, Severity, Store};
 
 /// An offset that makes IDs of different hosts sort visibly out of order.
 const NOTABLE_OFFSET_MS: i64 = 1000;
@@ -28,9 +29,26 @@ pub(super) fn examine(nivis: &Nivis, report: &mut Report) -> Result<Option<Vec<O
                        own; to share one, continue this store in it with `nivis store move`";
         report.add(Verdict::Warning, "store", message);
     }
+    let inspected = |store: Result<Store>| store.and_then(|it| Ok((it.inspect()?, it)));
+    let all: Vec<_> = stores.connect().into_iter().map(inspected).collect();
+    let witness = stores.connect_witness(Access::Look).map(inspected);
+    let is_durable = |inspected: &Result<(Vec<Finding>, Store)>| {
+        inspected.as_ref().is_ok_and(|it| it.0.iter().all(|it| it.severity != Severity::Lossy))
+    };
+    let excuse = |is_covered: bool, by: &'static str| match stores.allows_lossy() {
+        _ if is_covered => Some(by),
+        true => Some(" (allow_lossy_store accepts it)"),
+        false => None,
+    };
+    let of_stores = excuse(witness.as_ref().is_some_and(is_durable), " (the witness covers it)");
+    let of_witness = excuse(all.iter().all(is_durable), " (the store covers it)");
     let mut clocks = Vec::new();
-    for store in stores.connect() {
-        match store.and_then(|store| inspect(nivis, &store, report)) {
+    for inspected in all {
+        let offset = inspected.and_then(|(findings, store)| {
+            report_findings(&store, "store", findings, of_stores, report);
+            inspect(nivis, &store, report)
+        });
+        match offset {
             Ok(offset) => clocks.push(Some(offset)),
             Err(cause) if cause.kind() == ErrorKind::Config => return Err(cause),
             Err(cause) => {
@@ -38,6 +56,15 @@ pub(super) fn examine(nivis: &Nivis, report: &mut Report) -> Result<Option<Vec<O
                 clocks.push(None);
             }
         }
+    }
+    match witness {
+        Some(Ok((findings, it))) => report_findings(&it, "witness", findings, of_witness, report),
+        Some(Err(cause)) if cause.kind() == ErrorKind::Config => return Err(cause),
+        Some(Err(cause)) => {
+            report.add(Verdict::Failure, "connection", cause);
+            return Ok(None);
+        }
+        None => {}
     }
     let Some(clocks) = clocks.into_iter().collect() else { return Ok(None) };
     match stores.admit(true).and_then(|()| stores.watch()) {
@@ -47,24 +74,38 @@ pub(super) fn examine(nivis: &Nivis, report: &mut Report) -> Result<Option<Vec<O
             return Ok(None);
         }
     };
+    for end in [End::Store, End::Witness].into_iter().filter(|&end| stores.mended(end) > 0) {
+        let message = format!(
+            "the {end} has lost writes, and the other must lose none until both are level; start a \
+             node, or run `nivis store sync`"
+        );
+        report.add(Verdict::Warning, "witness", message);
+    }
     Ok(Some(clocks))
 }
 
-fn inspect(nivis: &Nivis, store: &Store, report: &mut Report) -> Result<Option<Offset>> {
-    let (context, findings) = (&nivis.registry.context, store.inspect()?);
+/// `excuse` says why a setting that may lose writes is accepted, if it is.
+fn report_findings(
+    store: &Store,
+    topic: &'static str,
+    findings: Vec<Finding>,
+    excuse: Option<&str>,
+    report: &mut Report,
+) {
     report.add(Verdict::Ok, "connection", format!("{} answers", store.describe()));
     for finding in findings {
-        let (verdict, note) = match finding.severity {
-            Severity::Ok => (Verdict::Ok, ""),
-            Severity::Warning => (Verdict::Warning, ""),
-            Severity::Failure => (Verdict::Failure, ""),
-            _ if context.stores.allows_lossy() => {
-                (Verdict::Warning, " (allow_lossy_store accepts it)")
-            }
-            _ => (Verdict::Failure, ""),
+        let (verdict, note) = match (finding.severity, excuse) {
+            (Severity::Ok, _) => (Verdict::Ok, ""),
+            (Severity::Warning, _) => (Verdict::Warning, ""),
+            (Severity::Failure, _) | (_, None) => (Verdict::Failure, ""),
+            (_, Some(excuse)) => (Verdict::Warning, excuse),
         };
-        report.add(verdict, "store", finding.message + note);
+        report.add(verdict, topic, finding.message + note);
     }
+}
+
+fn inspect(nivis: &Nivis, store: &Store, report: &mut Report) -> Result<Option<Offset>> {
+    let context = &nivis.registry.context;
     if is_unused(store) == Ok(true) {
         let message = format!(
             "{} is empty; if IDs have been issued before, it is the wrong store and would repeat \

@@ -9,10 +9,10 @@ use nivis_core::{Result, bail};
 
 use crate::grant::range::marks;
 use crate::grant::window::horizons;
+use crate::state::groups::{DEFINITIONS, KEYS, ORDERINGS, is_workers};
 use crate::store::{CounterKind, CounterRow, Record, Store, each_page};
 
-pub(super) const DEFINITIONS: &str = "definitions";
-const GROUPS: [&str; 4] = [DEFINITIONS, "orderings", marks::GROUP, "keys"];
+const GROUPS: [&str; 4] = [DEFINITIONS, ORDERINGS, marks::GROUP, KEYS];
 
 /// A check sums the entries of a part in this many buckets, and reads single entries only where
 /// the two stores' sums differ.
@@ -49,7 +49,7 @@ impl Part {
 
     /// Whether a group of records is one that is carried over.
     pub fn is_group(name: &str) -> bool {
-        GROUPS.contains(&name) || horizons::is_group(name)
+        GROUPS.contains(&name) || is_workers(name)
     }
 
     /// Hands the entries to `take`, in batches that are not empty. One may come twice.
@@ -117,7 +117,7 @@ impl Batch {
     pub fn load(&self, store: &Store) -> Result<()> {
         match self {
             Self::Counters(kind, rows) => store.load_counters(*kind, rows),
-            Self::Records(group, records) if horizons::is_group(group) => {
+            Self::Records(group, records) if is_workers(group) => {
                 horizons::raise(store, group, records)
             }
             Self::Records(group, records) => store.load_records(group, records),
@@ -151,7 +151,7 @@ impl Batch {
                 }
             }
             Self::Records(group, records) => {
-                let horizon = |text| horizons::is_group(group).then(|| horizons::horizon(text));
+                let horizon = |text| is_workers(group).then(|| horizons::horizon(text));
                 for Record { key, text, .. } in records.iter().filter(|r| is_doubted(&r.key)) {
                     let is_covered = match (store.read(group, key)?, horizon(text)) {
                         (Some(found), Some(wanted)) => horizons::horizon(&found)? >= wanted?,

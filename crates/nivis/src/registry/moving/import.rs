@@ -7,12 +7,14 @@ use std::io::{self, Read};
 
 use nivis_core::{Result, bail, error};
 
-use super::contents::{Batch, DEFINITIONS};
+use super::contents::Batch;
 use super::export::{Header, Reader};
 use super::target::Target;
 use super::{Moved, Progress, Stage};
 use crate::Nivis;
-use crate::grant::window::{home, horizons};
+use crate::grant::window::home;
+use crate::state::groups::{DEFINITIONS, is_workers};
+use crate::state::witness::Intent;
 use crate::state::{Arrival, Identity, Region, Standing, Stores, is_unused};
 use crate::store::{Access, Store};
 
@@ -20,6 +22,19 @@ impl Nivis {
     /// Imports an exported file, which `open` opens and `name` names in errors.
     #[doc(hidden)]
     pub fn import_store<R: Read>(
+        &self,
+        name: &str,
+        open: impl Fn() -> io::Result<R>,
+        progress: Progress<'_>,
+    ) -> Result<Moved> {
+        let (stores, moved) = (&self.registry.context.stores, self.import(name, open, progress)?);
+        if stores.has_witness() {
+            stores.sync(Intent::Serve)?;
+        }
+        Ok(moved)
+    }
+
+    fn import<R: Read>(
         &self,
         name: &str,
         open: impl Fn() -> io::Result<R>,
@@ -70,7 +85,7 @@ impl Nivis {
         let again = read(Stage::Copying, &mut |batch| {
             copied += batch.len() as u64;
             match (&batch, &windows) {
-                (Batch::Records(group, _), Some(windows)) if horizons::is_group(group) => {
+                (Batch::Records(group, _), Some(windows)) if is_workers(group) => {
                     batch.load(windows)
                 }
                 (Batch::Records(group, _), Some(windows)) if group == DEFINITIONS => {

@@ -20,13 +20,15 @@ use std::path::Path;
 
 use nivis_core::{Result, bail};
 
-use self::contents::{DEFINITIONS, Part};
+use self::contents::Part;
 use self::source::Source;
 use self::target::Target;
 use crate::Nivis;
 use crate::grant::range::{Ranges, orderings};
+use crate::state::groups::DEFINITIONS;
+use crate::state::witness;
 use crate::state::{Region, Seal};
-use crate::store::{CounterKind, Store};
+use crate::store::{Access, CounterKind, Store};
 
 /// What `nivis store move` is asked to do.
 #[derive(Clone, Copy)]
@@ -78,20 +80,24 @@ impl Nivis {
     pub fn move_store(&self, order: Move<'_>, progress: Progress<'_>) -> Result<Moved> {
         let context = &self.registry.context;
         let source = Source::open(&context.stores)?;
+        let witness = context.stores.connect_witness(Access::Write).transpose()?;
         let region = source.region_after(order.region.map(|(region, _)| region))?;
         order.region.map(|(_, path)| export::check_path(path)).transpose()?;
         if source.seal()?.is_none() {
             source.check_sealable(context.leaf.shares_tags, order.writers_stopped)?;
             source.check_window_store()?;
+            source.level(&context.stores)?;
             order.region.map(|(region, _)| self.check_shares(&source, region)).transpose()?;
         }
-        let target = Target::claim(&context.stores, order.to, &source, region)?;
+        let target = Target::claim(&context.stores, order.to, (&source, witness.as_ref()), region)?;
         let copied = match target.arrival.is_open {
             true => None,
-            false => match fill(&source, &target, order.writers_stopped, progress) {
-                Err(_) if target.is_open() == Ok(true) => None,
-                outcome => Some(outcome?),
-            },
+            false => {
+                match fill(&source, &target, witness.as_ref(), order.writers_stopped, progress) {
+                    Err(_) if target.is_open() == Ok(true) => None,
+                    outcome => Some(outcome?),
+                }
+            }
         };
         target.settle_format()?;
         if let Some((region, path)) = order.region {
@@ -134,6 +140,7 @@ impl Nivis {
 fn fill(
     source: &Source,
     target: &Target,
+    witness: Option<&Store>,
     writers_stopped: bool,
     progress: Progress<'_>,
 ) -> Result<u64> {
@@ -159,6 +166,7 @@ fn fill(
     }
     progress(Stage::Sealing, 0);
     source.close(&Seal::naming(target), writers_stopped)?;
+    witness::follow_move((&source.main, source.windows.as_ref()), &target.store, witness)?;
 
     progress(Stage::Copying, 0);
     let (parts, mut copied) = (source.parts()?, 0);

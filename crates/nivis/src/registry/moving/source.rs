@@ -4,6 +4,7 @@ use nivis_core::{Error, ErrorKind, Result, bail, error};
 
 use super::contents::Part;
 use crate::grant::window::home;
+use crate::state::witness::Intent;
 use crate::state::{Identity, Region, Seal, Standing, Stores, is_unused};
 use crate::store::{Access, FORMAT, Store, has_counters};
 
@@ -67,6 +68,15 @@ impl Source {
 
     pub fn seal(&self) -> Result<Option<Seal>> {
         Ok(Standing::read(self.seal_keeper())?.0.seal)
+    }
+
+    /// Mends any loss from the witness, so that it is not copied. Refuses a store whose witness is
+    /// not configured.
+    pub fn level(&self, stores: &Stores) -> Result<()> {
+        match stores.has_witness() {
+            true => stores.sync(Intent::Serve).map(drop),
+            false => Standing::read(&self.main)?.0.lack_of_witness(&self.main).map_or(Ok(()), Err),
+        }
     }
 
     /// Refuses to seal a window store that is also a main store, whose counters would stay behind.

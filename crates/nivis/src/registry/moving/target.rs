@@ -31,7 +31,7 @@ impl Target {
     pub fn claim(
         stores: &Stores,
         url: &str,
-        source: &Source,
+        (source, witness): (&Source, Option<&Store>),
         region: Option<Region>,
     ) -> Result<Self> {
         if let Some(seal) = source.seal()? {
@@ -53,7 +53,7 @@ impl Target {
         let vacancy = check_vacant(&store, source);
         let (standing, _) = Standing::read(&store)?;
         if standing.arrival.as_ref().is_none_or(|arrival| !arrival.is_open) {
-            stores.check_durable(&store)?;
+            stores.check_durable(&store, witness)?;
         }
         if standing.arrival.is_none() {
             vacancy.clone()?;
@@ -102,7 +102,7 @@ impl Target {
         let Self { store, arrival, .. } = self;
         store.set_format(FORMAT)?;
         let (token, region) = (self.token(), arrival.region);
-        let ours = Identity { token, store: store.describe(), region, is_unclaimed: false };
+        let ours = Identity { token, store: store.describe(), region, ..Identity::default() };
         Identity::update(store, move |found| {
             let is_ours = found.is_some_and(|it| it.token == ours.token && it.region == region);
             (!is_ours).then(|| ours.clone())
@@ -159,11 +159,8 @@ impl Target {
         }
     }
 
-    /// The first release must keep out of a region, a sealed store and a recovered one.
     fn due_format(&self) -> Result<i64> {
-        let (Standing { seal, recoveries, .. }, _) = Standing::read(&self.store)?;
-        let is_plain = self.arrival.region.is_none() && seal.is_none() && recoveries.is_empty();
-        Ok(if is_plain { PLAIN_FORMAT } else { FORMAT })
+        Ok(Standing::read(&self.store)?.0.due_format(self.arrival.region))
     }
 
     pub fn outcome(&self, copied: Option<u64>) -> Result<Moved> {

@@ -1,0 +1,20 @@
+//! The names of the groups of records that more than one part of nivis must know.
+
+/// What is known of the store as a whole.
+pub(crate) const META: &str = "meta";
+/// The key in [`META`] of the main store's record of its window store.
+pub(crate) const WINDOWS: &str = "windows";
+
+pub(crate) const DEFINITIONS: &str = "definitions";
+pub(crate) const ORDERINGS: &str = "orderings";
+/// The spellings of serials' keys.
+pub(crate) const KEYS: &str = "keys";
+
+/// The group that holds the worker ids of a space.
+pub(crate) fn workers(space: &str) -> String {
+    format!("workers/{space}")
+}
+
+pub(crate) fn is_workers(group: &str) -> bool {
+    group.starts_with("workers/")
+}

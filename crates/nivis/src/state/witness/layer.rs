@@ -1,0 +1,230 @@
+//! A store and its witness, seen as one store. Whatever grants a value, or decides what one means,
+//! is written to both, so no caller can leave the witness out.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use nivis_core::time::UnixMs;
+use nivis_core::window::WorkerRecord;
+use nivis_core::{Result, bail, witness};
+
+use super::slots::{Counted, Place, SEEN};
+use super::{Intent, Pair};
+use crate::host::random;
+use crate::host::wait::{block_on, lock};
+use crate::state::groups::{DEFINITIONS, META, ORDERINGS, WINDOWS, is_workers};
+use crate::state::{Identity, Standing};
+use crate::store::{
+    Backend, CounterKind, CounterRow, Counters, Finding, Guard, MAX_SWAPS, Page, Record, Records,
+    Store,
+};
+
+/// How many records of counters a process remembers. Forgetting one costs a read.
+const MAX_KNOWN: usize = 1 << 16;
+
+impl Pair {
+    /// The two as one store.
+    pub fn layered(self: &Arc<Self>) -> Store {
+        Store::layer(self.clone())
+    }
+
+    /// Reads a definition or an ordering, and copies it to the end that lacks it.
+    fn read_both(&self, group: &str, key: &str) -> Result<Option<String>> {
+        for _ in 0..MAX_SWAPS {
+            let (theirs, ours) = (self.witness.read(group, key)?, self.store.read(group, key)?);
+            let is_copied = match (&ours, &theirs) {
+                _ if ours == theirs => return Ok(ours),
+                // A definition never changes, and is not used before the witness has it.
+                (_, Some(text)) if ours.is_none() || group == DEFINITIONS => {
+                    self.agree(Intent::Serve)?;
+                    self.store.swap(group, key, ours.as_deref(), text)?.then_some(theirs)
+                }
+                (Some(text), _) => {
+                    self.witness.swap(group, key, theirs.as_deref(), text)?.then_some(ours)
+                }
+                (None, _) => return Ok(None),
+            };
+            if let Some(text) = is_copied {
+                return Ok(text);
+            }
+        }
+        bail!(Unavailable, "the record {group}/{key} keeps changing; try again")
+    }
+
+    fn counted<'a>(&'a self, kind: CounterKind, name: &'a str) -> Counted<'a> {
+        Counted { pair: self, kind, name, advance: (0, &[]), row: None }
+    }
+
+    fn seen_at<'a>(&'a self, key: &'a str) -> Place<'a> {
+        Place { store: &self.witness, group: SEEN, key }
+    }
+
+    /// Makes the witness refuse every value of a counter below `next`. Says whether any was open.
+    pub(super) fn close(
+        &self,
+        kind: CounterKind,
+        name: &str,
+        next: i64,
+        step: i64,
+    ) -> Result<bool> {
+        block_on(witness::close(&mut self.seen_at(&kind.key(name)), next, step))
+    }
+}
+
+impl Records for Pair {
+    fn read(&self, group: &str, key: &str) -> Result<Option<Record>> {
+        let text = match group {
+            DEFINITIONS | ORDERINGS => self.read_both(group, key)?,
+            _ => self.store.read(group, key)?,
+        };
+        Ok(text.map(|text| Record::new(key, text)))
+    }
+
+    fn page(&self, group: &str, cursor: Option<&str>) -> Result<Page<Record>> {
+        self.store.record_page(group, cursor)
+    }
+
+    fn swap(&self, group: &str, key: &str, expected: Option<&str>, new: &str) -> Result<bool> {
+        if is_workers(group) {
+            let parse = |text: &str| WorkerRecord::from_text(text.to_owned());
+            let (expected, new) = (expected.map(parse).transpose()?, parse(new)?);
+            let [mut ours, mut theirs] =
+                [&self.store, &self.witness].map(|store| Place { store, group, key });
+            let change = (expected.as_ref(), &new);
+            return block_on(witness::write(
+                &mut ours,
+                &mut theirs,
+                change,
+                random()?,
+                &mut &*self,
+            ));
+        }
+        match (self.store.swap(group, key, expected, new)?, group, key) {
+            (true, DEFINITIONS | ORDERINGS, _) => {
+                Ok(self.read_both(group, key)?.as_deref() == Some(new))
+            }
+            (true, META, Identity::KEY | WINDOWS) => self.copy_facts().map(|()| true),
+            (is_written, ..) => Ok(is_written),
+        }
+    }
+
+    fn delete(&self, group: &str, key: &str, expected: &str) -> Result<bool> {
+        self.store.delete(group, key, expected)
+    }
+}
+
+impl Counters for Pair {
+    fn advance(
+        &self,
+        kind: CounterKind,
+        name: &str,
+        by: i64,
+        guards: &[Guard],
+    ) -> Result<Option<Range<i64>>> {
+        let mut guards = guards.to_vec();
+        let standing = match guards.iter().find_map(Standing::of_guard) {
+            Some(standing) => standing?,
+            None => Standing::read(&self.store).map(|(standing, guard)| {
+                guards.push(guard);
+                standing
+            })?,
+        };
+        let named = standing.witness.as_ref();
+        if !self.has_agreed(named) && named != Some(&self.agree(Intent::Serve)?) {
+            return Ok(None);
+        }
+        let key = kind.key(name);
+        let mut known = lock(&self.seen).remove(&key);
+        let mut counted = Counted { advance: (by, &guards), ..self.counted(kind, name) };
+        let (mut place, mut alarm) = (self.seen_at(&key), self);
+        let range = block_on(witness::take(&mut counted, &mut place, &mut known, &mut alarm))?;
+        let mut all = lock(&self.seen);
+        if all.len() >= MAX_KNOWN {
+            all.clear();
+        }
+        all.extend(known.map(|known| (key, known)));
+        Ok(range)
+    }
+
+    fn create(&self, kind: CounterKind, name: &str, start: i64, step: i64) -> Result<bool> {
+        let is_made = self.get(kind, name)?.is_none()
+            && self.store.create_counter(kind, name, start, step)?;
+        if is_made {
+            self.close(kind, name, start, step)?;
+        }
+        Ok(is_made)
+    }
+
+    fn raise(&self, kind: CounterKind, name: &str, next: i64) -> Result<bool> {
+        let Some(row) = self.get(kind, name)? else { return Ok(false) };
+        let exists = self.store.raise_counter(kind, name, next)?;
+        if exists {
+            self.close(kind, name, next, row.step)?;
+        }
+        Ok(exists)
+    }
+
+    fn get(&self, kind: CounterKind, name: &str) -> Result<Option<CounterRow>> {
+        let mut counted = self.counted(kind, name);
+        if block_on(witness::mend(&mut counted, &mut self.seen_at(&kind.key(name))))? {
+            block_on(witness::Alarm::raise(&mut &*self));
+        }
+        counted.row.map_or_else(|| self.store.counter(kind, name), |row| Ok(Some(row)))
+    }
+
+    fn page(&self, kind: CounterKind, cursor: Option<&str>) -> Result<Page<CounterRow>> {
+        self.store.counter_page(kind, cursor)
+    }
+
+    fn load(&self, kind: CounterKind, rows: &[CounterRow]) -> Result<()> {
+        self.store.load_counters(kind, rows)?;
+        rows.iter().try_for_each(|row| self.close(kind, &row.name, row.next, row.step).map(drop))
+    }
+}
+
+impl Backend for Pair {
+    fn describe(&self) -> String {
+        self.store.describe()
+    }
+
+    fn now(&self) -> Result<Option<UnixMs>> {
+        self.store.now()
+    }
+
+    fn inspect(&self) -> Result<Vec<Finding>> {
+        self.store.inspect()
+    }
+
+    fn records(&self) -> &dyn Records {
+        self
+    }
+
+    fn counters(&self) -> &dyn Counters {
+        self
+    }
+
+    fn format(&self) -> Result<i64> {
+        self.store.format()
+    }
+
+    fn set_format(&self, format: i64) -> Result<()> {
+        self.store.set_format(format)
+    }
+
+    fn check_addable(&self, kind: Option<CounterKind>) -> Result<()> {
+        self.store.backend().check_addable(kind)
+    }
+
+    fn seal(&self) -> Result<()> {
+        self.store.seal()
+    }
+
+    fn settle(&self) {
+        self.store.backend().settle();
+        self.witness.backend().settle();
+    }
+
+    fn is_embedded(&self) -> bool {
+        self.store.is_embedded()
+    }
+}

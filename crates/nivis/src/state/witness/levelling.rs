@@ -1,0 +1,238 @@
+//! Copying all that either end of a pair knows to the other.
+//!
+//! It only raises, so it can be cut off, and be run by several nodes at once while others grant.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use nivis_core::window::WorkerRecord;
+use nivis_core::witness::{self, Seen};
+use nivis_core::{Result, record};
+
+use super::slots::{Place, SEEN, row};
+use super::{End, Head, Pair, Role};
+use crate::host::random;
+use crate::host::wait::block_on;
+use crate::state::groups::{self, DEFINITIONS, KEYS, META, ORDERINGS, WINDOWS};
+use crate::state::{Identity, Standing};
+use crate::store::{CounterKind, CounterRow, Record, each_page};
+
+/// How long a range may take from the store to the witness before its hole is closed.
+const GRACE: Duration = Duration::from_secs(2);
+const LOOK_AGAIN: Duration = Duration::from_millis(50);
+
+/// How many entries are written in one call, and how many are read singly rather than listed.
+const BATCH: usize = 1000;
+const FEW: usize = 32;
+
+/// Whether ranges may be on their way to the witness. Closing their holes would leave gaps.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Grace {
+    None,
+    ForLateRanges,
+}
+
+/// What one levelling did.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Levelled {
+    /// How many counters and worker ids were raised or made in the store.
+    pub in_store: u64,
+    /// The same for the witness. A call that failed can leave it behind without any loss.
+    pub in_witness: u64,
+    /// The end that was found to have lost writes.
+    pub lost: Option<End>,
+}
+
+impl std::ops::AddAssign for Levelled {
+    fn add_assign(&mut self, other: Self) {
+        self.in_store += other.in_store;
+        self.in_witness += other.in_witness;
+        self.lost = self.lost.or(other.lost);
+    }
+}
+
+/// What a levelling needs of a [`Seen`].
+struct Reach {
+    first_open: i64,
+    top: i64,
+    step: i64,
+}
+
+impl Pair {
+    pub(super) fn level(&self, grace: Grace) -> Result<Levelled> {
+        let mut levelled = Levelled::default();
+        self.copy_facts()?;
+        self.copy_group(DEFINITIONS)?;
+        if self.role == Role::Main {
+            // A tag must not come back before its ordering and its stride.
+            [ORDERINGS, KEYS].into_iter().try_for_each(|group| self.copy_group(group))?;
+            self.level_counters(grace, &mut levelled)?;
+        }
+        if self.keeps_windows()? {
+            for (space, _) in self.store.list(DEFINITIONS)? {
+                self.level_workers(&groups::workers(&space), &mut levelled)?;
+            }
+        }
+        Ok(levelled)
+    }
+
+    fn keeps_windows(&self) -> Result<bool> {
+        let home = self.store.read(META, WINDOWS)?;
+        let home: Option<Identity> = home.as_deref().map(record::decode).transpose()?;
+        let ours = Identity::read(&self.store)?.map(|identity| identity.token);
+        Ok(self.role == Role::Windows || home.is_none_or(|home| Some(home.token) == ours))
+    }
+
+    /// Copies what is known of the store as a whole between it and the witness's head.
+    pub(super) fn copy_facts(&self) -> Result<()> {
+        let (head, identity) =
+            (Head::read(&self.witness, self.role)?, Identity::read(&self.store)?);
+        let Some((head, mut identity)) = head.zip(identity) else { return Ok(()) };
+        if head.identity.token != identity.token {
+            return Ok(());
+        }
+        if identity.region.is_none() && head.identity.region.is_some() {
+            head.identity.restore(&self.store)?;
+            identity = head.identity.clone();
+        }
+        let windows = match &head.windows {
+            Some(text) => Some(self.store.write_once(META, WINDOWS, text)?),
+            None => self.store.read(META, WINDOWS)?,
+        };
+        let mut standing = Standing::read(&self.store)?.0;
+        let Head { recoveries, floor, .. } = head.clone();
+        let kept = Standing { recoveries, floor, ..Standing::default() };
+        if kept.recovered_at() > standing.recovered_at() || kept.floor > standing.floor {
+            standing.inherit(&kept);
+            Standing::update(&self.store, move |standing| {
+                standing.inherit(&kept);
+                Ok(())
+            })?;
+        }
+        let Standing { recoveries, floor, .. } = standing;
+        let copied = Head { identity, windows, recoveries, floor, ..head.clone() };
+        if copied != head {
+            copied.replace(&self.witness, self.role, Some(head))?;
+        }
+        Ok(())
+    }
+
+    /// Gives each end the records of `group` that it lacks.
+    fn copy_group(&self, group: &str) -> Result<()> {
+        let list =
+            |end| Result::<HashMap<_, _>>::Ok(self.end(end).list(group)?.into_iter().collect());
+        let (theirs, ours) = (list(End::Witness)?, list(End::Store)?);
+        for (from, has, to) in [(&theirs, &ours, &self.store), (&ours, &theirs, &self.witness)] {
+            let lacking = from.iter().filter(|(key, _)| !has.contains_key(*key));
+            let lacking: Vec<_> = lacking.map(|(key, text)| Record::new(key, text)).collect();
+            lacking.chunks(BATCH).try_for_each(|batch| to.load_records(group, batch))?;
+        }
+        Ok(())
+    }
+
+    fn level_workers(&self, group: &str, levelled: &mut Levelled) -> Result<()> {
+        let mut records: HashMap<String, [Option<WorkerRecord>; 2]> = HashMap::new();
+        for end in [End::Witness, End::Store] {
+            for (key, text) in self.end(end).list(group)? {
+                records.entry(key).or_default()[end as usize] =
+                    Some(WorkerRecord::from_text(text)?);
+            }
+        }
+        for (key, both) in &records {
+            if matches!(both, [Some(ours), Some(theirs)] if ours.covers(theirs) && theirs.covers(ours))
+            {
+                continue;
+            }
+            let [mut ours, mut theirs] =
+                [&self.store, &self.witness].map(|store| Place { store, group, key });
+            match block_on(witness::level(&mut ours, &mut theirs, random()?))? {
+                true => levelled.in_store += 1,
+                false => levelled.in_witness += 1,
+            }
+        }
+        Ok(())
+    }
+
+    fn reaches(&self) -> Result<HashMap<String, Reach>> {
+        let mut all = HashMap::new();
+        each_page(
+            |cursor| self.witness.record_page(SEEN, cursor),
+            |page| {
+                page.into_iter().try_for_each(|Record { key, text, .. }| {
+                    let seen = Seen::from_text(text)?;
+                    let (first_open, top) = (seen.first_open(), seen.top());
+                    all.insert(key, Reach { first_open, top, step: seen.step });
+                    Ok(())
+                })
+            },
+        )?;
+        Ok(all)
+    }
+
+    /// The witness is listed first, so a counter that is below it has certainly gone back.
+    fn level_counters(&self, grace: Grace, levelled: &mut Levelled) -> Result<()> {
+        let (reaches, mut unseen) = (self.reaches()?, Vec::new());
+        for kind in CounterKind::ALL {
+            let prefix = kind.key("");
+            let mut fallen: HashMap<_, _> = reaches
+                .iter()
+                .filter_map(|(key, reach)| Some((key.strip_prefix(&prefix)?, reach)))
+                .collect();
+            each_page(
+                |cursor| self.store.counter_page(kind, cursor),
+                |rows| {
+                    for row in rows {
+                        let reach = reaches.get(&kind.key(&row.name));
+                        if reach.is_some_and(|reach| reach.top <= row.next) {
+                            fallen.remove(row.name.as_str());
+                        }
+                        if reach.is_none_or(|reach| reach.first_open < row.next) {
+                            unseen.push((kind, row));
+                        }
+                    }
+                    Ok(())
+                },
+            )?;
+            let rows = fallen.into_iter().map(|(name, reach)| row(name, reach.top, reach.step));
+            let rows: Vec<_> = rows.collect();
+            rows.chunks(BATCH).try_for_each(|batch| self.store.load_counters(kind, batch))?;
+            levelled.in_store += rows.len() as u64;
+        }
+        drop(reaches);
+        let began = Instant::now();
+        while grace == Grace::ForLateRanges && !unseen.is_empty() && began.elapsed() < GRACE {
+            std::thread::sleep(if unseen.len() > FEW { GRACE } else { LOOK_AGAIN });
+            self.keep_open(&mut unseen)?;
+        }
+        levelled.in_witness += unseen.len() as u64;
+        for batch in unseen.chunks(BATCH) {
+            let record = |(kind, row): &(CounterKind, CounterRow)| {
+                Record::new(kind.key(&row.name), Seen::below(row.next, row.step).to_text())
+            };
+            self.witness.load_records(SEEN, &batch.iter().map(record).collect::<Vec<_>>())?;
+        }
+        self.keep_open(&mut unseen)?;
+        unseen
+            .iter()
+            .try_for_each(|(kind, row)| self.close(*kind, &row.name, row.next, row.step).map(drop))
+    }
+
+    /// Keeps the counters of which the witness would still grant a value below their next.
+    fn keep_open(&self, counters: &mut Vec<(CounterKind, CounterRow)>) -> Result<()> {
+        let listed = (counters.len() > FEW).then(|| self.reaches()).transpose()?;
+        for (kind, row) in std::mem::take(counters) {
+            let key = kind.key(&row.name);
+            let first_open = match &listed {
+                Some(listed) => listed.get(&key).map(|reach| reach.first_open),
+                None => {
+                    let seen = self.witness.read(SEEN, &key)?.map(Seen::from_text).transpose()?;
+                    seen.as_ref().map(Seen::first_open)
+                }
+            };
+            if first_open.is_none_or(|first| first < row.next) {
+                counters.push((kind, row));
+            }
+        }
+        Ok(())
+    }
+}
