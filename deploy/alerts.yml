@@ -39,6 +39,13 @@ groups:
         expr: nivis_store_lost_writes > 0 or nivis_fallen_counters > 0 or increase(nivis_worker_alarms_total[15m]) > 0
         labels: { severity: critical }
         annotations: { summary: "{{ $labels.instance }} found a counter or a worker's record changed under it" }
+      - alert: NivisLossMended
+        # A node that has just started may have mended a loss before its first scrape.
+        expr: >-
+          increase(nivis_losses_mended_total[15m]) > 0
+          or (nivis_losses_mended_total > 0 and ignoring (end) nivis_uptime_seconds < 900)
+        labels: { severity: warning }
+        annotations: { summary: "The {{ $labels.end }} lost writes, and {{ $labels.instance }} has mended it" }
       - alert: NivisClockStepped
         expr: >-
           increase(nivis_clock_steps_back_total[15m]) > 0 or increase(nivis_clock_jumps_forward_total[15m]) > 0

@@ -20,6 +20,11 @@ tests:
       - { series: 'nivis_lag_seconds{instance="good"}', values: 0+0x80 }
       - { series: 'nivis_worker_alarms_total{instance="bad"}', values: 0+0x70 1+0x9 }
       - { series: 'nivis_worker_alarms_total{instance="good"}', values: 3+0x80 }
+      - { series: 'nivis_losses_mended_total{instance="bad",end="store"}', values: 0+0x70 1+0x9 }
+      - { series: 'nivis_losses_mended_total{instance="bad",end="witness"}', values: 1+0x80 }
+      - { series: 'nivis_losses_mended_total{instance="good",end="store"}', values: 1+0x80 }
+      - { series: 'nivis_uptime_seconds{instance="bad"}', values: 0+1x80 }
+      - { series: 'nivis_uptime_seconds{instance="good"}', values: 0+15x80 }
       - { series: 'nivis_clock_jumps_forward_total{instance="bad"}', values: 0+0x70 1+0x9 }
       - { series: 'nivis_clock_steps_back_total{instance="good"}', values: 0+0x80 }
       - { series: 'nivis_lead_seconds{instance="bad"}', values: 28800+0x80 }
@@ -37,7 +42,7 @@ tests:
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 20m
-        exp_samples: [{ labels: "{}", value: 13 }]
+        exp_samples: [{ labels: "{}", value: 15 }]
       - expr: ALERTS{alertstate="firing",instance!="bad",generator!="old"}
         eval_time: 20m
         exp_samples: []

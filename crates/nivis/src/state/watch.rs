@@ -8,7 +8,7 @@
 //! lost writes.
 
 use std::sync::{Arc, Mutex, Weak};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use nivis_core::time::UnixMs;
 use nivis_core::{Error, ErrorKind, Result, bail, error};
@@ -26,8 +26,6 @@ const BEAT: Duration = Duration::from_secs(5);
 
 /// The same with a witness, where one node's beat serves all.
 const WITNESSED_BEAT: Duration = Duration::from_secs(2);
-/// How often a store and its witness are levelled, in case a loss was too short for the beats to show.
-const LEVEL_EVERY: Duration = Duration::from_secs(3600);
 
 /// Something that holds grants of the store.
 pub(crate) trait Listener: Send + Sync {
@@ -234,7 +232,7 @@ impl Watch {
             pair.agree(Intent::Serve)?;
             self.read()?;
         }
-        if is_beat { pair.tend() } else { Ok(()) }
+        if is_beat { pair.tend().and_then(|()| pair.level_if_due()) } else { Ok(()) }
     }
 
     /// Marks the store as having lost writes, and gives it back its identity.
@@ -291,13 +289,8 @@ impl Watch {
 /// Holds the store only during a beat, so that it closes when its last user has gone.
 fn keep_beating(watch: &Weak<Watch>, period: Duration) {
     std::thread::sleep(FIRST_BEAT);
-    let mut level_at = Instant::now();
     while let Some(watch) = watch.upgrade() {
-        let mut outcome = watch.examine(true);
-        if let Some(pair) = watch.pair().filter(|_| outcome.is_ok() && level_at <= Instant::now()) {
-            outcome = pair.sync(Intent::Serve).map(|_| level_at = Instant::now() + LEVEL_EVERY);
-        }
-        if let Err(cause) = outcome {
+        if let Err(cause) = watch.examine(true) {
             // Generators report a store that is down, or that refuses them.
             tracing::debug!("the pulse was not written: {cause}");
         }

@@ -190,7 +190,10 @@ impl Stored {
             row.next = row.next.saturating_add(margin);
             store.raise_counter(kind, name, row.next)?;
         }
-        let first = Mark::Raised { to: row.next };
+        // After a loss the counter comes back only as far as a witness has seen it, and below its mark
+        // it would look fallen. The ranges before `next` may not all have reached the witness.
+        let is_known = margin > 0 || self.watch.pair().is_none();
+        let first = Mark::Raised { to: if is_known { row.next } else { 0 } };
         match marks::update(store, kind, name, move |mark| Ok(mark.is_none().then_some(first))) {
             // An account that may not insert rows can still serve the tags that exist.
             Err(cause) if cause.kind() == ErrorKind::Store && margin == 0 => Ok(()),

@@ -23,7 +23,7 @@ const LOOK_AGAIN: Duration = Duration::from_millis(200);
 const SKEW_MS: i64 = 60_000;
 
 fn identity_of(windows: &Store) -> Result<Identity> {
-    Ok(Identity { store: windows.describe(), ..Identity::establish(windows)? })
+    Ok(Identity { store: windows.describe(), made_in: 0, ..Identity::establish(windows)? })
 }
 
 /// The text that names `windows`. The first release would overlook a floor, so it is made to fail

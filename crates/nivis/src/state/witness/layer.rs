@@ -3,6 +3,7 @@
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use nivis_core::time::UnixMs;
 use nivis_core::window::WorkerRecord;
@@ -10,8 +11,9 @@ use nivis_core::{Result, bail, witness};
 
 use super::slots::{Counted, Place, SEEN};
 use super::{Intent, Pair};
+use crate::host::clock::{Clock, SystemClock};
 use crate::host::random;
-use crate::host::wait::{block_on, lock};
+use crate::host::wait::block_on;
 use crate::state::groups::{DEFINITIONS, META, ORDERINGS, WINDOWS, is_workers};
 use crate::state::{Identity, Standing};
 use crate::store::{
@@ -19,8 +21,18 @@ use crate::store::{
     Store,
 };
 
-/// How many records of counters a process remembers. Forgetting one costs a read.
-const MAX_KNOWN: usize = 1 << 16;
+/// A grant that takes longer than this is dropped. Otherwise a frozen process could begin one before
+/// the store forgets and end it after the witness has, and neither would refuse it.
+const LONGEST_GRANT: Duration = Duration::from_secs(30);
+
+fn in_time<T>(grant: impl Future<Output = Result<T>>) -> Result<T> {
+    let began = SystemClock.monotonic();
+    let granted = block_on(grant)?;
+    if SystemClock.monotonic() - began > LONGEST_GRANT {
+        bail!(Unavailable, "the store and its witness took over {LONGEST_GRANT:?} for one grant");
+    }
+    Ok(granted)
+}
 
 impl Pair {
     /// The two as one store.
@@ -91,13 +103,7 @@ impl Records for Pair {
             let [mut ours, mut theirs] =
                 [&self.store, &self.witness].map(|store| Place { store, group, key });
             let change = (expected.as_ref(), &new);
-            return block_on(witness::write(
-                &mut ours,
-                &mut theirs,
-                change,
-                random()?,
-                &mut &*self,
-            ));
+            return in_time(witness::write(&mut ours, &mut theirs, change, random()?, &mut &*self));
         }
         match (self.store.swap(group, key, expected, new)?, group, key) {
             (true, DEFINITIONS | ORDERINGS, _) => {
@@ -133,17 +139,13 @@ impl Counters for Pair {
         if !self.has_agreed(named) && named != Some(&self.agree(Intent::Serve)?) {
             return Ok(None);
         }
-        let key = kind.key(name);
-        let mut known = lock(&self.seen).remove(&key);
         let mut counted = Counted { advance: (by, &guards), ..self.counted(kind, name) };
-        let (mut place, mut alarm) = (self.seen_at(&key), self);
-        let range = block_on(witness::take(&mut counted, &mut place, &mut known, &mut alarm))?;
-        let mut all = lock(&self.seen);
-        if all.len() >= MAX_KNOWN {
-            all.clear();
-        }
-        all.extend(known.map(|known| (key, known)));
-        Ok(range)
+        in_time(witness::take(
+            &mut counted,
+            &mut self.seen_at(&kind.key(name)),
+            &mut None,
+            &mut &*self,
+        ))
     }
 
     fn create(&self, kind: CounterKind, name: &str, start: i64, step: i64) -> Result<bool> {

@@ -17,14 +17,12 @@ mod levelling;
 mod slots;
 mod tally;
 
-use std::collections::HashMap;
 use std::fmt;
 use std::sync::Mutex;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use nivis_core::Result;
-use nivis_core::witness::Seen;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use self::agreeing::Intent;
@@ -73,8 +71,6 @@ pub(crate) struct Pair {
     /// The store's identity, once this process has agreed with it. It is locked while agreeing.
     identity: Mutex<Option<Identity>>,
     beats: Mutex<tally::Memory>,
-    /// The witness's records of counters, as this process last wrote them.
-    seen: Mutex<HashMap<String, Seen>>,
     /// Whether a loss has been logged, and the two have not been found level since.
     is_alarmed: AtomicBool,
     /// How many losses of each [`End`] this process has mended.
@@ -91,7 +87,6 @@ impl Pair {
             pact: Mutex::default(),
             identity: Mutex::default(),
             beats: Mutex::default(),
-            seen: Mutex::default(),
             is_alarmed: false.into(),
             mended: Default::default(),
         }

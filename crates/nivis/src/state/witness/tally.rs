@@ -5,6 +5,7 @@
 //! are raised again only after a levelling, so one that is cut off is begun again by the next node.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use nivis_core::{Result, record};
 use serde::{Deserialize, Serialize};
@@ -13,12 +14,18 @@ use super::levelling::Grace;
 use super::{End, Head, Intent, Levelled, Loss, Pair};
 use crate::host::clock::{Clock, SystemClock};
 use crate::host::wait::lock;
+use crate::state::Standing;
 use crate::state::groups::META;
 use crate::store::Store;
 
 /// The store's record in [`META`], and the group of the witness's.
 const KEY: &str = "tally";
 const GROUP: &str = "tallies";
+
+/// How often the two are levelled anyway, in case a loss was too short for the beats to show.
+const LEVEL_EVERY: Duration = Duration::from_secs(3600);
+/// A grant that was under way at a loss reaches only the other end, perhaps after the levelling.
+const LEVEL_AFTER_LOSS: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Tally {
@@ -36,6 +43,8 @@ pub(super) struct Memory {
     reached: u64,
     /// The store's beat at the last look.
     looked: Option<u64>,
+    /// When to level next. `None` is at once.
+    level_at: Option<Instant>,
 }
 
 /// Both tallies at one moment.
@@ -84,7 +93,9 @@ impl Pair {
         let beat = ours.beat.max(theirs.beat) + 1;
         let Some(ours) = self.write(End::Store, ours, beat, ours.witnessed)? else { return Ok(()) };
         if self.write(End::Witness, theirs, beat, 0)?.is_some() {
-            *lock(&self.beats) = Memory { reached: beat, looked: Some(beat) };
+            let mut memory = lock(&self.beats);
+            (memory.reached, memory.looked) = (beat, Some(beat));
+            drop(memory);
             self.write(End::Store, &ours, beat, beat)?;
         }
         Ok(())
@@ -99,7 +110,6 @@ impl Pair {
     /// Forgets what the ends have held, once the store has been marked for its loss.
     pub fn start_afresh(&self) {
         *lock(&self.beats) = Memory::default();
-        lock(&self.seen).clear();
     }
 
     /// Mends the end that has lost writes, if one has, and beats unless another node just has.
@@ -123,9 +133,15 @@ impl Pair {
         Ok(())
     }
 
+    /// Levels the two if it is time to.
+    pub fn level_if_due(&self) -> Result<()> {
+        let is_due = lock(&self.beats).level_at.is_none_or(|at| at <= Instant::now());
+        if is_due { self.sync(Intent::Serve).map(drop) } else { Ok(()) }
+    }
+
     /// Brings both ends level, whether or not one is known to have lost writes.
     pub fn sync(&self, intent: Intent) -> Result<Levelled> {
-        let (look, named) = (self.look()?, crate::state::Standing::read(&self.store)?.0.witness);
+        let (look, named) = (self.look()?, Standing::read(&self.store)?.0.witness);
         // A witness that is being added has lost nothing, whatever an earlier one had counted.
         let is_new = named.is_none() || intent == Intent::Replace;
         let lost = look.lost.first().copied().filter(|end| !(is_new && *end == End::Witness));
@@ -143,6 +159,8 @@ impl Pair {
             Head::update(&self.witness, self.role, move |head| head.lost = Some(loss))?;
         }
         self.beat(look)?;
+        let pause = if lost.is_some() { LEVEL_AFTER_LOSS } else { LEVEL_EVERY };
+        lock(&self.beats).level_at = Some(Instant::now() + pause);
         if let Some(end) = lost {
             self.mended[end as usize].fetch_add(1, Relaxed);
             self.is_alarmed.store(false, Relaxed);
