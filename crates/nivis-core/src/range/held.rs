@@ -11,6 +11,8 @@ pub(super) struct Held {
     ranges: VecDeque<Range<i64>>,
     /// One more than the last value that was handed out. No higher value has been.
     handed: Option<i64>,
+    /// How many values have been handed out, and not given back.
+    handed_count: i64,
 }
 
 impl Held {
@@ -20,6 +22,10 @@ impl Held {
 
     pub(super) fn len(&self) -> i64 {
         self.ranges().map(|range| range.end - range.start).sum()
+    }
+
+    pub(super) fn handed_count(&self) -> i64 {
+        self.handed_count
     }
 
     /// Whether `value`, or a higher one, has been handed out.
@@ -65,6 +71,7 @@ impl Held {
             self.ranges.pop_front();
         }
         self.handed = Some(part.end);
+        self.handed_count = self.handed_count.saturating_add(part.end - part.start);
         part
     }
 
@@ -74,6 +81,7 @@ impl Held {
             return;
         }
         self.handed = Some(unused.start);
+        self.handed_count -= unused.end - unused.start;
         match self.ranges.front_mut() {
             Some(first) if first.start == unused.end => first.start = unused.start,
             _ => self.ranges.push_front(unused),

@@ -55,9 +55,9 @@ type Answers<C> = Vec<(C, Result<Values, Refusal>)>;
 
 /// Decides the store calls for one counter, and answers its callers. `C` identifies a caller.
 ///
-/// A driver offers each caller to [`serve`](Self::serve) and then to [`enqueue`](Self::enqueue).
-/// When [`due`](Self::due), it makes the call that [`start`](Self::start) names and passes the
-/// outcome to [`finish`](Self::finish).
+/// For each caller, a driver calls [`measure`](Self::measure), [`serve`](Self::serve) and if need be
+/// [`enqueue`](Self::enqueue). When [`due`](Self::due), it makes the call that
+/// [`start`](Self::start) names and passes the outcome to [`finish`](Self::finish).
 #[derive(Debug)]
 pub struct Machine<C> {
     rules: Rules,
@@ -109,6 +109,22 @@ impl<C> Machine<C> {
             setback_at: MonoMs::default(),
             failure: None,
         }
+    }
+
+    /// Notes that a caller has come, and plans a refill if steady demand has outgrown what is held.
+    /// Any lent run must have been given back.
+    ///
+    /// Callers that draw from a lent run are not seen here. So when this returns a time, the driver
+    /// takes back the run that is lent at that time, which brings the next caller here.
+    pub fn measure(&mut self, now: MonoMs) -> Option<MonoMs> {
+        if self.rules.ordering == Ordering::Strict {
+            return None;
+        }
+        let recall_at = self.sizer.meter.note(self.held.handed_count(), now);
+        if self.held.len() < self.sizer.reserve() {
+            self.prefetch_at = Some(i64::MIN);
+        }
+        recall_at
     }
 
     /// Answers from the ranges held. `None` means that the caller must wait for the store.

@@ -8,6 +8,7 @@
 mod held;
 mod lookups;
 mod machine;
+mod rate;
 mod step;
 
 use std::fmt;

@@ -1,6 +1,7 @@
 //! Chooses the *step*, which is the size of the next range. It grows and shrinks with demand.
 
 use super::Rules;
+use super::rate::Meter;
 use crate::time::MonoMs;
 
 /// The step of a counter made without one.
@@ -11,6 +12,9 @@ pub const DEFAULT_MAX_STEP: i64 = 1_000_000;
 /// How long a range should last, and so how long callers can be served while the store is down.
 /// Leaf uses the same figure.
 const LIFETIME_MS: i64 = 15 * 60 * 1000;
+/// A process that holds less than this much of its steady rate refills early. The manual promises
+/// ten minutes; the rest allows for the slowest interval being slower than the average.
+const RESERVE_MS: i64 = 12 * 60 * 1000;
 /// A range used up faster than this is a burst: doubling would take too many refills to catch up.
 const BURST_MS: i64 = 1000;
 const BURST_GROWTH: i64 = 4;
@@ -23,6 +27,7 @@ pub(super) struct StepSizer {
     /// How many ranges have been granted, and when the last was.
     grants: u64,
     granted_at: MonoMs,
+    pub(super) meter: Meter,
 }
 
 impl StepSizer {
@@ -50,7 +55,12 @@ impl StepSizer {
             (_, ..LIFETIME_MS) => self.size.saturating_mul(2),
             (_, lasted) => self.size / (lasted / LIFETIME_MS),
         };
-        size.clamp(self.min, self.max)
+        size.max(self.meter.values_in(LIFETIME_MS)).clamp(self.min, self.max)
+    }
+
+    /// How many values should be held at the steady rate. A pinned step asks for no reserve.
+    pub(super) fn reserve(&self) -> i64 {
+        if self.min == self.max { 0 } else { self.meter.values_in(RESERVE_MS).min(self.max) }
     }
 
     /// Adopts a step only once its range is granted, so that failed attempts do not make it grow.

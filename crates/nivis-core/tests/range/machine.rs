@@ -1,4 +1,6 @@
 //! One machine at a time, with the clock and the store's replies in the test's hands.
+//!
+//! These machines are not told when callers come, so they know no steady rate. `steady.rs` has that.
 
 use nivis_core::error;
 use nivis_core::range::{

@@ -6,3 +6,4 @@ mod machine;
 #[path = "../seeds/mod.rs"]
 mod seeds;
 mod simulation;
+mod steady;

@@ -18,9 +18,10 @@ use crate::seeds::{self, Seen};
 
 /// Seeds that once failed.
 const KEPT_SEEDS: [u64; 1] = [507];
-const MUST_SEE: [&str; 8] = [
+const MUST_SEE: [&str; 9] = [
     "counter stopped",
     "duplicate after forgetting",
+    "early refill",
     "fall refused",
     "full",
     "lost reply",
@@ -58,6 +59,7 @@ enum Call {
 struct Node {
     machine: Machine<Caller>,
     lent: Range<i64>,
+    recall_at: Option<MonoMs>,
     call: Option<Call>,
     tickets: BTreeMap<u64, Ticket>,
     grants: Vec<Range<i64>>,
@@ -72,6 +74,7 @@ impl Node {
         Self {
             machine: Machine::new(rules),
             lent: 0..0,
+            recall_at: None,
             call: None,
             tickets: BTreeMap::new(),
             grants: Vec::new(),
@@ -292,6 +295,9 @@ impl World {
         }
         let unused = std::mem::take(&mut node.lent);
         node.machine.give_back(unused.clone());
+        let was_quiet = node.machine.due().is_none();
+        node.recall_at = node.machine.measure(self.now).or(node.recall_at);
+        self.seen.note("early refill", was_quiet && node.machine.due().is_some());
         let answer = node.machine.serve(ask);
         if answer.is_none() {
             node.tickets.insert(caller.id, node.machine.enqueue(ask, caller).unwrap());
@@ -305,8 +311,12 @@ impl World {
         }
     }
 
-    /// Moves the node's store call on by one stage.
+    /// Takes the lent run back if it is time to, and moves the node's store call on by one stage.
     fn work(&mut self, index: usize) {
+        let node = &mut self.nodes[index];
+        if node.recall_at.take_if(|at| *at <= self.now).is_some() {
+            node.machine.give_back(std::mem::take(&mut node.lent));
+        }
         self.nodes[index].call = match self.nodes[index].call.take() {
             None => self.send(index).map(Call::Sent),
             Some(Call::Sent(request)) => Some(Call::Answered(self.transmit(index, request))),

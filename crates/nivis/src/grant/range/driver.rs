@@ -45,7 +45,9 @@ struct Inner {
     machine: Machine<Arc<Slot>>,
     /// The end of the run in the dispenser.
     lent_end: i64,
-    /// The earliest run that the pool has been asked for.
+    /// When to take that run back, so that the machine sees the next caller.
+    recall_at: Option<MonoMs>,
+    /// The earliest time at which the pool has been asked to make a store call.
     scheduled: Option<MonoMs>,
     closed: bool,
     warned_full: bool,
@@ -96,6 +98,7 @@ impl RangeDriver {
             inner: Mutex::new(Inner {
                 machine: Machine::new(stored.rules()),
                 lent_end: 0,
+                recall_at: None,
                 scheduled: None,
                 closed: false,
                 warned_full: false,
@@ -206,8 +209,11 @@ impl RangeDriver {
             let index = index.cast_signed();
             return Ok(Admission::Served(Values::from_iter(Some(index..index + 1))));
         }
-        let unused = inner.lent_end - self.dispenser.close().cast_signed()..inner.lent_end;
-        inner.machine.give_back(unused);
+        self.recall(&mut inner);
+        if let Some(at) = inner.machine.measure(now()) {
+            inner.recall_at = Some(at);
+            self.pool.schedule(self.this.clone(), at);
+        }
         let admission = match inner.machine.serve(ask) {
             Some(answer) => answer.map(Admission::Served),
             None => {
@@ -224,6 +230,12 @@ impl RangeDriver {
         self.schedule(&mut inner);
         drop(inner);
         admission.map_err(|refusal| self.stored.explain(refusal))
+    }
+
+    /// Closes the run in the dispenser, and gives the machine what is left of it.
+    fn recall(&self, inner: &mut Inner) {
+        let unused = inner.lent_end - self.dispenser.close().cast_signed()..inner.lent_end;
+        inner.machine.give_back(unused);
     }
 
     fn timed_out(&self, wait: &Wait) -> Error {
@@ -382,6 +394,9 @@ impl Job for RangeDriver {
     fn run(&self, at: MonoMs) -> Option<MonoMs> {
         let mut inner = lock(&self.inner);
         inner.scheduled.take_if(|scheduled| *scheduled == at);
+        if inner.recall_at.take_if(|recall_at| *recall_at <= at).is_some() {
+            self.recall(&mut inner);
+        }
         let request = if inner.closed { None } else { inner.machine.start(now()) };
         let Some(request) = request else { return inner.reschedule() };
         drop(inner);
