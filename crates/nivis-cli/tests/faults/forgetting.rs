@@ -109,5 +109,6 @@ fn redis_evicts_the_key() {
         });
         server.redis_cli(&["CONFIG", "SET", "maxmemory", "0"]).unwrap();
     };
-    a_lost_serial_is_never_started_again("maxmemory-policy allkeys-lru", "maxmemory-policy", evict);
+    let settings = "maxmemory-policy allkeys-lru\nmaxmemory 1gb";
+    a_lost_serial_is_never_started_again(settings, "maxmemory-policy", evict);
 }

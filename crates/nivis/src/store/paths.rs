@@ -15,8 +15,9 @@ use super::url::{decode, split_query};
 use super::{Access, Store, is_unused, open_for};
 
 /// The options whose values are paths, in every spelling.
-const FILE_OPTIONS: [&str; 11] = [
+const FILE_OPTIONS: [&str; 12] = [
     "password_file",
+    "old_password_file",
     "sentinel_password_file",
     "ssl_ca",
     "ssl-ca",
@@ -30,7 +31,7 @@ const FILE_OPTIONS: [&str; 11] = [
 ];
 
 /// The options whose values are secrets.
-const SECRET_OPTIONS: [&str; 2] = ["password", "sentinel_password"];
+const SECRET_OPTIONS: [&str; 3] = ["password", "old_password", "sentinel_password"];
 
 /// What is escaped in a path that people will read.
 const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');

@@ -1,5 +1,7 @@
 //! Redis and Valkey: their settings, accounts, replicas and Sentinels.
 
+mod durability;
+
 use nivis::ErrorKind;
 use nivis::store::CounterKind::{Segment, Serial};
 use nivis::store::{self, Severity};
@@ -132,7 +134,7 @@ fn a_primary_found_through_sentinel_conforms() {
 #[test]
 #[ignore = "needs Redis; run scripts/test"]
 fn each_lossy_setting_is_named() {
-    let server = Server::redis("maxmemory-policy volatile-lru");
+    let server = Server::redis("maxmemory-policy volatile-lru\nmaxmemory 1gb");
     assert_eq!(worst(server.url()).0, Severity::Ok);
     for (setting, lossy, sound) in [
         ("appendfsync", "everysec", "always"),
@@ -358,4 +360,28 @@ fn tls_checks_both_ends() {
     assert_refused(store::open(&url.replace("rediss", "redis")), ErrorKind::Config, &["rediss://"]);
     let plain_port = format!("rediss://127.0.0.1:{}?timeout=1s", server.port());
     assert_refused(store::open(&plain_port), ErrorKind::Unavailable, &[]);
+}
+
+#[test]
+#[ignore = "needs Redis; run scripts/test"]
+fn a_self_signed_certificate_works_once_it_is_made_as_advised() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = |name| folder.path().join(name).display().to_string();
+    let (cert, key) = (path("cert.pem"), path("key.pem"));
+    let reach = |extensions: &str| {
+        let common = "req -x509 -nodes -newkey rsa:2048 -subj /CN=127.0.0.1";
+        let mut openssl = std::process::Command::new("openssl");
+        openssl.args(common.split(' ')).args(extensions.split_whitespace());
+        nivis_testkit::run(openssl.args(["-keyout", &key, "-out", &cert])).unwrap();
+        let port = free_port();
+        let _server = Server::redis(&format!(
+            "tls-port {port}\ntls-cert-file {cert}\ntls-key-file {key}\ntls-auth-clients no"
+        ));
+        store::open(&format!("rediss://127.0.0.1:{port}?timeout=60s&ssl_ca={cert}")).map(drop)
+    };
+    let advice = "-addext basicConstraints=CA:FALSE -addext subjectAltName=";
+    for extensions in ["", "-addext basicConstraints=CA:FALSE"] {
+        assert_refused(reach(extensions), ErrorKind::Store, &[advice]);
+    }
+    reach(&format!("{advice}IP:127.0.0.1")).unwrap();
 }

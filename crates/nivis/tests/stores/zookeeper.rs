@@ -111,6 +111,63 @@ fn nodes_belong_to_the_account_that_made_them() {
 
 #[test]
 #[ignore = "needs ZooKeeper; run scripts/test"]
+fn a_password_is_changed_by_the_documented_steps_while_nodes_run() {
+    let server = Server::zookeeper("");
+    let url = |password| server.url().replace("//", &format!("//ids:{password}@"));
+    // Each node makes a counter, and advances those that all before it have made.
+    let made = std::cell::Cell::new(0);
+    let work = |node: &store::Store| {
+        assert!(node.create_counter(Segment, &made.get().to_string(), 1, 1).unwrap());
+        made.set(made.get() + 1);
+        (0..made.get())
+            .for_each(|n| assert!(node.advance(Segment, &n.to_string(), 1).unwrap().is_some()));
+    };
+    let old = open(&url("first"));
+    work(&old);
+    assert_refused(open(&url("second")).inspect(), ErrorKind::Store, &["old_password"]);
+
+    let both = open(&with_option(&url("second"), "old_password=first"));
+    assert!(!both.describe().contains("first"));
+    [&both, &old, &both].into_iter().for_each(work);
+    server.zookeeper_cli(
+        "addauth digest ids:first\naddauth digest ids:second\nsetAcl -R /nivis auth::cdrwa",
+    );
+    let new = open(&url("second"));
+    [&new, &both, &new].into_iter().for_each(work);
+    server.zookeeper_cli("addauth digest ids:second\nsetAcl -R /nivis auth::cdrwa");
+    work(&new);
+    assert_eq!(new.counter(Segment, "0").unwrap().unwrap().next, 9);
+    assert_refused(old.advance(Segment, "0", 1), ErrorKind::Store, &["user and password"]);
+}
+
+#[test]
+#[ignore = "needs ZooKeeper; run scripts/test"]
+fn a_standalone_server_among_several_and_a_race_that_is_never_won_are_named() {
+    let server = Server::zookeeper("");
+    let worst = |url: &str| open(url).inspect().unwrap().into_iter().max_by_key(|f| f.severity);
+    let alias = nivis_testkit::Proxy::to(server.port());
+    let found = worst(&server.url().replace("//", &format!("//{},", alias.address()))).unwrap();
+    assert!(found.severity == Severity::Risky && found.message.contains("standalone"), "{found:?}");
+    assert_eq!(worst(server.url()).unwrap().severity, Severity::Warning);
+
+    let rival = open(server.url());
+    rival.swap("race", "key", None, "+").unwrap();
+    let overtaken: store::Change = std::sync::Arc::new(move |old| {
+        let new = format!("{}+", old.unwrap());
+        race(1, |_| assert!(rival.swap("race", "key", old, &new).unwrap()));
+        Ok(Some("ours".to_owned()))
+    });
+    let hasty = eventually("the store", || store::open(&with_option(server.url(), "timeout=1s")));
+    // On a busy machine, the timeout can come in the middle of a write.
+    eventually("the cause", || {
+        let outcome = hasty.backend().records().update("race", "key", &[], overtaken.clone());
+        let text = outcome.unwrap_err().to_string();
+        text.contains("another writer changed /nivis/records/race/key").then_some(()).ok_or(text)
+    });
+}
+
+#[test]
+#[ignore = "needs ZooKeeper; run scripts/test"]
 fn other_programs_nodes_are_read_and_left_alone() {
     let server = Server::zookeeper("");
     server.zookeeper_cli(
@@ -178,6 +235,7 @@ fn a_mistaken_url_is_explained_before_connecting() {
         ("ids@", "", "both a user and a password"),
         ("", "?ssl_cert=Cargo.toml", "give both"),
         ("", "?ssl_cert=Cargo.toml&ssl_key=Cargo.toml", "not PEM"),
+        ("", "?old_password=secret", "both a user and a password"),
         ("", "?sasl=true", "unknown option"),
     ] {
         let url = format!("zookeeper://{account}127.0.0.1:{}{rest}", free_port());

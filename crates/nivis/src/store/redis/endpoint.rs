@@ -20,6 +20,10 @@ use crate::store::url::Host;
 /// The parts of the URL that hold the primary's account.
 const LOGIN: &str = "user and password";
 
+/// How rustls says that a certificate is of a form that no option makes it accept.
+const UNUSABLE_CERTIFICATE: [&str; 3] =
+    ["CaUsedAsEndEntity", "UnsupportedCertVersion", "not valid for any names"];
+
 /// An account and a transport: one for the primary, another for the Sentinels.
 pub struct Dialer {
     account: RedisConnectionInfo,
@@ -130,6 +134,12 @@ fn sort(cause: &RedisError, login: &str) -> Error {
         ) => error!(Unavailable, "{text}"),
         Some(_) if text.contains("max number of clients") => error!(Unavailable, "{text}"),
         Some(_) => error!(Store, "{text}"),
+        None if UNUSABLE_CERTIFICATE.iter().any(|sign| text.contains(sign)) => error!(
+            Store,
+            "TLS failed: {text}; redis-cli may accept this certificate, but nivis needs one of X.509 \
+             version 3 that names the host and is not itself an authority; make it with `openssl req \
+             -x509 -addext basicConstraints=CA:FALSE -addext subjectAltName=DNS:HOST`, or IP:ADDRESS"
+        ),
         None if text.contains("certificate") || text.contains("Certificate") => {
             error!(Store, "TLS failed: {text}; check ssl_ca, ssl_cert and the host's name")
         }

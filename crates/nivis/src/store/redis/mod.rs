@@ -16,7 +16,6 @@ mod scripts;
 mod seal;
 mod sentinel;
 
-use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -24,10 +23,9 @@ use nivis_core::time::UnixMs;
 use nivis_core::{ErrorKind, Result, bail, error};
 use redis::{Cmd, FromRedisValue, cmd};
 
-use self::durability::Durability;
 use self::endpoint::Dialer;
 use self::keys::Keys;
-use self::pool::{Confirmation, Link, Pool, Route};
+use self::pool::{Confirmation, Link, Pool, Purpose, Route};
 use self::sentinel::Sentinels;
 use super::counters::{SAFE_VALUE, exhausted};
 use super::kinds::Driver;
@@ -121,17 +119,18 @@ impl Redis {
         Work: Future<Output = Result<T>> + Send,
     {
         let pool = Arc::clone(&self.pool);
-        runtime::call(pool.timeout, async move { pool.with(work).await })
+        runtime::call(pool.timeout, async move { pool.with(Purpose::Read, work).await })
     }
 
-    /// Runs one command, and answers only when what it wrote or saw is durable.
+    /// Runs one command that writes, and answers only when what it wrote or saw is durable.
     fn confirmed<T: FromRedisValue + Send + 'static>(&self, command: &Cmd) -> Result<T> {
-        let command = command.clone();
-        self.call(|mut link| async move {
+        let (pool, command) = (Arc::clone(&self.pool), command.clone());
+        let write = |mut link: Link| async move {
             let reply = link.query(&command).await?;
             link.confirm().await?;
             Ok(reply)
-        })
+        };
+        runtime::call(pool.timeout, async move { pool.with(Purpose::Write, write).await })
     }
 
     /// Why a write would be refused, if it would. Nothing is written.
@@ -189,21 +188,8 @@ impl Backend for Redis {
     }
 
     fn inspect(&self) -> Result<Vec<Finding>> {
-        let sentinel = matches!(self.pool.route, Route::Sentinel(_));
-        let (wait_aof, access) = (self.pool.wait.aof, self.pool.access);
-        let mut findings = self.call(move |mut link| async move {
-            let wait_replicas = link.replicas;
-            let mut found =
-                Durability { values: HashMap::new(), sentinel, wait_replicas, wait_aof };
-            let info: Option<String> = link.query_if_allowed(&cmd("INFO")).await?;
-            found.add_info(&info.unwrap_or_default());
-            for name in durability::NAMES {
-                let values: Option<HashMap<String, String>> =
-                    link.query_if_allowed(cmd("CONFIG").arg("GET").arg(name)).await?;
-                found.values.extend(values.unwrap_or_default());
-            }
-            Ok(found.findings(access))
-        })?;
+        let (pool, access) = (Arc::clone(&self.pool), self.pool.access);
+        let mut findings = self.call(|mut link| async move { pool.inspect(&mut link).await })?;
         // A node learns this from its first write.
         if access == Access::Look {
             findings.extend(self.try_writing());
@@ -211,9 +197,17 @@ impl Backend for Redis {
         Ok(findings)
     }
 
+    fn demand_durable(&self) {
+        self.pool.demand_durable();
+    }
+
     fn format(&self) -> Result<i64> {
-        let format: Option<i64> = self.confirmed(cmd("GET").arg(self.pool.keys.format()))?;
-        Ok(format.unwrap_or(PLAIN_FORMAT))
+        let key = self.pool.keys.format();
+        self.call(|mut link| async move {
+            let format: Option<i64> = link.query(cmd("GET").arg(key)).await?;
+            link.confirm().await?;
+            Ok(format.unwrap_or(PLAIN_FORMAT))
+        })
     }
 
     fn set_format(&self, format: i64) -> Result<()> {

@@ -3,8 +3,11 @@
 //! 1. A connection serves one call at a time, because `WAIT` covers only its own connection.
 //! 2. It returns to the pool only after a call that succeeded. A cancelled call drops it.
 //! 3. Only `PING` is ever tried again.
+//! 4. Once durability is demanded, a new connection's server is inspected before its first write.
 
 use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use nivis_core::{Result, bail};
@@ -12,12 +15,13 @@ use redis::aio::MultiplexedConnection;
 use redis::{Cmd, FromRedisValue, ToRedisArgs, Value, cmd};
 use tokio::sync::Semaphore;
 
+use super::durability::Durability;
 use super::endpoint::{Dialer, explain};
 use super::keys::Keys;
 use super::sentinel::{Primary, Sentinels};
 use crate::host::wait::lock;
 use crate::store::url::Host;
-use crate::store::{Access, check_format};
+use crate::store::{Access, Finding, Severity, check_format};
 
 const MAX_CONNECTIONS: usize = 16;
 /// A connection that has rested longer is tested first, so that no write is lost on a dead one.
@@ -28,6 +32,13 @@ const SENTINEL_REFRESH: Duration = Duration::from_secs(1);
 pub enum Route {
     Direct(Host),
     Sentinel(Box<Sentinels>),
+}
+
+/// What a call does. Reads go on while a server is lossy, so that operators can still look.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Purpose {
+    Read,
+    Write,
 }
 
 /// What a write waits for before it counts as durable.
@@ -48,11 +59,20 @@ pub struct Pool {
     dialer: Dialer,
     slots: Semaphore,
     state: Mutex<State>,
+    demands_durable: AtomicBool,
+    /// Whether the latest inspection found no complete append-only file.
+    had_no_log: AtomicBool,
+}
+
+/// A connection, and whether it may be written through without an inspection first.
+struct Connection {
+    inner: MultiplexedConnection,
+    is_trusted: bool,
 }
 
 #[derive(Default)]
 struct State {
-    idle: Vec<(MultiplexedConnection, Host, Instant)>,
+    idle: Vec<(Connection, Host, Instant)>,
     found: Option<(Primary, Instant)>,
 }
 
@@ -66,35 +86,81 @@ impl Pool {
         timeout: Duration,
     ) -> Self {
         let slots = Semaphore::new(MAX_CONNECTIONS);
-        Self { route, wait, keys, access, timeout, dialer, slots, state: Mutex::default() }
+        let (state, demands_durable, had_no_log) = Default::default();
+        Self {
+            route,
+            wait,
+            keys,
+            access,
+            timeout,
+            dialer,
+            slots,
+            state,
+            demands_durable,
+            had_no_log,
+        }
+    }
+
+    pub fn demand_durable(&self) {
+        self.demands_durable.store(true, Relaxed);
+    }
+
+    /// Judges the settings of the server behind `link`.
+    pub async fn inspect(&self, link: &mut Link) -> Result<Vec<Finding>> {
+        let sentinel = matches!(self.route, Route::Sentinel(_));
+        let found = Durability::read(link, sentinel, self.had_no_log.load(Relaxed)).await?;
+        self.had_no_log.store(found.has_no_log(), Relaxed);
+        Ok(found.findings(self.access))
+    }
+
+    async fn refuse_if_lossy(&self, link: &mut Link) -> Result<()> {
+        let findings = self.inspect(link).await?;
+        if let Some(lossy) = findings.iter().find(|finding| finding.severity == Severity::Lossy) {
+            bail!(
+                Store,
+                "the server has changed and may now forget what it acknowledges, so nothing is \
+                 written until it is mended: {}",
+                lossy.message
+            );
+        }
+        Ok(())
     }
 
     /// Runs `work` on a connection of its own.
-    pub async fn with<T, Work>(&self, work: impl FnOnce(Link) -> Work) -> Result<T>
+    pub async fn with<T, Work>(
+        &self,
+        purpose: Purpose,
+        work: impl FnOnce(Link) -> Work,
+    ) -> Result<T>
     where
         Work: Future<Output = Result<T>>,
     {
         let _slot = self.slots.acquire().await;
         let mut doubt = Doubt(Some(self));
         let primary = self.primary().await?;
-        let connection = match self.reuse(&primary.host).await {
+        let mut connection = match self.reuse(&primary.host).await {
             Some(connection) => connection,
             None => self.connect(&primary.host).await.map_err(|cause| match self.route {
                 Route::Direct(_) => cause,
                 Route::Sentinel(_) => cause.context(format_args!("primary {}", primary.host)),
             })?,
         };
-        let link = Link {
-            connection: connection.clone(),
+        let mut link = Link {
+            connection: connection.inner.clone(),
             replicas: self.wait.replicas.unwrap_or(match self.route {
                 Route::Direct(_) => 0,
                 Route::Sentinel(_) => primary.replicas.max(1),
             }),
+            unannounced: primary.unannounced,
             aof: self.wait.aof,
             patience: self.timeout / 2,
             keys: self.keys.clone(),
             access: self.access,
         };
+        if purpose == Purpose::Write && !connection.is_trusted {
+            self.refuse_if_lossy(&mut link).await?;
+            connection.is_trusted = true;
+        }
         let value = work(link).await?;
         doubt.0 = None;
         lock(&self.state).idle.push((connection, primary.host, Instant::now()));
@@ -103,7 +169,9 @@ impl Pool {
 
     async fn primary(&self) -> Result<Primary> {
         let sentinels = match &self.route {
-            Route::Direct(host) => return Ok(Primary { host: host.clone(), replicas: 0 }),
+            Route::Direct(host) => {
+                return Ok(Primary { host: host.clone(), replicas: 0, unannounced: 0 });
+            }
             Route::Sentinel(sentinels) => sentinels,
         };
         let known = match &mut lock(&self.state).found {
@@ -123,7 +191,7 @@ impl Pool {
         Ok(primary)
     }
 
-    async fn reuse(&self, host: &Host) -> Option<MultiplexedConnection> {
+    async fn reuse(&self, host: &Host) -> Option<Connection> {
         let (mut connection, _, since) = {
             let mut state = lock(&self.state);
             state.idle.retain(|(_, to, _)| to == host);
@@ -131,7 +199,8 @@ impl Pool {
         };
         if since.elapsed() > TRUSTED_REST {
             let ping = cmd("PING");
-            let answer = tokio::time::timeout(self.timeout / 4, ping.exec_async(&mut connection));
+            let answer =
+                tokio::time::timeout(self.timeout / 4, ping.exec_async(&mut connection.inner));
             if !matches!(answer.await, Ok(Ok(()))) {
                 lock(&self.state).idle.clear();
                 return None;
@@ -140,7 +209,7 @@ impl Pool {
         Some(connection)
     }
 
-    async fn connect(&self, host: &Host) -> Result<MultiplexedConnection> {
+    async fn connect(&self, host: &Host) -> Result<Connection> {
         let mut connection = self.dialer.dial(host).await?;
         // Unlike ROLE and INFO, HELLO is open to every account. Redis 5 lacks it, and still refuses
         // writes on a replica.
@@ -153,7 +222,7 @@ impl Pool {
         let format: Option<i64> =
             cmd("GET").arg(key).query_async(&mut connection).await.map_err(explain)?;
         format.map_or(Ok(()), check_format)?;
-        Ok(connection)
+        Ok(Connection { inner: connection, is_trusted: !self.demands_durable.load(Relaxed) })
     }
 }
 
@@ -195,7 +264,10 @@ pub struct Link {
     connection: MultiplexedConnection,
     /// How many replicas [`confirm`](Self::confirm) waits for.
     pub replicas: u32,
-    aof: bool,
+    /// See [`Primary::unannounced`].
+    unannounced: u32,
+    /// Whether it waits for `WAITAOF`.
+    pub aof: bool,
     patience: Duration,
     keys: Keys,
     access: Access,
@@ -236,6 +308,19 @@ impl Link {
         }
     }
 
+    /// Whether `WAITAOF` counts a write to the barrier as flushed without waiting. `None` if the server
+    /// lacks that command, or either is not allowed.
+    pub async fn is_flushed_at_once(&mut self) -> Option<bool> {
+        if self.access == Access::Look {
+            return None;
+        }
+        let ask = cmd("WAITAOF").arg(0).arg(0).arg(1).clone();
+        self.query::<(u32, u32)>(&ask).await.ok()?;
+        self.query::<()>(cmd("SET").arg(self.keys.barrier()).arg(1)).await.ok()?;
+        let (flushed, _): (u32, u32) = self.query(&ask).await.ok()?;
+        Some(flushed > 0)
+    }
+
     /// Waits until all that this connection has written or read is as durable as the URL asks.
     ///
     /// Reads need it too: a node that finds a definition recorded relies on its staying so. `WAIT`
@@ -259,10 +344,18 @@ impl Link {
             bail!(Unavailable, "the primary did not flush a write within {ms}ms (wait_aof)");
         }
         if replicas < wanted {
+            let hidden = match self.unannounced {
+                0 => String::new(),
+                count => format!(
+                    "; {count} with `replica-announced no` are waited for even while down, so if \
+                     one is gone for good, run `SENTINEL RESET` with the primary's name on each \
+                     Sentinel"
+                ),
+            };
             bail!(
                 Unavailable,
                 "{replicas} of {wanted} replica(s) acknowledged a write within {ms}ms; bring them \
-                 back, or lower wait_replicas"
+                 back, or lower wait_replicas{hidden}"
             );
         }
         Ok(())

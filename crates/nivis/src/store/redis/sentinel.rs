@@ -15,8 +15,11 @@ use crate::store::url::Host;
 #[derive(Clone, Debug)]
 pub struct Primary {
     pub host: Host,
-    /// How many of its replicas Sentinel does not call down.
+    /// How many of its replicas Sentinel does not call down, or does not show.
     pub replicas: u32,
+    /// How many of those have `replica-announced no`. Sentinel may promote them like any other, but
+    /// leaves them out of its list, so nobody can tell whether they are down.
+    pub unannounced: u32,
 }
 
 pub struct Sentinels {
@@ -73,12 +76,20 @@ impl Sentinels {
         let (name, port) = address.ok_or_else(|| {
             error!(Store, "it watches nothing named {service:?}; check the option `sentinel`")
         })?;
+        // An account that was given only the other two questions still works, without this count.
+        let about: HashMap<String, String> =
+            match question("MASTER").query_async(&mut connection).await {
+                Err(cause) if cause.code() == Some("NOPERM") => HashMap::new(),
+                reply => reply.map_err(explain)?,
+            };
+        let known = about.get("num-slaves").and_then(|count| count.parse().ok()).unwrap_or(0u32);
         let replicas: Vec<HashMap<String, String>> =
             question("REPLICAS").query_async(&mut connection).await.map_err(explain)?;
         // A `disconnected` replica counts. A promotion cuts the Sentinels' links to the promoted
         // one, and leaving it out would let the deposed primary grant with its other replicas.
         let is_up = |flags: &&String| !flags.split(',').any(|flag| flag == "s_down");
         let up = replicas.iter().filter_map(|replica| replica.get("flags")).filter(is_up).count();
-        Ok(Primary { host: Host { name, port }, replicas: up as u32 })
+        let unannounced = known.saturating_sub(replicas.len() as u32);
+        Ok(Primary { host: Host { name, port }, replicas: up as u32 + unannounced, unannounced })
     }
 }

@@ -55,6 +55,8 @@ impl Ensemble {
     pub fn open(url: &str) -> Result<Self> {
         let mut url = StoreUrl::parse(url, PORT)?;
         let files = PemFiles::take(&mut url.options)?;
+        let old_password =
+            url.options.take_secret(["old_password", "old_password_env", "old_password_file"])?;
         url.options.finish()?;
         let is_node =
             |part: &str| !matches!(part, "" | "." | "..") && !part.contains(char::is_control);
@@ -73,9 +75,14 @@ impl Ensemble {
             .with_fail_eagerly();
         match (&url.user, &url.password) {
             (Some(user), Some(password)) => {
-                connector = connector.with_auth("digest", format!("{user}:{password}").as_bytes());
+                // To ZooKeeper each password is another account. A session that logs in as both can
+                // use the nodes of either, and the nodes that it makes belong to both.
+                for password in std::iter::once(password).chain(&old_password) {
+                    let login = format!("{user}:{password}");
+                    connector = connector.with_auth("digest", login.as_bytes());
+                }
             }
-            (None, None) => {}
+            (None, None) if old_password.is_none() => {}
             _ => bail!(
                 Config,
                 "ZooKeeper's digest login needs both a user and a password; give both"
@@ -102,6 +109,16 @@ impl Ensemble {
     /// The URL without its password.
     pub fn describe(&self) -> &str {
         &self.description
+    }
+
+    /// How many servers the URL names.
+    pub(super) fn host_count(&self) -> usize {
+        self.session.hosts.len()
+    }
+
+    /// The longest that one call may take.
+    pub(super) fn timeout(&self) -> Duration {
+        self.session.timeout
     }
 
     /// The names under `path`, after catching up with the leader, and the number that the next
@@ -252,7 +269,8 @@ pub(super) fn explain(cause: zk::Error) -> Error {
     let error = match cause {
         E::NoAuth | E::AuthFailed | E::InvalidAcl => error!(
             Store,
-            "{cause}; check the user and password in the store's URL, and the ACL of its path"
+            "{cause}; check the user and password in the store's URL, and the ACL of its path; if \
+             the password was changed, give the earlier one too, as the option old_password"
         ),
         E::BadArguments(_) => error!(Config, "{cause}; check the store's URL"),
         E::QuotaExceeded | E::Unimplemented | E::NoChildrenForEphemerals | E::NotEmpty => {

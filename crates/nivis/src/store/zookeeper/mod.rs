@@ -79,12 +79,24 @@ impl Backend for ZooKeeper {
         )];
         if let Some((config, _)) = config {
             let config = String::from_utf8_lossy(&config);
-            let message = match config.lines().filter(|line| line.contains(":participant")).count()
-            {
-                0 | 1 => "it is one server, so nothing is granted while that is down".to_owned(),
-                voters => format!("every write is on {} of {voters} servers", voters / 2 + 1),
-            };
-            findings.push(Finding::new(Severity::Ok, message));
+            let voters = config.lines().filter(|line| line.contains(":participant")).count();
+            findings.push(match (voters, self.records.ensemble.host_count()) {
+                (0, hosts @ 2..) => Finding::new(
+                    Severity::Risky,
+                    format!(
+                        "the URL names {hosts} servers, but the one that answered is standalone, so \
+                         the others do not have its writes; name only the one that holds the store"
+                    ),
+                ),
+                (0 | 1, _) => Finding::new(
+                    Severity::Ok,
+                    "it is one server, so nothing is granted while that is down",
+                ),
+                _ => Finding::new(
+                    Severity::Ok,
+                    format!("every write is on {} of {voters} servers", voters / 2 + 1),
+                ),
+            });
         }
         Ok(findings)
     }

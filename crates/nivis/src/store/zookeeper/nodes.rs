@@ -1,6 +1,7 @@
 //! Records as nodes of the tree. Counters are records too, in folders of their own.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use nivis_core::time::UnixMs;
 use nivis_core::{Result, error};
@@ -40,7 +41,10 @@ impl Nodes {
     {
         let (root, last_version) = (Arc::clone(&self.root), self.last_version);
         let (private, access) = (self.ensemble.has_account, self.access);
-        self.ensemble.call(move |client| work(Tree { client, root, private, last_version, access }))
+        let race_until = Instant::now() + self.ensemble.timeout() * 9 / 10;
+        self.ensemble.call(move |client| {
+            work(Tree { client, root, private, last_version, access, race_until })
+        })
     }
 
     pub fn get(&self, path: String) -> Result<Option<(Vec<u8>, Stat)>> {

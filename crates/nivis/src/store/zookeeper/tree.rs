@@ -7,7 +7,7 @@
 //!    second reading is sure to be fresh, since it follows a write.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use nivis_core::time::UnixMs;
 use nivis_core::{Error, Result, bail};
@@ -40,6 +40,8 @@ pub struct Tree {
     /// to -1 would turn a conditional write into an unconditional one.
     pub last_version: i32,
     pub access: Access,
+    /// When to stop racing for a node: just before the call's timeout, which would give no cause.
+    pub race_until: Instant,
 }
 
 impl Tree {
@@ -100,7 +102,7 @@ impl Tree {
         decide: impl Fn(Option<&[u8]>) -> Result<Action>,
     ) -> Result<Option<Vec<u8>>> {
         let mut fresh = false;
-        let mut backoff_ms = 1;
+        let (mut lost, mut backoff_ms) = (0, 1);
         loop {
             let (node, holding) = tokio::join!(biased; self.get(path), self.hold(guards));
             let ((data, seen), holding) = (node?.unzip(), holding?);
@@ -130,10 +132,18 @@ impl Tree {
             };
             match outcome {
                 Ok(holding) => return Ok(data.filter(|_| holding)),
-                Err(cause) if is_lost_race(&cause) => {}
+                Err(cause) if is_lost_race(&cause) => lost += 1,
                 Err(cause) => return Err(self.explain_write(cause).await),
             }
-            tokio::time::sleep(Duration::from_millis(fastrand::u64(..backoff_ms))).await;
+            let pause = Duration::from_millis(fastrand::u64(..backoff_ms));
+            if Instant::now() + pause >= self.race_until {
+                bail!(
+                    Unavailable,
+                    "another writer changed {path} before each of {lost} writes; try again, and if \
+                     it is a busy strict counter, serve it from fewer nodes"
+                );
+            }
+            tokio::time::sleep(pause).await;
             backoff_ms = MAX_BACKOFF_MS.min(backoff_ms * 2);
         }
     }
