@@ -3,10 +3,17 @@
 #![cfg(all(unix, feature = "sqlite"))]
 #![allow(unsafe_code)]
 
-use nivis::{ErrorKind, Nivis, WorkerState};
+use std::sync::Mutex;
+use std::time::Duration;
+
+use nivis::{ErrorKind, ManualClock, Nivis, Settings, UnixMs, WorkerState};
+
+/// Keeps the tests here from running at once.
+static ALONE: Mutex<()> = Mutex::new(());
 
 #[test]
 fn a_child_is_refused_and_leaves_the_parents_grant_alone() {
+    let _alone = ALONE.lock();
     let folder = tempfile::tempdir().unwrap();
     let nivis = Nivis::open(&format!("sqlite:{}/ids.db", folder.path().display())).unwrap();
     let ids = nivis.snowflake("snowflake").unwrap();
@@ -36,4 +43,35 @@ fn a_child_is_refused_and_leaves_the_parents_grant_alone() {
     assert_eq!(status, 0, "the child was given an ID");
     assert!(ids.next_id().ok() > before);
     assert_eq!(nivis.workers("snowflake").unwrap()[0].state, WorkerState::Held);
+}
+
+/// Whether an async call that waits for a clock that stands still ends at its deadline.
+fn an_async_call_times_out(url: &str) -> bool {
+    let (clock, timeout) = (ManualClock::new(UnixMs(1_790_000_000_000)), Duration::from_millis(50));
+    let builder = Nivis::builder().store(url).clock(clock).timeout(timeout);
+    let nivis = builder.generator("ids", Settings::kind("snowflake").set("max_lead", 0)).open();
+    let ids = nivis.unwrap().snowflake("ids").unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    runtime.block_on(ids.fill_async(&mut [0; 5000])).is_err_and(|e| e.kind() == ErrorKind::Timeout)
+}
+
+#[test]
+fn a_child_that_opens_nivis_again_has_deadlines_of_its_own() {
+    let _alone = ALONE.lock();
+    let folder = tempfile::tempdir().unwrap();
+    let url = format!("sqlite:{}/ids.db", folder.path().display());
+    assert!(an_async_call_times_out(&url));
+
+    // SAFETY: the child opens all that it uses anew, and leaves through `_exit` or the alarm.
+    let child = unsafe { libc::fork() };
+    if child == 0 {
+        // SAFETY: as above.
+        unsafe { libc::alarm(60) };
+        let has_timed_out = std::panic::catch_unwind(|| an_async_call_times_out(&url));
+        // SAFETY: as above.
+        unsafe { libc::_exit(i32::from(!has_timed_out.unwrap_or(false))) };
+    }
+    let mut status = -1;
+    // SAFETY: `status` outlives the call.
+    assert_eq!((unsafe { libc::waitpid(child, &mut status, 0) }, status), (child, 0));
 }

@@ -16,7 +16,7 @@ use super::held::Held;
 use super::step::StepSizer;
 use super::{Ask, CounterRow, Mark, Ordering, Refusal, Reply, Request, Rules, Values};
 use crate::time::MonoMs;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, ErrorKind, Result, error};
 
 /// How many callers may wait on one counter.
 pub const MAX_WAITERS: usize = 65_536;
@@ -28,6 +28,9 @@ const FIRST_PAUSE_MS: i64 = 20;
 /// The longest pause while callers wait, and while none does.
 const BUSY_PAUSE_MS: i64 = 250;
 const IDLE_PAUSE_MS: i64 = 5000;
+/// A write that finds the counter other than it was just read is normally a race. So many of them
+/// in a row count as a failure of the store.
+const MAX_LOST_WRITES: u32 = 4;
 
 /// A waiting caller's place in the queue.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -80,6 +83,8 @@ pub struct Machine<C> {
     read_at: Option<MonoMs>,
     /// Whether the last advance found too few values left.
     overran: bool,
+    /// How many writes in a row the store has answered without an error, and without effect.
+    lost_writes: u32,
     /// How many attempts in a row have brought no range.
     setbacks: u32,
     /// When the last of them ended.
@@ -105,6 +110,7 @@ impl<C> Machine<C> {
             follow_up: None,
             read_at: None,
             overran: false,
+            lost_writes: 0,
             setbacks: 0,
             setback_at: MonoMs::default(),
             failure: None,
@@ -217,10 +223,7 @@ impl<C> Machine<C> {
         let refusal = match outcome {
             Ok(Reply::Read(mark, row)) => self.on_read(mark, row, flight, now),
             Ok(Reply::Advanced(grant)) => self.on_advance(grant, flight, now),
-            Ok(Reply::Outdated) => {
-                self.read_at = None;
-                None
-            }
+            Ok(Reply::Outdated) => self.on_lost_write(now),
             Ok(Reply::Stopped(cause)) => {
                 self.stop(cause.clone());
                 self.set_back(Refusal::Failed(cause), now)
@@ -247,6 +250,17 @@ impl<C> Machine<C> {
             self.held.clear();
         }
         self.refuse_waiters_if_full(&mut answers);
+        if self.fallen || !self.wants_range() {
+            self.lost_writes = 0;
+        } else if self.lost_writes >= MAX_LOST_WRITES {
+            self.failure.get_or_insert(error!(
+                Unavailable,
+                "{} writes in a row had no effect, because the counter or its mark was not as it \
+                 had just been read; see that reads and writes reach the same server, and that no \
+                 trigger or policy holds the writes back",
+                self.lost_writes
+            ));
+        }
         answers
     }
 
@@ -325,7 +339,11 @@ impl<C> Machine<C> {
         flight: Flight,
         now: MonoMs,
     ) -> Option<Refusal> {
-        (self.setbacks, self.overran) = (0, false);
+        self.overran = false;
+        if grant.is_none() && self.seen == 0 {
+            return self.on_lost_write(now);
+        }
+        (self.setbacks, self.lost_writes) = (0, 0);
         match grant {
             Some(grant) if grant.start >= self.seen => {
                 (self.seen, self.floor) = (grant.end, grant.end);
@@ -338,7 +356,6 @@ impl<C> Machine<C> {
                 }
                 self.held.push(grant.start..grant.end.min(self.rules.end));
             }
-            None if self.seen == 0 => self.read_at = None,
             _ => self.fall(),
         }
         None
@@ -351,13 +368,16 @@ impl<C> Machine<C> {
                 self.old_raise = None;
                 self.set_back(Refusal::Fallen { seen }, now)
             }
-            _ => {
-                // A counter that stays missing after it is made must not be retried in a tight loop.
-                (self.setback_at, self.read_at) = (now - FIRST_PAUSE_MS, None);
-                self.setbacks = self.setbacks.saturating_add(1);
-                None
-            }
+            // If it was made, the next advance shows that. Until then it may not have been.
+            _ => self.on_lost_write(now),
         }
+    }
+
+    /// Reads the counter again: at once the first time, and then after growing pauses.
+    fn on_lost_write(&mut self, now: MonoMs) -> Option<Refusal> {
+        (self.read_at, self.lost_writes) = (None, self.lost_writes.saturating_add(1));
+        (self.setbacks, self.setback_at) = (self.lost_writes - 1, now);
+        None
     }
 
     fn on_error(&mut self, error: Error, flight: Flight, now: MonoMs) -> Option<Refusal> {
@@ -443,7 +463,7 @@ impl<C> Machine<C> {
         self.fallen.then_some(self.seen)
     }
 
-    /// The store's error, if the last call failed.
+    /// The store's error if the last call failed, or the reason why writes keep having no effect.
     pub fn failure(&self) -> Option<&Error> {
         self.failure.as_ref()
     }

@@ -18,6 +18,7 @@ mod leasing;
 mod notice;
 mod rules;
 mod status;
+mod switch;
 
 pub use grant::{Demand, Grant, Stopped, Supply};
 pub use issuing::{Issuer, Span, Take};
@@ -31,37 +32,31 @@ pub use status::{Health, WindowStatus};
 use std::collections::BTreeSet;
 
 use crate::Result;
-use crate::time::Reading;
+use crate::time::{MonoMs, Reading};
 
 /// One process's side of the protocol, for one generator.
 #[derive(Debug)]
 pub struct Window {
     leaser: Leaser,
     issuer: Issuer,
+    /// Until when callers wait for the switch of workers that is under way.
+    switch_waits_until: Option<MonoMs>,
 }
 
 impl Window {
     /// A machine that holds nothing yet. No two may share a `seed`.
     pub fn new(rules: Rules, holder: Holder, seed: u64, now: Reading) -> Self {
         let issuer = Issuer::new(rules.clone(), !seed, now.mono);
-        Self { leaser: Leaser::new(rules, holder, seed, now), issuer }
+        Self { leaser: Leaser::new(rules, holder, seed, now), issuer, switch_waits_until: None }
     }
 
     /// Takes up to `wanted` IDs, as [`Issuer::take`] does, at the time that the leaser believes.
     pub fn take(&mut self, reading: Reading, wanted: u64) -> Result<Take> {
         let now = self.leaser.observe(reading);
-        if let Some(behind_ms) = self.issuer.wants_switch(now.wall) {
-            self.switch(behind_ms, now);
+        if let Some(left_ms) = self.await_switch(now) {
+            return Ok(Take::AwaitStore(left_ms));
         }
         self.issuer.take(now, wanted, self.leaser.supply())
-    }
-
-    /// Gives up every worker id and forgets the order, so that other ids can carry the true time.
-    #[cold]
-    fn switch(&mut self, behind_ms: i64, now: Reading) {
-        self.leaser.note(Notice::Switching { behind_ms });
-        self.retire(|_| true);
-        self.issuer.start_over(now.mono);
     }
 
     /// See [`Issuer::give_back`].
@@ -71,6 +66,8 @@ impl Window {
 
     /// The next thing to do. Each [`Poll::Ask`] must be handled before the next poll.
     pub fn poll(&mut self, reading: Reading) -> Poll {
+        let now = self.leaser.observe(reading);
+        self.drop_needless_switch(now);
         self.leaser.poll(reading, self.issuer.demand())
     }
 
@@ -89,8 +86,13 @@ impl Window {
     }
 
     fn accept(&mut self, written: Written) {
+        let is_claim = self.leaser.held().all(|worker| worker != written.worker);
         let Some(grant) = self.leaser.accept(written) else { return };
-        self.issuer.grant(grant, self.leaser.timekeeper.now());
+        let now = self.leaser.timekeeper.now();
+        if is_claim {
+            self.switch_to(grant.worker, now);
+        }
+        self.issuer.grant(grant, now);
         if self.leaser.is_complete() {
             // The rest of a lapsed lease's grant was used only until another replaced it.
             let held: BTreeSet<_> = self.leaser.held().collect();

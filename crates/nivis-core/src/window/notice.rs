@@ -27,7 +27,9 @@ pub enum Notice {
     StoreFailed(Error),
     StoreRecovered,
     ClockMoved { steps_back: u64, jumps_forward: u64 },
+    Waiting { none_free: String, at_most_ms: i64 },
     Switching { behind_ms: i64 },
+    CannotSwitch,
     WritesLost { worker: u64 },
     Lapsed { worker: u64, to: Holder },
     MayOverlap { worker: u64, with: Holder, from: UnixMs },
@@ -40,8 +42,8 @@ impl Notice {
         use Notice::*;
         match self {
             Claimed { .. } | Released { .. } | StoreRecovered => Level::Info,
-            ClaimedAhead { .. } | StoreFailed(_) => Level::Warning,
-            ClockMoved { .. } | Switching { .. } => Level::Warning,
+            ClaimedAhead { .. } | StoreFailed(_) | Waiting { .. } => Level::Warning,
+            ClockMoved { .. } | Switching { .. } | CannotSwitch => Level::Warning,
             WritesLost { .. } | Lapsed { .. } | MayOverlap { .. } | Crowded { .. } => Level::Alarm,
         }
     }
@@ -66,6 +68,13 @@ impl fmt::Display for Notice {
             Self::Switching { behind_ms } => {
                 let behind = format_duration(*behind_ms);
                 write!(f, "the clock stepped back by {behind}; switching to other worker ids")
+            }
+            Self::CannotSwitch => f.write_str(
+                "the clock stepped back and no other worker id is free, so the time in IDs is ahead \
+                 until one is, or the clock catches up",
+            ),
+            Self::Waiting { none_free, at_most_ms } => {
+                write!(f, "waiting up to {}, since {none_free}", format_duration(*at_most_ms))
             }
             Self::WritesLost { worker } => write!(
                 f,

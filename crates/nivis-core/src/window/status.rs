@@ -37,7 +37,7 @@ impl Window {
     /// Its state at `reading`.
     pub fn status(&mut self, reading: Reading) -> (Health, WindowStatus) {
         let now = self.leaser.observe(reading).wall;
-        let Self { leaser, issuer } = &*self;
+        let Self { leaser, issuer, .. } = &*self;
         let mut workers: Vec<_> = leaser.held().collect();
         workers.sort_unstable();
         let status = WindowStatus {

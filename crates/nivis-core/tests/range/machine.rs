@@ -323,3 +323,35 @@ fn a_marked_store_voids_what_is_held_and_the_range_that_is_on_its_way() {
     rig.store.raise(500);
     assert_eq!(rig.next(), Ok(500));
 }
+
+#[test]
+fn writes_that_keep_having_no_effect_back_off_and_become_a_failure() {
+    let missing = Rules { create: true, ..STRICT };
+    for (rules, reply) in
+        [(STRICT, Reply::Outdated), (TREND, Reply::Advanced(None)), (missing, Reply::Written)]
+    {
+        let mut rig = Rig::new(rules, 1, 100);
+        rig.store.row.take_if(|_| rules.create);
+        rig.machine.enqueue(any(1), 7).unwrap();
+        let mut times = Vec::new();
+        while times.len() < 8 {
+            rig.now = rig.now.max(rig.machine.due().unwrap());
+            if rig.machine.start(rig.now) == Some(Request::Read) {
+                rig.complete(Request::Read);
+            } else {
+                rig.machine.finish(Ok(reply.clone()), rig.now);
+                times.push(rig.now.0);
+            }
+            let failure = rig.machine.failure().map(ToString::to_string);
+            assert_eq!(failure.is_some_and(|it| it.contains("no effect")), times.len() >= 4);
+        }
+        assert_eq!(times, [0, 0, 20, 60, 140, 300, 550, 800]);
+        let mut answers = Answers::new();
+        while answers.is_empty() {
+            rig.now = rig.now.max(rig.machine.due().unwrap());
+            answers = rig.drain();
+        }
+        assert_eq!(firsts(answers), [(7, 1)]);
+        assert_eq!(rig.machine.failure(), None);
+    }
+}

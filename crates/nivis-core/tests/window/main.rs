@@ -6,6 +6,7 @@ mod node;
 #[path = "../seeds/mod.rs"]
 mod seeds;
 mod store;
+mod waiting;
 mod world;
 
 /// Seeds that once failed.

@@ -13,7 +13,7 @@ use crate::node::{Call, Node, Process};
 use crate::seeds::Seen;
 use crate::store::Store;
 
-pub const MUST_SEE: [&str; 19] = [
+pub const MUST_SEE: [&str; 22] = [
     "change of worker",
     "clock error",
     "coasting",
@@ -28,10 +28,13 @@ pub const MUST_SEE: [&str; 19] = [
     "overlap noticed",
     "pinned takeover",
     "record lost",
+    "refusals reported",
     "release",
     "rollback",
     "second lane",
     "switch of workers",
+    "switch put off",
+    "wait announced",
     "worker lost",
 ];
 
@@ -50,6 +53,7 @@ struct Faults {
     outage: u32,
     reserve: u32,
     forget: u32,
+    refuse_swaps: u32,
     /// Per call rather than per step.
     lose: u32,
 }
@@ -63,6 +67,8 @@ pub struct World {
     store: Store,
     store_has_clock: bool,
     outage_until: i64,
+    /// Until then, every swap is answered as if the record had changed.
+    refusing_until: i64,
     /// Writes whose senders have given up on them, and when they reach the store all the same.
     strays: Vec<(i64, Request)>,
     nodes: Vec<Node>,
@@ -101,6 +107,7 @@ impl World {
             reserve: rate(3),
             lose: rate(400),
             forget: rate(20),
+            refuse_swaps: rate(4),
         };
         Self {
             now: START_MS,
@@ -110,6 +117,7 @@ impl World {
             store: Store::default(),
             store_has_clock: random.bool(),
             outage_until: 0,
+            refusing_until: 0,
             strays: Vec::new(),
             nodes,
             ledger: Ledger::default(),
@@ -170,6 +178,7 @@ impl World {
     /// Stops the faults, and stops as many hosts as it takes for the rest to have worker ids.
     fn calm_down(&mut self) {
         (self.faults, self.calm, self.outage_until) = (Faults::default(), true, 0);
+        self.refusing_until = 0;
         let mut spare = self.nodes[0].rules.geometry.workers as usize;
         let only_first = self.nodes[0].rules.pinned;
         let mut is_first = true;
@@ -205,6 +214,9 @@ impl World {
         self.now += self.random.i64(0..=most_ms);
         if self.chance(self.faults.outage) {
             self.outage_until = self.now + self.some_time(8);
+        }
+        if self.chance(self.faults.refuse_swaps) {
+            self.refusing_until = self.now + self.some_time(8);
         }
         if self.chance(self.faults.forget) {
             self.forget();
@@ -276,7 +288,8 @@ impl World {
             acknowledged: Vec::new(),
             has_recovered: false,
         });
-        loop {
+        for calls in 0.. {
+            assert!(calls < 1000, "the driver spins on a store that answers at once");
             match process.call.take() {
                 None => match process.window.poll(now) {
                     Poll::Ask(request) => {
@@ -366,6 +379,10 @@ impl World {
                     assert!(has_forgotten || is_cut, "a false alarm: {notice}");
                     self.see("overlap noticed", has_forgotten);
                 }
+                Notice::StoreFailed(ref cause) => {
+                    self.see("refusals reported", cause.to_string().contains("were refused"));
+                }
+                Notice::Waiting { .. } => self.see("wait announced", true),
                 Notice::Lapsed { .. } => self.see("worker lost", true),
                 _ => {}
             }
@@ -374,6 +391,10 @@ impl World {
     }
 
     fn delay(&mut self) -> i64 {
+        // While swaps are refused, only the process's own pauses let time pass.
+        if self.now < self.refusing_until {
+            return self.now;
+        }
         let is_late = self.chance(self.faults.lose / 4);
         self.now + if is_late { self.some_time(3) } else { i64::from(self.random.u8(..3) == 0) }
     }
@@ -397,6 +418,9 @@ impl World {
     }
 
     fn apply(&mut self, request: &Request) -> Reply {
+        if self.now < self.refusing_until && matches!(request, Request::Swap { .. }) {
+            return Reply::Swap(false);
+        }
         self.store.apply(request, self.store_has_clock.then_some(UnixMs(self.now)))
     }
 
@@ -408,7 +432,9 @@ impl World {
         if self.calm && process.last.is_some_and(|last| is_recent(last.tick)) {
             return;
         }
+        let held = process.window.leaser().held().count();
         let taken = process.window.take(now, pick(&mut self.random, [1, 3, 1000]));
+        assert_eq!(process.window.leaser().held().count(), held, "a call gave up a worker id");
         self.read_notices(process, rules);
         let mut span = match taken {
             Ok(Take::Span(span)) => span,
@@ -436,6 +462,9 @@ impl World {
         self.see("long tick", tick_ms >= 1000);
         self.see("coasting", ahead_ms <= -tick_ms && process.window.leaser().failure().is_some());
         self.see("logical clock", ahead_ms > rules.max_lead_ms);
+        let would_switch =
+            rules.on_clock_back == OnClockBack::SwitchWorker && ahead_ms > rules.max_lead_ms;
+        self.see("switch put off", would_switch && process.window.leaser().failure().is_some());
         let is_true = (1 - tick_ms..=rules.max_lead_ms).contains(&ahead_ms);
         process.has_recovered |= self.calm && is_true && process.window.leaser().is_complete();
     }

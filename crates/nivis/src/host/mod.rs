@@ -2,8 +2,11 @@
 
 pub(crate) mod clock;
 pub(crate) mod fork;
+mod timer;
 pub(crate) mod wait;
 
+use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,9 +32,44 @@ pub(crate) fn random() -> Result<u64> {
     })
 }
 
+thread_local! {
+    static IS_BACKGROUND: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether [`spawn`] started this thread. The application's code runs there only as a `Clock` or a
+/// log subscriber, and must not wait for what that very thread has to do.
+pub(crate) fn is_background_thread() -> bool {
+    IS_BACKGROUND.get()
+}
+
+/// Runs `work`, and turns a panic into an error, so that whoever waits for it gets an answer.
+pub(crate) fn contain<T>(work: impl FnOnce() -> T) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).map_err(|panic| {
+        let text = panic.downcast_ref::<String>().map(String::as_str);
+        let text = text.or(panic.downcast_ref::<&str>().copied()).unwrap_or("no message");
+        error!(
+            Unavailable,
+            "a background thread panicked ({text}); if that was in this program's `Clock` or log \
+             subscriber, mend it, and otherwise report it as a bug in nivis"
+        )
+    })
+}
+
+/// Logs as `tracing`'s macro of that level does, and goes on even if the subscriber panics. Call it
+/// outside any lock that a caller takes, since a subscriber may block, or ask for an ID.
+macro_rules! log {
+    ($level:ident, $($event:tt)+) => {
+        drop($crate::host::contain(|| tracing::$level!($($event)+)))
+    };
+}
+pub(crate) use log;
+
 /// Starts a named background thread.
 pub(crate) fn spawn(name: &str, work: impl FnOnce() + Send + 'static) -> Result<()> {
-    let started = std::thread::Builder::new().name(name.to_owned()).spawn(work);
+    let started = std::thread::Builder::new().name(name.to_owned()).spawn(|| {
+        IS_BACKGROUND.set(true);
+        work();
+    });
     started.map(drop).map_err(|cause| {
         error!(Overloaded, "cannot start a thread: {cause}; raise the process's limits")
             .caused_by(cause)

@@ -13,6 +13,8 @@ use event_listener::{EventListener, Listener};
 use nivis_core::time::format_duration;
 use nivis_core::{Error, error};
 
+use super::timer::Sleep;
+
 pub(crate) type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
 
 /// One call's patience. The deadline starts at its first wait, so a fast call reads no clock.
@@ -50,7 +52,7 @@ impl Wait {
         if self.blocking {
             listener.wait_timeout(pause);
         } else {
-            let mut timer = futures_timer::Delay::new(pause);
+            let mut timer = Sleep::until(now + pause);
             poll_fn(|context| match Pin::new(&mut listener).poll(context) {
                 Poll::Pending => Pin::new(&mut timer).poll(context),
                 ready => ready,
@@ -58,6 +60,19 @@ impl Wait {
             .await;
         }
         true
+    }
+
+    /// Refuses a wait for `what` that is known to take `ms`, if that is longer than the timeout.
+    pub fn check_feasible(&self, what: &str, ms: i64) -> Result<(), Error> {
+        let timeout_ms = self.timeout.as_millis() as i64;
+        if ms <= timeout_ms {
+            return Ok(());
+        }
+        let (needed, timeout) = (format_duration(ms), format_duration(timeout_ms));
+        Err(error!(
+            Timeout,
+            "waiting for {what} would take {needed}, and `timeout` is {timeout}; try again then"
+        ))
     }
 
     /// The error for a deadline that passed while waiting for `what`.

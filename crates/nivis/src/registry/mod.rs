@@ -33,6 +33,7 @@ use crate::Generator;
 use crate::grant::closed;
 use crate::grant::range::{MAKE_TAG, Plan};
 use crate::host::wait::{Wait, lock};
+use crate::host::{self, contain};
 use crate::kinds::Context;
 use crate::kinds::{Counted, Defined, KINDS};
 
@@ -157,6 +158,13 @@ impl Registry {
         }
         self.screen(name)?;
         let start = self.join_start(name)?;
+        if host::is_background_thread() {
+            bail!(
+                Unavailable,
+                "generator {name:?} is still starting, and a log subscriber or a `Clock` cannot \
+                 wait for that; try again"
+            );
+        }
         loop {
             let finished = start.finished.listen();
             if let Some(outcome) = start.outcome.get() {
@@ -179,7 +187,7 @@ impl Registry {
         }
         let start = Arc::new(Start::default());
         let (registry, shared, owned_name) = (self.clone(), start.clone(), name.to_owned());
-        crate::host::spawn("nivis-start", move || {
+        host::spawn("nivis-start", move || {
             let outcome = registry.start(&owned_name);
             // The caller's drop must be the last one, so that it releases before the process ends.
             drop(registry);
@@ -191,7 +199,7 @@ impl Registry {
     }
 
     fn start(&self, name: &str) -> Result<()> {
-        let started = self.find(name).map_or_else(|| self.make(name), Ok);
+        let started = self.find(name).map_or_else(|| contain(|| self.make(name))?, Ok);
         let mut starting = lock(&self.starting);
         let Some(names) = starting.as_mut() else {
             drop(starting);

@@ -51,7 +51,8 @@ impl Nivis {
     }
 
     /// The generator `name`, of whatever kind. The first call starts it, which blocks on the store
-    /// and, if every worker id is taken, for up to a window or two minutes.
+    /// and, if every worker id is taken, for up to a window or two minutes. It logs such a wait as
+    /// it begins, and fails at once if no worker id would lapse in that time.
     pub fn generator(&self, name: &str) -> Result<Generator> {
         block_on(self.registry.generator(name, Wait::blocking(UNTIL_STARTED)))
     }

@@ -18,6 +18,7 @@ use super::witness::{Intent, Pair};
 use super::{Arrival, Identity, Standing};
 use crate::host::clock::{Clock, SystemClock};
 use crate::host::wait::lock;
+use crate::host::{contain, log};
 use crate::store::{Access, Guard, Store};
 
 /// A process that ends sooner than this never writes a pulse.
@@ -264,18 +265,18 @@ impl Watch {
             known => std::mem::replace(known, found.clone()).0,
         };
         if let (Some(cause), None) = (found.0.closure(&self.store), earlier.closure(&self.store)) {
-            tracing::error!("{cause}");
+            log!(error, "{cause}");
         }
         let mark = found.0.mark(&self.store);
         let stop = if found.0.recovered_at() > earlier.recovered_at() {
             // A recovery can begin and end between two readings, so its mark may never be seen.
             let name = self.store.describe();
-            tracing::info!("{name} was recovered");
+            log!(info, "{name} was recovered");
             mark.or_else(|| {
                 Some(error!(Unavailable, "{name} was recovered a moment ago; try again"))
             })
         } else {
-            mark.filter(|_| earlier.lost.is_none()).inspect(|cause| tracing::error!("{cause}"))
+            mark.filter(|_| earlier.lost.is_none()).inspect(|cause| log!(error, "{cause}"))
         };
         if let Some(cause) = stop {
             let listeners = lock(&self.listeners).clone();
@@ -290,9 +291,9 @@ impl Watch {
 fn keep_beating(watch: &Weak<Watch>, period: Duration) {
     std::thread::sleep(FIRST_BEAT);
     while let Some(watch) = watch.upgrade() {
-        if let Err(cause) = watch.examine(true) {
+        if let Err(cause) = contain(|| watch.examine(true)).and_then(|outcome| outcome) {
             // Generators report a store that is down, or that refuses them.
-            tracing::debug!("the pulse was not written: {cause}");
+            log!(debug, "the pulse was not written: {cause}");
         }
         drop(watch);
         std::thread::sleep(period);

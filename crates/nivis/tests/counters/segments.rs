@@ -154,6 +154,25 @@ fn an_outage_is_felt_only_when_the_ranges_are_used_up() {
 }
 
 #[test]
+fn steady_calls_that_never_reach_a_refill_still_build_up_a_reserve() {
+    let site = Site::new();
+    // At 4,000 values a second at most, all of them come from the first run for 25 seconds.
+    let ids = site
+        .node(segment().set("step", 1_000_000).set("max_step", 9_000_000))
+        .segment("ids")
+        .unwrap();
+    let began = std::time::Instant::now();
+    let mut issued = Vec::new();
+    nivis_testkit::eventually("a reserve", || {
+        issued.extend(take(&ids, 100));
+        (held(&ids).refills > 1).then_some(()).ok_or(issued.len())
+    });
+    assert!(issued.len() < 100_000, "a tenth of the first range was used");
+    assert!(issued.iter().copied().eq(1..=issued.len() as u64));
+    assert!(began.elapsed() >= Duration::from_secs(5) && held(&ids).left > 1_500_000);
+}
+
+#[test]
 fn a_restart_skips_the_rest_of_one_range() {
     let site = Site::new();
     for run in 0..100 {

@@ -140,6 +140,42 @@ fn switch_worker_keeps_times_true_on_another_worker() {
 }
 
 #[test]
+fn switch_worker_goes_on_with_its_grant_until_the_store_gives_another() {
+    for (fault, is_mended) in [(Fault::Down, true), (Fault::Down, false), (Fault::ReadOnly, false)]
+    {
+        let rig = Rig::new();
+        let (ids, link) = rig.start_linked(settings().set("on_clock_back", "switch-worker"));
+        let mut issued = take(&ids, 10);
+        link.set(fault);
+        rig.clock.step_to(T - if is_mended { 5000 } else { HOUR });
+        issued.extend(take(&ids, 10_000));
+        assert_eq!((ids.status().state, held(&ids)), (State::Degraded, vec![0]));
+        if is_mended {
+            rig.clock.step_to(T + 50);
+            issued.extend(take(&ids, 1));
+            assert_eq!(parts(issued[10_010]).time, T + 50);
+        }
+        assert_rising(&issued);
+
+        link.set(Fault::None);
+        rig.run_until("recovery", || ids.status().state == State::Ready);
+        let after = parts(ids.next_id().unwrap());
+        assert_eq!(after.time, rig.clock.wall());
+        assert_eq!(after.worker == 0, is_mended);
+    }
+}
+
+#[test]
+fn a_wait_for_the_systems_clock_that_would_outlast_the_timeout_is_refused_at_once() {
+    let rig = Rig::new();
+    // Two ticks of a day are within the lead, and the third is a day or so away.
+    let daily = nivis::Settings::kind("order").set("pattern", "{yyyy}{MM}{dd}{worker:1}{seq:1}");
+    let ids = rig.live(daily).timeout(ms(1000)).open().unwrap().generator("ids").unwrap();
+    let refusal = (0..100).find_map(|_| ids.next_id(None).err()).unwrap();
+    assert_refused::<()>(Err(refusal), ErrorKind::Timeout, &["would take", "`timeout` is 1s"]);
+}
+
+#[test]
 fn one_wild_reading_reaches_neither_an_id_nor_the_store() {
     for wild in [50 * 24 * HOUR, -50 * 24 * HOUR] {
         let rig = Rig::new();

@@ -4,5 +4,6 @@ mod clocks;
 mod config;
 mod hot_path;
 mod outages;
+mod panics;
 mod rig;
 mod workers;

@@ -115,6 +115,10 @@ pub enum Fault {
     Down,
     /// Writes are applied, and their replies lost.
     LoseReplies,
+    /// Reads work, and writes fail.
+    ReadOnly,
+    /// Every swap is answered as if the record had changed.
+    RefuseSwaps,
     /// Calls are held until the fault changes.
     Hang,
     /// Each call takes 20 ms.
@@ -147,7 +151,7 @@ impl Link {
                     return Ok(self.store.backend().records());
                 }
                 Fault::Down => return Err(cut()),
-                Fault::None | Fault::LoseReplies => return Ok(self.store.backend().records()),
+                _ => return Ok(self.store.backend().records()),
             }
         }
     }
@@ -192,6 +196,11 @@ impl Records for Link {
         self.reach()?.page(group, cursor)
     }
     fn swap(&self, group: &str, key: &str, expected: Option<&str>, new: &str) -> Result<bool> {
+        match *self.fault.lock().unwrap() {
+            Fault::ReadOnly => return Err(cut()),
+            Fault::RefuseSwaps if group.starts_with("workers/") => return Ok(false),
+            _ => {}
+        }
         let swapped = self.reach()?.swap(group, key, expected, new);
         if *self.fault.lock().unwrap() == Fault::LoseReplies { Err(cut()) } else { swapped }
     }

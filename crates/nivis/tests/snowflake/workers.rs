@@ -261,3 +261,35 @@ fn a_holder_whose_record_was_lost_and_claimed_again_stops_using_it() {
     assert_eq!(parts(first.next_id().unwrap()).worker, 1);
     assert_eq!(first.status().window.unwrap().alarms, 1);
 }
+
+#[test]
+fn a_record_under_another_spelling_of_its_number_is_named_and_works_once_renamed() {
+    let rig = Rig::new();
+    let pinned = || settings().set("worker", 0);
+    let mut issued = take(&rig.start(pinned()).unwrap(), 1);
+    let store = nivis::store::open(&rig.url()).unwrap();
+    let rename = |from, to| {
+        let text = store.read("workers/ids", from).unwrap().unwrap();
+        assert!(store.delete("workers/ids", from, &text).unwrap());
+        assert!(store.swap("workers/ids", to, None, &text).unwrap());
+    };
+    for key in ["00", "+0"] {
+        rename("0", key);
+        let words = [&*format!("workers/ids/{key:?}"), "rename it to \"0\""];
+        assert_refused(rig.start(pinned()), ErrorKind::Store, &words);
+        rename(key, "0");
+        issued.extend(take(&rig.start(pinned()).unwrap(), 1));
+    }
+    assert_rising(&issued);
+}
+
+#[test]
+fn a_start_whose_swaps_are_all_lost_fails_with_that_cause() {
+    let rig = Rig::new();
+    for settings in [settings(), settings().set("worker", 0)] {
+        let link = rig.link();
+        link.set(Fault::RefuseSwaps);
+        let nivis = rig.live(settings).with_store(link).timeout(ms(200)).open().unwrap();
+        assert_refused(nivis.snowflake("ids"), ErrorKind::Unavailable, &["were refused because"]);
+    }
+}

@@ -3,12 +3,17 @@
 use super::lease::{Lease, Verdict};
 use super::timekeeper::ASK_TIME_MS;
 use super::{Leaser, Tenure, WorkerRecord};
-use crate::Result;
 use crate::time::{MonoMs, Reading, UnixMs};
 use crate::window::{Demand, Grant, Notice};
+use crate::{Error, Result, error};
 
 const FIRST_RETRY_MS: i64 = 25;
 const LONGEST_RETRY_MS: i64 = 1000;
+
+/// A lost swap is normally a race that another process won, and is followed up at once. So many
+/// losses on one worker id, or on all of them together, count as a failure of the store.
+const MAX_LOST_ON_ONE: u32 = 8;
+const MAX_LOST_ON_ALL: u32 = 64;
 
 /// What the driver, which makes the calls to the store, should do next.
 #[derive(Debug)]
@@ -100,7 +105,9 @@ impl Leaser {
         let now = self.timekeeper.now();
         self.asked.is_none()
             && now.mono >= self.retry_at
-            && (self.due_lease(now, demand).is_some() || self.must_ask_time(now.mono))
+            && (self.due_lease(now, demand).is_some()
+                || self.must_ask_time(now.mono)
+                || (self.is_switching && self.search.is_none()))
     }
 
     fn next_step(&mut self, now: Reading, demand: Demand) -> Poll {
@@ -120,7 +127,7 @@ impl Leaser {
         // Claims take turns with renewals. On a slow store, a renewal may always be due.
         if std::mem::take(&mut self.has_renewed)
             && !self.closed
-            && !self.is_complete()
+            && (!self.is_complete() || self.is_switching)
             && let poll @ Poll::Ask(_) = self.search(now, demand)
         {
             return poll;
@@ -187,26 +194,50 @@ impl Leaser {
                 self.asked = Some(asked);
                 return Some(Outcome::Written(self.leases[at].written()));
             }
-            (Ok(Reply::Swap(false)), Some(at)) => self.leases[at].written_at = None,
+            (Ok(Reply::Swap(false)), Some(at)) => {
+                self.leases[at].written_at = None;
+                *self.lost_swaps.entry(self.leases[at].worker).or_default() += 1;
+                if let Some(cause) = self.keeps_losing() {
+                    self.fail(cause, now.mono);
+                }
+            }
             (Ok(reply), None) => unreachable!("{reply:?} answers no request"),
             (Err(cause), lease) => {
                 if let Some(at) = lease {
                     self.leases[at].written_at = None;
                 }
-                if self.rules.is_rehearsal {
-                    self.obstacle = Some(cause.clone());
-                } else if self.failure.replace(cause.clone()).is_none() {
-                    self.note(Notice::StoreFailed(cause));
-                }
-                let longest_ms = LONGEST_RETRY_MS.min(self.renew_ms).max(FIRST_RETRY_MS);
-                self.retry_ms = (self.retry_ms * 2).clamp(FIRST_RETRY_MS, longest_ms);
-                self.retry_at = now.mono + self.random.i64(self.retry_ms / 2..=self.retry_ms);
-                if !self.timekeeper.is_checked {
-                    self.timekeeper.ask_at = now.mono;
-                }
+                self.fail(cause, now.mono);
             }
         }
         None
+    }
+
+    fn keeps_losing(&self) -> Option<Error> {
+        let (worker, &most) = self.lost_swaps.iter().max_by_key(|(_, lost)| **lost)?;
+        let all = self.lost_swaps.values().fold(0, |all, &lost| lost.saturating_add(all));
+        (most >= MAX_LOST_ON_ONE || all >= MAX_LOST_ON_ALL).then(|| {
+            error!(
+                Unavailable,
+                "{all} writes of worker records, {most} of them to worker {worker}, were refused \
+                 because the record was not as it had just been read; see that reads and writes \
+                 reach the same server, and that only nivis changes these records"
+            )
+        })
+    }
+
+    /// Reports a failure, and pauses for longer each time.
+    fn fail(&mut self, cause: Error, now: MonoMs) {
+        if self.rules.is_rehearsal {
+            self.obstacle = Some(cause);
+        } else if self.failure.replace(cause.clone()).is_none() {
+            self.note(Notice::StoreFailed(cause));
+        }
+        let longest_ms = LONGEST_RETRY_MS.min(self.renew_ms).max(FIRST_RETRY_MS);
+        self.retry_ms = (self.retry_ms * 2).clamp(FIRST_RETRY_MS, longest_ms);
+        self.retry_at = now + self.random.i64(self.retry_ms / 2..=self.retry_ms);
+        if !self.timekeeper.is_checked {
+            self.timekeeper.ask_at = now;
+        }
     }
 
     /// Lets a write count. This is the only source of grants; a lease that is ending gives none.
@@ -218,9 +249,13 @@ impl Leaser {
         let at = self.leases.iter().position(|lease| lease.worker == written.worker);
         let at = at.filter(|&at| self.leases[at].written() == written);
         let at = self.asked.take().and(at).expect("the write is the one under way");
-        self.store_is_well();
+        let (worker, is_claim) = (written.worker, self.leases[at].grant().is_none());
+        // One lane's renewal does not show that another's writes have begun to work.
+        self.lost_swaps.retain(|&lost, _| !is_claim && lost != worker);
+        if self.keeps_losing().is_none() {
+            self.end_failure();
+        }
         let lease = &mut self.leases[at];
-        let (worker, is_claim) = (lease.worker, lease.grant().is_none());
         lease.acknowledge();
         if written.tenure.released {
             self.leases.remove(at);
@@ -243,7 +278,13 @@ impl Leaser {
         Some(grant)
     }
 
+    /// Notes that no write is wanted, so that none is failing.
     pub(super) fn store_is_well(&mut self) {
+        self.lost_swaps.clear();
+        self.end_failure();
+    }
+
+    fn end_failure(&mut self) {
         self.retry_ms = 0;
         if self.failure.take().is_some() {
             self.note(Notice::StoreRecovered);

@@ -5,6 +5,7 @@
 mod covering;
 mod exchange;
 mod lease;
+mod patience;
 mod record;
 mod reserved;
 mod search;
@@ -13,6 +14,8 @@ mod timekeeper;
 pub use exchange::{Outcome, Poll, Reply, Request, Written};
 pub use record::{Holder, Tenure, WorkerRecord};
 pub use reserved::Reserved;
+
+use std::collections::BTreeMap;
 
 use super::{Level, Notice, Rules, Stopped, Supply};
 use crate::Error;
@@ -40,6 +43,8 @@ pub struct Leaser {
 
     leases: Vec<Lease>,
     search: Option<Search>,
+    /// Whether it seeks a worker id that can carry a time below that of the last ID.
+    is_switching: bool,
     /// Whether the latest write was a renewal.
     has_renewed: bool,
     reserved: Reserved,
@@ -47,6 +52,8 @@ pub struct Leaser {
     obstacle: Option<Error>,
 
     asked: Option<Asked>,
+    /// How many swaps of each worker id were lost since it last had one acknowledged.
+    lost_swaps: BTreeMap<u64, u32>,
     failure: Option<Error>,
     retry_at: MonoMs,
     retry_ms: i64,
@@ -66,11 +73,13 @@ impl Leaser {
             closed: false,
             leases: Vec::new(),
             search: None,
+            is_switching: false,
             has_renewed: false,
             reserved: Reserved::default(),
             free_workers: 0,
             obstacle: None,
             asked: None,
+            lost_swaps: BTreeMap::new(),
             failure: None,
             retry_at: now.mono,
             retry_ms: 0,
@@ -103,7 +112,7 @@ impl Leaser {
         self.held().count() >= self.rules.lanes
     }
 
-    /// Why no worker id can be had, if it has waited for one as long as is reasonable.
+    /// Why no worker id can be had, once waiting for one is no longer reasonable.
     pub fn obstacle(&self) -> Option<&Error> {
         self.obstacle.as_ref()
     }
@@ -111,6 +120,21 @@ impl Leaser {
     /// The store's latest error, until it works again.
     pub fn failure(&self) -> Option<&Error> {
         self.failure.as_ref()
+    }
+
+    pub(super) fn is_switching(&self) -> bool {
+        self.is_switching
+    }
+
+    pub(super) fn set_switching(&mut self, is_switching: bool) {
+        (self.is_switching, self.search) = (is_switching, None);
+    }
+
+    /// Whether the claim or the releases of a switch are under way, with nothing known to hinder them.
+    pub(super) fn is_changing_workers(&self) -> bool {
+        let is_claiming = self.is_switching && !self.search.as_ref().is_some_and(Search::was_vain);
+        let is_releasing = self.leases.iter().any(Lease::is_retired);
+        !self.closed && self.failure.is_none() && (is_claiming || is_releasing)
     }
 
     /// Whether more grants may be expected.

@@ -32,10 +32,11 @@ impl Leaser {
         self.reserved = reserved;
     }
 
-    /// Whether it wants another worker id, to fill a lane or to replace an id that is near.
+    /// Whether it wants another worker id, to fill a lane, to replace an id that is near, or to switch.
     pub(super) fn wants_worker(&self) -> bool {
         let near = if self.rules.pinned { 0 } else { self.reserved.near };
-        !self.closed && self.held().filter(|&worker| worker >= near).count() < self.rules.lanes
+        let is_short = self.held().filter(|&worker| worker >= near).count() < self.rules.lanes;
+        !self.closed && (is_short || self.is_switching)
     }
 
     /// The worker id to [release](Self::release) because a higher one has replaced it.

@@ -4,9 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::lease::Lease;
 use super::{Leaser, Poll, Request, Tenure, WorkerRecord};
+use crate::error;
 use crate::time::{MonoMs, Reading, UnixMs};
-use crate::window::Demand;
-use crate::{Error, error};
+use crate::window::{Demand, Notice};
 
 /// How often to look again while every worker id is taken.
 const LOOK_AGAIN_MS: i64 = 200;
@@ -14,14 +14,8 @@ const LOOK_AGAIN_MS: i64 = 200;
 /// The longest wait for the end of a tick that a released worker id was last used in.
 const MAX_TICK_WAIT_MS: i64 = 1000;
 
-/// The longest wait for a worker id, however long the window. With long ticks, a window lasts days.
-const MAX_PATIENCE_MS: i64 = 120_000;
-
-/// How many holders an error names.
-const NAMED_HOLDERS: usize = 8;
-
 /// The records of the allowed worker ids.
-type Listing = BTreeMap<u64, WorkerRecord>;
+pub(super) type Listing = BTreeMap<u64, WorkerRecord>;
 
 #[derive(Debug)]
 pub(super) struct Search {
@@ -32,6 +26,8 @@ pub(super) struct Search {
     listing: Option<Listing>,
     list_at: MonoMs,
     lost_races: u32,
+    /// Whether a listing has shown no id to take.
+    was_vain: bool,
     /// For each pinned id, the token of the write last seen, and when it was first seen.
     watched: BTreeMap<u64, (u64, MonoMs)>,
 }
@@ -39,7 +35,16 @@ pub(super) struct Search {
 impl Search {
     pub fn lost_race(&mut self) {
         self.listing = None;
-        self.lost_races += 1;
+        self.lost_races = self.lost_races.saturating_add(1);
+    }
+
+    pub fn was_vain(&self) -> bool {
+        self.was_vain
+    }
+
+    /// For how long a pinned id's record has been seen unchanged.
+    fn still_ms(&self, worker: u64, now: MonoMs) -> i64 {
+        self.watched.get(&worker).map_or(0, |seen| now - seen.1)
     }
 }
 
@@ -50,6 +55,7 @@ impl Leaser {
         now: Reading,
         demand: Demand,
     ) {
+        let demand = self.demand_on_claims(demand);
         let listing: Listing =
             records.into_iter().filter(|(worker, _)| self.rules.workers.contains(worker)).collect();
         let busy = listing.iter().filter(|(_, record)| !self.is_free(record, now.wall, demand));
@@ -86,11 +92,18 @@ impl Leaser {
             listing: None,
             list_at: now.mono,
             lost_races: 0,
+            was_vain: false,
             watched: BTreeMap::new(),
         });
-        let poll = self.search_step(&mut search, now, demand);
+        let poll = self.search_step(&mut search, now, self.demand_on_claims(demand));
         self.search = Some(search);
         poll
+    }
+
+    /// A worker id that is claimed for a switch need not lie above the IDs made so far.
+    fn demand_on_claims(&self, demand: Demand) -> Demand {
+        let first = self.rules.first_tick;
+        if self.is_switching { Demand { position: first, first_unused: first } } else { demand }
     }
 
     fn search_step(&mut self, search: &mut Search, now: Reading, demand: Demand) -> Poll {
@@ -112,25 +125,23 @@ impl Leaser {
             return Poll::Ask(self.claim(worker, found, start, now.mono));
         }
         let is_short = !self.is_complete();
-        let waited_ms = now.mono - search.since;
-        if is_short && waited_ms >= self.patience_ms(&listing, now.wall, demand) {
-            self.obstacle = Some(self.none_free(&listing, now.wall, demand));
+        let is_news = !std::mem::replace(&mut search.was_vain, true);
+        if is_short {
+            let (waited_ms, still_ms) = (now.mono - search.since, |w| search.still_ms(w, now.mono));
+            let none_free = || self.none_free(&listing, now.wall, demand);
+            match self.patience_ms(&listing, waited_ms, still_ms, now.wall, demand) {
+                Some(at_most_ms) if is_news => {
+                    self.note(Notice::Waiting { none_free: none_free(), at_most_ms })
+                }
+                Some(_) => {}
+                None => self.obstacle = Some(self.give_up(&none_free())),
+            }
+        } else if is_news && self.is_switching {
+            self.note(Notice::CannotSwitch);
         }
         self.store_is_well();
         search.list_at = now.mono + if is_short { LOOK_AGAIN_MS } else { self.renew_ms };
         Poll::Sleep(search.list_at)
-    }
-
-    /// How long to wait for a worker id: not at all if no holder could give one back in time.
-    fn patience_ms(&self, listing: &Listing, now: UnixMs, demand: Demand) -> i64 {
-        let patience_ms = match self.rules.pinned {
-            true => MAX_PATIENCE_MS,
-            false => MAX_PATIENCE_MS.min(self.rules.window_ms + self.rules.reach_ms()),
-        };
-        let is_hopeless = |record: &WorkerRecord| {
-            record.current.released && !self.is_free(record, now + patience_ms, demand)
-        };
-        if self.rules.is_rehearsal || listing.values().all(is_hopeless) { 0 } else { patience_ms }
     }
 
     fn choose(
@@ -153,7 +164,7 @@ impl Leaser {
         });
         if self.rules.pinned {
             let is_abandoned = |worker: &u64, record: &WorkerRecord| {
-                let still_ms = search.watched.get(worker).map_or(0, |seen| now.mono - seen.1);
+                let still_ms = search.still_ms(*worker, now.mono);
                 let Tenure { holder, horizon, .. } = &record.current;
                 let is_neighbour = holder.host == self.holder.host && *holder != self.holder;
                 record.current.released
@@ -170,7 +181,7 @@ impl Leaser {
     }
 
     /// Whether a record's id can be had without waiting and without putting our IDs far ahead.
-    fn is_free(&self, record: &WorkerRecord, now: UnixMs, demand: Demand) -> bool {
+    pub(super) fn is_free(&self, record: &WorkerRecord, now: UnixMs, demand: Demand) -> bool {
         // The `above` setting can put a generator ahead of the clock. It must then accept horizons
         // that are ahead too, or it would pass over the ids that it released itself, at each start.
         let ahead_ms = (demand.position - now - self.rules.reach_ms()).max(0);
@@ -201,31 +212,5 @@ impl Leaser {
         let request = lease.request(horizon, self.random.u64(..), now);
         self.leases.push(lease);
         request
-    }
-
-    fn none_free(&self, listing: &Listing, now: UnixMs, demand: Demand) -> Error {
-        let busy = listing.iter().filter(|(_, record)| !self.is_free(record, now, demand));
-        let mut holders: Vec<_> = busy
-            .map(|(worker, WorkerRecord { current, .. })| {
-                let verb = if current.released { "was used" } else { "is held" };
-                format!("{worker} {verb} by {} until {}", current.holder, current.horizon)
-            })
-            .collect();
-        if holders.len() > NAMED_HOLDERS {
-            let more = holders.split_off(NAMED_HOLDERS).len();
-            holders.push(format!("and {more} more"));
-        }
-        if !self.reserved.taken.is_empty() {
-            holders.push(format!("{} are reserved by another system", self.reserved.taken.len()));
-        }
-        let other = if self.rules.pinned { "pin another id" } else { "allow more ids" };
-        error!(
-            NoWorker,
-            "no worker id from {} to {} is free: {}; stop a holder, or {other} that no other store \
-             or system uses",
-            self.rules.workers.start(),
-            self.rules.workers.end(),
-            holders.join(", ")
-        )
     }
 }

@@ -3,6 +3,7 @@
 //! 1. The dispenser holds only what the machine has lent, and is emptied before the machine serves
 //!    anyone else, so values leave in order whichever path they take.
 //! 2. Store calls run on the pool, outside the lock. A caller that gives up leaves them running.
+//!    Logging is outside the lock too, since a subscriber may block, panic or ask for an ID.
 //! 3. A forked child is refused before it touches the dispenser or the lock.
 //! 4. The machine and the dispenser count in the indexes of the counter's [`Stride`]. Everything
 //!    that this file takes from its callers, or gives them, is in plain values.
@@ -22,6 +23,7 @@ use crate::grant::closed;
 use crate::grant::dispenser::{Dispenser, MAX_RUN};
 use crate::host::fork::Process;
 use crate::host::wait::{Wait, lock};
+use crate::host::{contain, log};
 use crate::state::Listener;
 
 /// A counter this full is warned of.
@@ -82,6 +84,13 @@ impl Drop for Queued<'_> {
             lock(&self.driver.inner).machine.cancel(self.ticket);
         }
     }
+}
+
+/// A line for the log.
+enum News {
+    Good(String),
+    Warning(String),
+    Alarm(String),
 }
 
 enum Admission<'a> {
@@ -212,7 +221,8 @@ impl RangeDriver {
         self.recall(&mut inner);
         if let Some(at) = inner.machine.measure(now()) {
             inner.recall_at = Some(at);
-            self.pool.schedule(self.this.clone(), at);
+            // Without a thread the run is not recalled, which only delays the measurement.
+            self.pool.schedule(self.this.clone(), at).ok();
         }
         let admission = match inner.machine.serve(ask) {
             Some(answer) => answer.map(Admission::Served),
@@ -227,9 +237,12 @@ impl RangeDriver {
             inner.lent_end = run.end.cast_signed();
             self.dispenser.open([run.start], run.end - run.start);
         }
-        self.schedule(&mut inner);
+        let scheduled = self.schedule(&mut inner);
         drop(inner);
-        admission.map_err(|refusal| self.stored.explain(refusal))
+        match admission.map_err(|refusal| self.stored.explain(refusal))? {
+            queued @ Admission::Queued(_) => scheduled.map(|()| queued),
+            served => Ok(served),
+        }
     }
 
     /// Closes the run in the dispenser, and gives the machine what is left of it.
@@ -249,45 +262,48 @@ impl RangeDriver {
         }
     }
 
-    fn schedule(&self, inner: &mut Inner) {
-        if let Some(at) = inner.reschedule()
-            && !self.pool.schedule(self.this.clone(), at)
-        {
-            inner.scheduled = None;
-        }
+    /// Has the pool make the next store call when it is due. After an error, the next caller tries.
+    fn schedule(&self, inner: &mut Inner) -> Result<()> {
+        let Some(at) = inner.reschedule() else { return Ok(()) };
+        self.pool.schedule(self.this.clone(), at).inspect_err(|_| inner.scheduled = None)
     }
 
-    /// Takes a reply, and logs each kind of trouble when it begins and when it ends.
+    /// Takes a reply, and adds to `news` each kind of trouble when it begins and when it ends.
     fn finish(
         &self,
         inner: &mut Inner,
         outcome: Result<Reply>,
+        news: &mut Vec<News>,
     ) -> Vec<(Arc<Slot>, Result<Values>)> {
         let name = &self.stored.name;
-        match (&outcome, inner.machine.failure()) {
-            (Err(cause), None) => tracing::warn!("counter {name:?}: {cause}"),
+        inner.failures += u64::from(outcome.is_err());
+        inner.refills += u64::from(matches!(outcome, Ok(Reply::Advanced(Some(_)))));
+        let is_stopped = matches!(outcome, Ok(Reply::Stopped(..)));
+        let had_failed = inner.machine.failure().map(Error::kind);
+        let was_fallen = inner.machine.fallen().is_some();
+        let answers = inner.machine.finish(outcome, now());
+        match (had_failed, inner.machine.failure()) {
             // The watch on the store logs a mark, once for all counters.
-            (Ok(Reply::Stopped(..)), _) => drop(self.dispenser.close()),
-            (Ok(_), Some(cause)) if cause.kind() != ErrorKind::Conflict => {
-                tracing::info!("counter {name:?}: the store answers again")
+            _ if is_stopped => drop(self.dispenser.close()),
+            (None, Some(cause)) => news.push(News::Warning(format!("counter {name:?}: {cause}"))),
+            (Some(kind), None) if kind != ErrorKind::Conflict => {
+                news.push(News::Good(format!("counter {name:?}: the store answers again")));
             }
             _ => {}
         }
-        inner.failures += u64::from(outcome.is_err());
-        inner.refills += u64::from(matches!(outcome, Ok(Reply::Advanced(Some(_)))));
-        let was_fallen = inner.machine.fallen().is_some();
-        let answers = inner.machine.finish(outcome, now());
         match inner.machine.fallen() {
             Some(seen) if !was_fallen => {
                 self.dispenser.close();
-                tracing::error!("{}", self.stored.explain(Refusal::Fallen { seen }));
+                news.push(News::Alarm(self.stored.explain(Refusal::Fallen { seen }).to_string()));
             }
-            None if was_fallen => tracing::info!("counter {name:?} was raised, and issues again"),
+            None if was_fallen => {
+                news.push(News::Good(format!("counter {name:?} was raised, and issues again")));
+            }
             _ => {}
         }
         if !inner.warned_full && self.fullness(inner) >= NEARLY_FULL {
             inner.warned_full = true;
-            tracing::warn!("{}", self.nearly_full());
+            news.push(News::Warning(self.nearly_full().to_string()));
         }
         let explain = |answer: Result<_, _>| answer.map_err(|refusal| self.stored.explain(refusal));
         answers.into_iter().map(|(slot, answer)| (slot, explain(answer))).collect()
@@ -386,7 +402,7 @@ impl Listener for RangeDriver {
         let mut inner = lock(&self.inner);
         self.dispenser.close();
         inner.machine.stop(cause.clone());
-        self.schedule(&mut inner);
+        self.schedule(&mut inner).ok();
     }
 }
 
@@ -400,14 +416,22 @@ impl Job for RangeDriver {
         let request = if inner.closed { None } else { inner.machine.start(now()) };
         let Some(request) = request else { return inner.reschedule() };
         drop(inner);
-        let outcome = self.stored.call(request);
-        let mut inner = lock(&self.inner);
-        let answers = self.finish(&mut inner, outcome);
-        if answers.len() >= CROWD {
-            self.schedule(&mut inner);
+        let outcome = contain(|| self.stored.call(request)).and_then(|outcome| outcome);
+        let (mut inner, mut news) = (lock(&self.inner), Vec::new());
+        let answers = self.finish(&mut inner, outcome, &mut news);
+        if answers.len() >= CROWD || !news.is_empty() {
+            self.schedule(&mut inner).ok();
         }
         let again = inner.reschedule();
         drop(inner);
+        // The log comes first, since a command may end as soon as it has its answer.
+        for news in news {
+            match news {
+                News::Good(text) => log!(info, "{text}"),
+                News::Warning(text) => log!(warn, "{text}"),
+                News::Alarm(text) => log!(error, "{text}"),
+            }
+        }
         answers.into_iter().for_each(|(slot, answer)| slot.fill(answer));
         again
     }

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
+use nivis_core::Result;
 use nivis_core::time::MonoMs;
 
 use super::now;
+use crate::host::contain;
 use crate::host::fork::Process;
 use crate::host::wait::lock;
 
@@ -53,12 +55,11 @@ impl Pool {
         Self { shared: Arc::default(), process: Process::current() }
     }
 
-    /// Runs `job` at `at`, unless it has been dropped by then. False means that no thread can.
-    pub fn schedule(&self, job: Weak<dyn Job>, at: MonoMs) -> bool {
+    /// Runs `job` at `at`, unless it has been dropped by then. It fails if there is no thread to.
+    pub fn schedule(&self, job: Weak<dyn Job>, at: MonoMs) -> Result<()> {
         let mut state = lock(&self.shared.state);
         state.push(job, at);
-        self.shared.staff(&mut state);
-        state.threads > 0
+        self.shared.staff(&mut state)
     }
 }
 
@@ -72,17 +73,20 @@ impl Drop for Pool {
 }
 
 impl Shared {
-    /// Sees to it that a thread which is not busy looks at the queue.
-    fn staff(self: &Arc<Self>, state: &mut State) {
+    /// Sees to it that a thread which is not busy looks at the queue. If none can be started, a busy
+    /// one gets to it later, so that is an error only when there are none at all.
+    fn staff(self: &Arc<Self>, state: &mut State) -> Result<()> {
         if state.busy < state.threads {
             self.changed.notify_one();
         } else if state.threads < MAX_THREADS {
             let shared = self.clone();
             match crate::host::spawn("nivis-refill", move || shared.work()) {
-                Ok(_) => state.threads += 1,
-                Err(error) => tracing::warn!("{error}"),
+                Ok(()) => state.threads += 1,
+                Err(cause) if state.threads == 0 => return Err(cause),
+                Err(_) => {}
             }
         }
+        Ok(())
     }
 
     fn work(self: Arc<Self>) {
@@ -94,10 +98,10 @@ impl Shared {
                 let ((at, _), job) = first.remove_entry();
                 state.busy += 1;
                 if !state.queue.is_empty() {
-                    self.staff(&mut state);
+                    self.staff(&mut state).ok();
                 }
                 drop(state);
-                let again = job.upgrade().and_then(|job| job.run(at));
+                let again = contain(|| job.upgrade()?.run(at)).unwrap_or(None);
                 state = lock(&self.state);
                 state.busy -= 1;
                 if let Some(at) = again {

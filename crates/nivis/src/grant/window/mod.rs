@@ -24,9 +24,9 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::time::Duration;
 
 use event_listener::Event;
-use nivis_core::Result;
 use nivis_core::time::{MonoMs, format_duration};
 use nivis_core::window::{Holder, Rules, Take, Window};
+use nivis_core::{Error, Result};
 
 pub(crate) use config::WindowConfig;
 pub(crate) use neighbour::Neighbour;
@@ -66,6 +66,8 @@ struct Shared<const N: usize> {
     name: String,
     stamp: Stamp<N>,
     clock: Arc<dyn Clock>,
+    /// An injected clock may move at any speed, so nobody can tell how long a wait for it will take.
+    clock_is_injected: bool,
     timeout: Duration,
     state: Mutex<State>,
     wake_leaser: Condvar,
@@ -80,6 +82,8 @@ struct State {
     /// The millisecond in which a caller last took the lock, and how many did so in it.
     calls: (MonoMs, u32),
     closing: bool,
+    /// The panic that keeps the lease thread from its work, for as long as it does.
+    panic: Option<Error>,
     /// Whether the lease thread has ended, or waiting for it was given up.
     release_is_over: bool,
 }
@@ -110,12 +114,14 @@ impl<const N: usize> WindowDriver<N> {
             name: name.to_owned(),
             stamp: Box::new(stamp),
             clock: host.clock.clone(),
+            clock_is_injected: host.clock_is_injected,
             timeout: host.timeout,
             state: Mutex::new(State {
                 window,
                 ticker: ticker::Ticker::new(!is_precise),
                 calls: (MonoMs(0), 0),
                 closing: false,
+                panic: None,
                 release_is_over: false,
             }),
             wake_leaser: Condvar::new(),
@@ -147,7 +153,7 @@ impl<const N: usize> WindowDriver<N> {
         if let Some(draw) = shared.dispenser.draw_up_to(wanted) {
             return Ok(draw);
         }
-        let in_context = |cause: nivis_core::Error| cause.context(shared.label());
+        let in_context = |cause: Error| cause.context(shared.label());
         loop {
             let (changed, pause_ms, what) = {
                 let mut state = lock(&shared.state);
@@ -156,10 +162,22 @@ impl<const N: usize> WindowDriver<N> {
                         wait.progressed();
                         return Ok(draw);
                     }
-                    Refill::Await(pause_ms, what) => (shared.changed.listen(), pause_ms, what),
+                    Refill::AwaitClock(ms) => {
+                        let what = "the clock to catch up";
+                        if !shared.clock_is_injected {
+                            wait.check_feasible(what, ms).map_err(in_context)?;
+                        }
+                        (shared.changed.listen(), ms, what)
+                    }
+                    Refill::AwaitStore(ms) => {
+                        (shared.changed.listen(), ms, "a grant from the store")
+                    }
                 }
             };
             if !wait.until(changed, Some(Duration::from_millis(pause_ms as u64))).await {
+                if let Some(panic) = lock(&shared.state).panic.clone() {
+                    return Err(in_context(panic));
+                }
                 let rest = format!("{what}, which may take {} more", format_duration(pause_ms));
                 let what = if pause_ms > 1000 { &rest } else { what };
                 return Err(in_context(wait.timed_out(what)));
@@ -192,6 +210,10 @@ impl<const N: usize> WindowDriver<N> {
         let mut state = lock(&self.shared.state);
         let (health, window) = state.window.status(self.shared.clock.read());
         self.shared.nudge_leaser(&state);
+        let health = match state.panic.clone() {
+            Some(panic) => health.map(|_| Some(panic.clone())).map_err(|_| panic),
+            None => health,
+        };
         Status { window: Some(window), ..Status::of(health) }
     }
 
@@ -209,8 +231,9 @@ impl<const N: usize> Drop for Owner<N> {
 
 enum Refill<const N: usize> {
     Drawn(Draw<N>),
-    /// Milliseconds to wait, and for what.
-    Await(i64, &'static str),
+    /// Milliseconds to wait, as in [`Take`].
+    AwaitClock(i64),
+    AwaitStore(i64),
 }
 
 impl<const N: usize> Shared<N> {
@@ -233,8 +256,8 @@ impl<const N: usize> Shared<N> {
         self.nudge_leaser(state);
         let span = match taken? {
             Take::Span(span) => span,
-            Take::AwaitClock(ms) => return Ok(Refill::Await(ms, "the clock to catch up")),
-            Take::AwaitStore(ms) => return Ok(Refill::Await(ms, "a grant from the store")),
+            Take::AwaitClock(ms) => return Ok(Refill::AwaitClock(ms)),
+            Take::AwaitStore(ms) => return Ok(Refill::AwaitStore(ms)),
         };
         let count = wanted.min(span.count);
         let draw = Draw { payload: (self.stamp)(span)?, index: 0, count };

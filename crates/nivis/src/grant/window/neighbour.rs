@@ -8,6 +8,7 @@ use nivis_core::window::Reserved;
 
 use super::Shared;
 use crate::host::wait::{Wait, block_on, lock};
+use crate::host::{contain, log};
 
 /// Asks another system for its worker ids. May block.
 pub(crate) type Neighbour = Arc<dyn Fn() -> Result<Reserved> + Send + Sync>;
@@ -24,10 +25,10 @@ pub(super) fn spawn<const N: usize>(
     crate::host::spawn("nivis-neighbour", move || {
         let mut is_failing = false;
         while shared.stays_open_for(PERIOD) {
-            let reading = neighbour();
+            let reading = contain(&*neighbour).and_then(|reading| reading);
             if let (Err(cause), false) = (&reading, is_failing) {
                 let generator = &shared.name;
-                tracing::warn!(generator, "{cause}; keeping off the worker ids last seen there");
+                log!(warn, generator, "{cause}; keeping off the worker ids last seen there");
             }
             is_failing = reading.is_err();
             if let Some(reserved) = reading.ok().filter(|reserved| *reserved != known) {

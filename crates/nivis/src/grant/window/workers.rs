@@ -2,7 +2,7 @@
 
 use nivis_core::time::UnixMs;
 use nivis_core::window::{Tenure, WorkerRecord};
-use nivis_core::{Result, error};
+use nivis_core::{Result, bail, error};
 
 use crate::state::groups;
 use crate::store::Store;
@@ -82,7 +82,15 @@ pub(super) fn list(store: &Store, group: &str) -> Result<Vec<(u64, WorkerRecord)
                  back, and otherwise remove it"
             )
         };
-        let id = key.parse().map_err(foreign)?;
+        let id: u64 = key.parse().map_err(foreign)?;
+        // It would be listed as that worker's record, and never be found by a write to it.
+        if key != id.to_string() {
+            bail!(
+                Store,
+                "the record {group}/{key:?} is that of worker {id} under another key; rename it to \
+                 \"{id}\", or if that exists too, keep the one with the later horizon"
+            );
+        }
         let record = WorkerRecord::from_text(text);
         Ok((id, record.map_err(|cause| cause.context(format_args!("worker {id}")))?))
     };

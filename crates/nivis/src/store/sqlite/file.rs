@@ -166,7 +166,8 @@ impl Drop for OpenFile {
         let (fate, path) = (self.files.fate(), self.files.path().display());
         if fate != Fate::Replaced && log::checkpoint(&self.connection) {
             if fate == Fate::LogDeleted {
-                tracing::warn!(
+                crate::host::log!(
+                    warn,
                     "the -wal or -shm file of {path} was deleted while in use; this process has \
                      saved the grants that it held; never delete those files"
                 );
@@ -174,7 +175,8 @@ impl Drop for OpenFile {
         } else if fate != Fate::InPlace {
             // Somebody else may have written since, and our log must not be copied over that.
             let _ = self.connection.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true);
-            tracing::error!(
+            crate::host::log!(
+                error,
                 "{path}, or its -wal or -shm file, was deleted or replaced while in use, and the \
                  store may have forgotten grants"
             );
