@@ -81,6 +81,11 @@ public final class Gene {
     return ids.bounds(from, to);
   }
 
+  /** Returns the IDs of another generator that it could repeat, as {@link Snowflake#strangers} does. */
+  public long[] strangers(long[] others) {
+    return ids.strangers(others);
+  }
+
   /** Returns the layout of its IDs. */
   public Layout layout() {
     return ids.layout();

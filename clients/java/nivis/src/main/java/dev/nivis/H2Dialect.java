@@ -21,7 +21,7 @@ final class H2Dialect extends Dialect {
     switch (shape) {
       case RECORDS:
         return "(grp VARCHAR(512), name VARCHAR(512), body VARCHAR NOT NULL, PRIMARY KEY (grp,"
-                   + " name))";
+            + " name))";
       case FORMAT:
         return "(version BIGINT PRIMARY KEY)";
       default:

@@ -97,6 +97,19 @@ final class Identity {
     return identity;
   }
 
+  /** An identity as another record holds it. */
+  static Json copy(Json identity) {
+    Json copy = identity.copy();
+    copy.fields.remove("format");
+    return copy;
+  }
+
+  static Json fromCopy(Json copy) {
+    Json identity = new Json().put("format", copy.has("region") ? Json.FORMAT : 1);
+    identity.fields.putAll(copy.fields);
+    return identity;
+  }
+
   /** Writes an identity back after a loss. One that the store still has only gains the region. */
   static void restore(Store store, Json ours) {
     if (ours.has("region")) {

@@ -30,12 +30,16 @@ final class JdbcStore implements Store {
   /** The longest key of a record, in bytes. */
   private static final int MAX_KEY_BYTES = 512;
 
-  /** A new connection has its server inspected, unless one was inspected this recently. */
+  /** Where each statement borrows a connection, the server is inspected only this often. */
   private static final long INSPECTED_NANOS = 1_000_000_000;
 
   private final Session session;
   private final Schema schema;
   private final Dialect dialect;
+
+  /** The settings that can undo a commit, as of the latest inspection. */
+  private List<String> lossy;
+
   private long inspectedAt;
 
   /** Connects, and changes nothing yet. */
@@ -50,14 +54,19 @@ final class JdbcStore implements Store {
     return schema.exists(Table.RECORDS) ? Identity.read(this) : null;
   }
 
-  /** Makes the tables that are missing, and returns the settings that can undo a commit. */
-  List<String> prepare() {
+  /** Makes the tables that are missing, and says whether no setting can undo a commit. */
+  boolean prepare() {
     schema.prepare(this);
-    return schema.inspect();
+    lossy = schema.inspect();
+    return lossy.isEmpty();
   }
 
-  /** Refuses a server that may forget what it acknowledged: now, and after each reconnection. */
-  void demandDurable(List<String> lossy) {
+  /** Refuses a server that may forget what it acknowledged, now and after each reconnection. */
+  void demandDurable(boolean isNeeded) {
+    if (!isNeeded) {
+      lossy.forEach(session::warn);
+      return;
+    }
     if (!lossy.isEmpty()) {
       throw STORE.error(
           "%s may forget what it acknowledged, which would repeat IDs: %s (a durable witness covers"
@@ -68,7 +77,8 @@ final class JdbcStore implements Store {
     session.onConnect =
         () -> {
           if (session.keepsConnection || System.nanoTime() - inspectedAt > INSPECTED_NANOS) {
-            demandDurable(schema.inspect());
+            lossy = schema.inspect();
+            demandDurable(true);
           }
         };
   }

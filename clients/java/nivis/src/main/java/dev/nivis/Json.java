@@ -113,6 +113,16 @@ final class Json {
   }
 
   @Override
+  public boolean equals(Object other) {
+    return other instanceof Json && ((Json) other).fields.equals(fields);
+  }
+
+  @Override
+  public int hashCode() {
+    return fields.hashCode();
+  }
+
+  @Override
   public String toString() {
     StringJoiner text = new StringJoiner(",", "{", "}");
     fields.forEach((key, value) -> text.add(print(key) + ":" + print(value)));

@@ -112,8 +112,9 @@ public final class Layout {
         throw CONFIG.error(
             "%s is not a field; write a name and 1 to 64 bits, like \"worker:10\"", quote(field));
       }
-      String name = field.split(":")[0].trim();
-      int bits = Integer.parseInt(field.split(":")[1].trim());
+      String[] halves = field.split(":", 2);
+      String name = halves[0].trim();
+      int bits = Integer.parseInt(halves[1].trim());
       total += bits;
       masks.replaceAll((higher, mask) -> mask << bits);
       if (masks.put(name, -1L >>> (64 - bits)) != null) {
@@ -144,7 +145,7 @@ public final class Layout {
   public Layout withTick(Duration tick) {
     if (tick.compareTo(Duration.ofMillis(1)) < 0
         || tick.compareTo(Duration.ofMillis(MAX_TICK_MS)) > 0
-        || tick.getNano() % 1_000_000 != 0) {
+        || tick.toNanos() % 1_000_000 != 0) {
       throw CONFIG.error("tick %s does not fit; use whole milliseconds from 1ms to 1d", tick);
     }
     return new Layout(masks, epochMs, tick.toMillis());

@@ -8,6 +8,7 @@ import java.security.SecureRandom;
 import java.time.Clock;
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Locale;
@@ -20,6 +21,7 @@ import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Executors;
 import java.util.concurrent.TimeUnit;
+import java.util.function.Consumer;
 import java.util.function.Function;
 import java.util.function.LongSupplier;
 import java.util.function.Supplier;
@@ -38,7 +40,7 @@ import javax.sql.DataSource;
  * }</pre>
  *
  * <p>Open one for the life of the application, and share it between threads. It keeps one
- * connection and three daemon threads. Callers never talk to the store themselves, so they may ask
+ * connection and four daemon threads. Callers never talk to the store themselves, so they may ask
  * for IDs inside a transaction, and a rollback takes nothing back.
  *
  * <p>A generator's name means, in this order: what {@link Builder#generator} configured, what the
@@ -53,6 +55,7 @@ public final class Nivis implements AutoCloseable {
 
   private final Threads threads = new Threads();
   private final Threads.Runner refilling = threads.new Runner("ranges");
+  private final List<Consumer<String>> listeners = new CopyOnWriteArrayList<>();
   private final Ticker ticker = new Ticker();
   private final List<Session> sessions = new CopyOnWriteArrayList<>();
   private final Host host;
@@ -73,13 +76,18 @@ public final class Nivis implements AutoCloseable {
         new Host(
             builder.clocks, builder.timeoutMs, leasing, refilling, new SecureRandom()::nextLong);
     try {
-      Session session = session(builder.dataSource, builder);
-      Watch watch = refilling.call(host.timeoutMs, () -> watch(session, builder));
+      for (DataSource dataSource : Arrays.asList(builder.dataSource, builder.witness)) {
+        if (dataSource != null) {
+          sessions.add(new Session(dataSource, builder.keepsConnection, threads));
+        }
+      }
+      Watch watch =
+          refilling.call(host.timeoutMs, () -> new Watch(store(builder), host, builder.region));
       storeId = watch.identity.text("token");
       source =
           new StoreSource(
               watch, host, Host.holder(), new TreeMap<>(builder.generators), builder.hasBuiltins);
-      leasing.chore(watch::beat).accept(Watch.FIRST_BEAT_MS);
+      threads.new Runner("watch").chore(watch::beat).accept(Watch.FIRST_BEAT_MS);
       threads.new Runner("ticker").submit(Executors.callable(ticker));
     } catch (RuntimeException | Error failure) {
       close();
@@ -87,25 +95,25 @@ public final class Nivis implements AutoCloseable {
     }
   }
 
-  private Session session(DataSource dataSource, Builder builder) {
-    Session session = new Session(dataSource, builder.keepsConnection, threads);
-    sessions.add(session);
-    return session;
-  }
-
-  private Watch watch(Session session, Builder builder) {
-    JdbcStore store = new JdbcStore(session, builder.table);
-    // The identity is looked at first, so that a wrong DataSource gets no tables.
-    if (builder.storeId != null) {
-      Identity.demand(store, store.peekIdentity(), builder.storeId);
+  private Store store(Builder builder) {
+    JdbcStore store = new JdbcStore(sessions.get(0), builder.table);
+    // The identity is looked at first, so that a wrong DataSource gets no tables. Only a witness
+    // can give an emptied store its identity back.
+    Json identity = builder.storeId == null ? null : store.peekIdentity();
+    if (builder.storeId != null && (identity != null || builder.witness == null)) {
+      Identity.demand(store, identity, builder.storeId);
     }
-    List<String> lossy = store.prepare();
-    if (builder.allowsLossy) {
-      lossy.forEach(session::warn);
-    } else {
-      store.demandDurable(lossy);
+    boolean isDurable = store.prepare();
+    if (builder.witness == null) {
+      store.demandDurable(!builder.allowsLossy);
+      return store;
     }
-    return new Watch(store, host, builder.region);
+    // Either of the two may lose writes, as long as the other does not.
+    JdbcStore witness = new JdbcStore(sessions.get(1), null);
+    boolean isWitnessDurable = witness.prepare();
+    store.demandDurable(!builder.allowsLossy && !isWitnessDurable);
+    witness.demandDurable(!builder.allowsLossy && !isDurable);
+    return new WitnessedStore(store, witness, host, builder.storeId);
   }
 
   /**
@@ -139,9 +147,70 @@ public final class Nivis implements AutoCloseable {
     return storeId;
   }
 
+  /**
+   * Returns the generator with this name, whatever its kind: a {@link Snowflake}, {@link Gene},
+   * {@link Order}, {@link Segment} or {@link Serial}.
+   */
+  public Object generator(String name) {
+    Object known = name == null ? null : generators.get(name);
+    if (isClosed) {
+      throw NivisException.closed();
+    } else if (known != null) {
+      return known;
+    }
+    Recipe.checkName(name == null ? null : name.replaceFirst("^" + StoreSource.TAG, ""));
+    String kind;
+    try {
+      kind = refilling.call(host.timeoutMs, () -> source.kind(name));
+    } catch (NivisException failure) {
+      throw failure.in("generator " + quote(name));
+    }
+    switch (kind) {
+      case "snowflake":
+        return snowflake(name);
+      case "gene":
+        return gene(name);
+      case "order":
+        return order(name);
+      case "segment":
+        return segment(name);
+      default:
+        return serial(name);
+    }
+  }
+
+  /** Returns the status of each generator that has started, by name. It touches no store. */
+  public Map<String, Status> statuses() {
+    Map<String, Status> all = new TreeMap<>();
+    generators.forEach((name, generator) -> all.put(name, status(generator)));
+    return all;
+  }
+
+  private static Status status(Object generator) {
+    if (generator instanceof Snowflake) {
+      return ((Snowflake) generator).status();
+    } else if (generator instanceof Gene) {
+      return ((Gene) generator).status();
+    } else if (generator instanceof Order) {
+      return ((Order) generator).status();
+    }
+    return generator instanceof Segment
+        ? ((Segment) generator).status()
+        : ((Serial) generator).status();
+  }
+
+  /**
+   * Calls {@code listener} with the name of each generator that has started, and of each that
+   * starts later. It may hear of one twice, and runs on the thread that starts the generator.
+   */
+  public void onStart(Consumer<String> listener) {
+    listeners.add(listener);
+    generators.keySet().forEach(listener);
+  }
+
   /** Returns the generator of Snowflake IDs with this name. */
   public Snowflake snowflake(String name) {
-    return generator(name, Snowflake.class, recipe -> new Snowflake(window(recipe), recipe.layout));
+    return generator(name, Snowflake.class, this::packed);
   }
 
   /** Returns the generator of gene IDs with this name. */
@@ -149,7 +218,7 @@ public final class Nivis implements AutoCloseable {
     return generator(
         name,
         Gene.class,
-        recipe -> new Gene(new Snowflake(window(recipe), recipe.layout), recipe.shards));
+        recipe -> new Gene(packed(recipe), recipe.shards));
   }
 
   /** Returns the generator of order numbers with this name. */
@@ -198,6 +267,8 @@ public final class Nivis implements AutoCloseable {
       } else if (!type.isInstance(generators.get(name))) {
         generators.put(
             name, start.apply(refilling.call(host.timeoutMs, () -> source.define(name, kind))));
+        ours.complete(generators.get(name));
+        listeners.forEach(listener -> listener.accept(name));
       }
       ours.complete(generators.get(name));
       return type.cast(generators.get(name));
@@ -208,6 +279,13 @@ public final class Nivis implements AutoCloseable {
       starting.remove(key, ours);
       ours.cancel(false);
     }
+  }
+
+  private Snowflake packed(Recipe recipe) {
+    return new Snowflake(
+        window(recipe),
+        recipe.layout,
+        ids -> refilling.call(host.timeoutMs, () -> source.strangers(recipe, ids)));
   }
 
   private WindowDriver window(Recipe recipe) {
@@ -284,6 +362,7 @@ public final class Nivis implements AutoCloseable {
   public static final class Builder {
     private final Map<String, Settings> generators = new TreeMap<>();
     private DataSource dataSource;
+    private DataSource witness;
     private String table;
     private String storeId;
     private Region region = Region.NONE;
@@ -298,6 +377,16 @@ public final class Nivis implements AutoCloseable {
     /** Sets the database of the store. It must lead to the primary, never to a replica. */
     public Builder dataSource(DataSource dataSource) {
       this.dataSource = dataSource;
+      return this;
+    }
+
+    /**
+     * Adds a witness: an empty database on another server, which must grant every value too. Either
+     * may then lose writes, as in a restore or a failover, and no ID repeats. A store that is
+     * already in use gets its witness from {@code nivis store sync}.
+     */
+    public Builder witness(DataSource witness) {
+      this.witness = witness;
       return this;
     }
 

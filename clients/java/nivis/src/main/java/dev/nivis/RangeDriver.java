@@ -61,6 +61,8 @@ final class RangeDriver implements Counter.Holder {
   /** How many values of the first range lie in the dispenser. */
   private long lent;
 
+  private long issued;
+
   /** The next range is fetched once this index has been handed out. */
   private long prefetchAt = NEVER;
 
@@ -101,6 +103,7 @@ final class RangeDriver implements Counter.Holder {
       measure();
       if (!held.isEmpty()) {
         long index = takeFirst(1);
+        issued++;
         openRun();
         return rules.stride.value(index);
       }
@@ -202,6 +205,7 @@ final class RangeDriver implements Counter.Holder {
       answer.add(new Range(start, start + size));
       owed -= size;
     }
+    issued += waiter.count;
     waiter.complete(answer);
     return true;
   }
@@ -243,6 +247,7 @@ final class RangeDriver implements Counter.Holder {
 
   private void closeRun() {
     long used = lent == 0 ? 0 : lent - run.close();
+    issued += used;
     lent = 0;
     if (used > 0) {
       takeFirst(used);
@@ -394,8 +399,10 @@ final class RangeDriver implements Counter.Holder {
     if (problem == null && room == 0 && left == 0) {
       problem = full(0, 1);
     }
-    return new Status(
+    Status status = new Status(
         problem == null || left > 0, problem == null ? null : problem.in(label), -1, 0, left);
+    status.issued = issued;
+    return status;
   }
 
   synchronized void close() {

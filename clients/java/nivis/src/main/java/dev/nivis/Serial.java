@@ -5,6 +5,7 @@ import java.util.Iterator;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.atomic.LongAdder;
 
 /**
  * Issues dated numbers, such as those of invoices, that count from 1 in each period and for each
@@ -23,6 +24,7 @@ public final class Serial {
   private final Recipe recipe;
   private final Source source;
   private final Host host;
+  private final LongAdder issued = new LongAdder();
 
   /** By stem, the least recently used first. Its lock also guards the next two fields. */
   private final Map<String, RangeDriver> drivers = new LinkedHashMap<>(16, 0.75f, true);
@@ -59,6 +61,7 @@ public final class Serial {
     for (long value : driver(stem).next(count)) {
       numbers.add(recipe.pattern.print(stem, value));
     }
+    issued.add(count);
     return numbers;
   }
 
@@ -96,7 +99,9 @@ public final class Serial {
   public Status status() {
     synchronized (drivers) {
       NivisException problem = isClosed ? NivisException.closed() : null;
-      return latest == null ? new Status(!isClosed, problem, -1, 0, 0) : latest.status();
+      Status status = latest == null ? new Status(!isClosed, problem, -1, 0, 0) : latest.status();
+      status.issued = issued.sum();
+      return status;
     }
   }
 

@@ -1,6 +1,7 @@
 package dev.nivis;
 
 import java.time.Instant;
+import java.util.function.UnaryOperator;
 
 /**
  * Issues 64-bit IDs made of a time, a worker id and a sequence. They are unique on the store, never
@@ -12,8 +13,10 @@ import java.time.Instant;
 public final class Snowflake {
   private final WindowDriver driver;
   private final Layout layout;
+  private final UnaryOperator<long[]> strangers;
 
-  Snowflake(WindowDriver driver, Layout layout) {
+  Snowflake(WindowDriver driver, Layout layout, UnaryOperator<long[]> strangers) {
+    this.strangers = strangers;
     this.driver = driver;
     this.layout = layout;
   }
@@ -50,6 +53,16 @@ public final class Snowflake {
   /** Returns the IDs that can hold a time between two instants, as {@link Layout#bounds} does. */
   public IdRange bounds(Instant from, Instant to) {
     return layout.bounds(from, to);
+  }
+
+  /**
+   * Returns those of {@code ids} that some other generator made, and that this one could repeat: the
+   * store never granted them, their worker id is one that it may claim, and they are above its
+   * {@code above}. Give it the newest keys of a table to find a writer that does not use the store.
+   * It blocks on the store.
+   */
+  public long[] strangers(long[] ids) {
+    return strangers.apply(ids.clone());
   }
 
   /** Returns the layout of its IDs. */

@@ -12,6 +12,12 @@ interface Source {
   /** A way to hold a worker id of a time-based generator. Nothing is claimed yet. */
   Lease lease(Recipe recipe);
 
+  /** The kind of the generator or tag with this name. */
+  String kind(String name);
+
+  /** As {@link Snowflake#strangers}. */
+  long[] strangers(Recipe recipe, long[] ids);
+
   /**
    * A way to take ranges from one counter. This call does not block.
    *

@@ -6,6 +6,10 @@ import static dev.nivis.NivisException.Code.UNAVAILABLE;
 import static dev.nivis.Words.quote;
 import static dev.nivis.Words.time;
 
+import java.util.Comparator;
+import java.util.List;
+import java.util.function.Function;
+
 /**
  * The record that says whether a store has lost writes, what was done about that, and whether it is
  * one end of a move. Its text guards every advance of a counter, so a change stops each node at its
@@ -31,6 +35,11 @@ final class Standing {
     record = text == null ? Json.record() : Json.record(text);
   }
 
+  /** Replaces a store's standing with what {@code change} makes of it, unless that is null. */
+  static void update(Store store, Function<Standing, Json> change) {
+    store.update(META, KEY, old -> change.apply(new Standing(old == null ? null : old.toString())));
+  }
+
   Store.Guard guard() {
     return new Store.Guard(META, KEY, text);
   }
@@ -51,10 +60,7 @@ final class Standing {
   /** Why the store grants nothing, or null unless it was moved, is being filled or is a witness. */
   NivisException closure(Store store) {
     if (record.has("seal")) {
-      Json seal = record.object("seal");
-      return STORE.error(
-          "%s was sealed at %s, and has moved to %s; point the DataSource there, and restart",
-          store.address(), time(seal.number("at")), quote(seal.text("to")));
+      return moved(store, record.object("seal"));
     } else if (record.has("arrival") && !record.object("arrival").flag("is_open")) {
       return UNAVAILABLE.error(
           "%s is being filled from %s, and grants nothing until that is done; wait for `nivis store"
@@ -68,6 +74,12 @@ final class Standing {
     return null;
   }
 
+  static NivisException moved(Store store, Json seal) {
+    return STORE.error(
+        "%s was sealed at %s, and has moved to %s; point the DataSource there, and restart",
+        store.address(), time(seal.number("at")), quote(seal.text("to")));
+  }
+
   void demandOpen(Store store) {
     NivisException closure = closure(store);
     if (closure != null) {
@@ -78,6 +90,28 @@ final class Standing {
   /** The token of the store's witness, or null if it has none. */
   String witness() {
     return record.has("witness") ? record.object("witness").text("token") : null;
+  }
+
+  /** How many witnesses the store has had. */
+  long generation() {
+    return record.number("generation", 0);
+  }
+
+  /** Its record with the recoveries and the floor that a witness kept, or null if it has them. */
+  Json inheriting(Json head) {
+    List<Json> recoveries = record.objects("recoveries");
+    head.objects("recoveries").stream()
+        .filter(kept -> !recoveries.contains(kept))
+        .forEach(recoveries::add);
+    recoveries.sort(Comparator.comparingLong(recovery -> recovery.number("at")));
+    Json merged = record.copy();
+    if (!recoveries.isEmpty()) {
+      merged.put("recoveries", recoveries);
+    }
+    if (head.number("floor", NEVER) > record.number("floor", NEVER)) {
+      merged.put("floor", head.number("floor"));
+    }
+    return merged.equals(record) ? null : merged;
   }
 
   /** When the latest recovery ended. */

@@ -12,6 +12,13 @@ public final class Status {
   private final long lagMs;
   private final long left;
 
+  // Its maker sets those of these that apply, before anybody else sees it.
+  long issued;
+  long leadMs;
+  long windowMs;
+  long windowLeftMs;
+  long layoutLeftMs;
+
   Status(boolean isReady, NivisException problem, long worker, long lagMs, long left) {
     this.isReady = isReady;
     this.problem = problem;
@@ -45,6 +52,31 @@ public final class Status {
   /** Returns how many more IDs it could issue at most without the store. */
   public long left() {
     return left;
+  }
+
+  /** Returns how many IDs it has issued in this process. */
+  public long issued() {
+    return issued;
+  }
+
+  /** Returns how far the time in its IDs is ahead of the clock. */
+  public Duration lead() {
+    return Duration.ofMillis(leadMs);
+  }
+
+  /** Returns the length of a whole window, or zero for a counter. */
+  public Duration window() {
+    return Duration.ofMillis(windowMs);
+  }
+
+  /** Returns the time until its window ends, unless that is renewed. */
+  public Duration windowLeft() {
+    return Duration.ofMillis(windowLeftMs);
+  }
+
+  /** Returns the time until its time field runs out, or zero for a counter. */
+  public Duration layoutLeft() {
+    return Duration.ofMillis(layoutLeftMs);
   }
 
   @Override

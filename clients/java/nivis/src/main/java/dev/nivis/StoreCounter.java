@@ -4,6 +4,7 @@ import static dev.nivis.NivisException.Code.CONFLICT;
 import static dev.nivis.NivisException.Code.EXHAUSTED;
 import static dev.nivis.NivisException.Code.NOT_FOUND;
 import static dev.nivis.NivisException.Code.STORE;
+import static dev.nivis.NivisException.Code.UNAVAILABLE;
 import static dev.nivis.Words.quote;
 
 import java.util.Arrays;
@@ -28,6 +29,9 @@ import java.util.OptionalLong;
 final class StoreCounter implements Counter {
   static final String MAKE_TAG =
       "make a tag with `nivis counter add`, with --start above any value that is already in use";
+
+  /** The group that records the first spelling of each key of a serial. */
+  static final String KEYS = "keys";
 
   private static final String MARKS = "marks";
 
@@ -168,6 +172,10 @@ final class StoreCounter implements Counter {
       row = store.counter(kind, name);
       mark = Json.record(markText);
     }
+    // A witness brings back any counter that has granted, so this one was lost only a moment ago.
+if (row == null && (mark != null || seen > 0) && watch.hasWitness()) {
+      throw UNAVAILABLE.error("the store changed while it was being read; try again");
+    }
     judge(mark, row);
     if (isFallen) {
       throw report(markText, row == null && grantedEnd < 0 && !isMarkedFallen);
@@ -176,7 +184,9 @@ final class StoreCounter implements Counter {
       watchSpelling();
       return read(false);
     } else if (row == null) {
-      throw NOT_FOUND.error("it is not in the store; %s", MAKE_TAG);
+      throw rules.creates
+          ? UNAVAILABLE.error("it was made a moment ago, and is missing; try again")
+          : NOT_FOUND.error("it is not in the store; %s", MAKE_TAG);
     }
     step = row.step;
     floor = Math.max(seen, stride.index(row.next));
@@ -188,7 +198,7 @@ final class StoreCounter implements Counter {
     String key = sample == null || recipe.keys != null ? null : sample.key();
     if (key != null && key.matches(".*[A-Za-z].*")) {
       String folded = recipe.space + ":" + key.toLowerCase(Locale.ROOT);
-      String first = store.writeOnce("keys", folded, Json.record().put("key", key)).text("key");
+      String first = store.writeOnce(KEYS, folded, Json.record().put("key", key)).text("key");
       if (!first.equals(key)) {
         Words.LOG.warning(
             "key "
@@ -238,10 +248,10 @@ final class StoreCounter implements Counter {
     long margin =
         standing.unknownMargin(kind, isDated ? sample.time().toEpochMilli() : Standing.NEVER);
     long next = row.next + Math.min(margin, Long.MAX_VALUE - Math.max(0, row.next));
-    if (margin > 0) {
-      store.raise(kind, name, next);
-    }
-    store.writeOnce(MARKS, kind.key(name), Json.record().put("state", "raised").put("to", next));
+    if (margin > 0) { store.raise(kind, name, next); }
+// After a loss, a counter comes back only as far as its witness knows, so a mark must not vouch for more.
+long to = margin == 0 && watch.hasWitness() ? 0 : next;
+    store.writeOnce(MARKS, kind.key(name), Json.record().put("state", "raised").put("to", to));
   }
 
   private void judge(Json mark, Store.Row row) {

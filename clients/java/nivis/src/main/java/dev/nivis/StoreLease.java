@@ -7,7 +7,6 @@ import static dev.nivis.Words.time;
 
 import java.util.List;
 import java.util.Map;
-import java.util.Objects;
 import java.util.OptionalLong;
 import java.util.logging.Level;
 
@@ -128,17 +127,8 @@ final class StoreLease implements Lease {
   }
 
   private Grant hold(long horizon) {
-    Standing before = watch.known;
-    if (!write(Math.max(horizon, ours.horizon), false)) {
-      return null;
-    }
-    // A witness that was added meanwhile may not have learnt of this write.
-    Standing after = watch.refresh();
-    watch.demandOpen(after);
-    if (!Objects.equals(before.witness(), after.witness())) {
-      throw UNAVAILABLE.error("the witness of %s changed a moment ago; try again", store.address());
-    }
-    return new Grant(worker, ours.start, ours.horizon);
+    boolean isHeld = watch.confirmed(() -> write(Math.max(horizon, ours.horizon), false));
+    return isHeld ? new Grant(worker, ours.start, ours.horizon) : null;
   }
 
   @Override

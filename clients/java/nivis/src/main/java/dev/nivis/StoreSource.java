@@ -13,13 +13,18 @@ import java.util.List;
 import java.util.Map;
 import java.util.TreeMap;
 import java.util.concurrent.TimeUnit;
+import java.util.function.LongPredicate;
 import java.util.stream.Collectors;
+import java.util.stream.LongStream;
 import java.util.stream.Stream;
 
 /** Gets grants from a store, and finds what a name means there. */
 final class StoreSource implements Source {
   /** Leads a name that means the tag, even if a generator is called the same. */
   static final String TAG = "segment:";
+
+  /** The record that names the store in which all nodes keep their worker ids. */
+  static final String WINDOWS = "windows";
 
   private final Watch watch;
   private final Store store;
@@ -138,11 +143,11 @@ final class StoreSource implements Source {
   private void prepareWindows(Recipe recipe) {
     recipe.window.check(host.clocks.wall());
     recipe.window.narrowTo(region);
-    Json ours = Identity.establish(store, host).put("store", store.address());
+    Json ours = watch.identity.copy().put("store", store.address());
+ours.fields.remove("made_in");
     // The first release would overlook a floor, so it must fail on this record while one is ahead.
     boolean isFloorAhead = watch.known.record.number("floor", 0) > host.clocks.wall();
-    Json home =
-        store.writeOnce(META, "windows", ours.put("format", isFloorAhead ? Json.FORMAT : 1));
+    Json home = store.writeOnce(META, WINDOWS, ours.put("format", isFloorAhead ? Json.FORMAT : 1));
     if (!home.text("token").equals(ours.text("token"))) {
       throw CONFLICT.error(
           "the nodes of %s keep their worker ids in the window_store %s, which the Java library"
@@ -168,6 +173,33 @@ final class StoreSource implements Source {
               + " a smaller increment or a wider {seq}",
           rules.start, rules.end - 1, rules.stride);
     }
+  }
+
+  @Override
+  public String kind(String name) {
+    return name.startsWith(TAG) ? "segment" : watch.explaining(() -> find(name).kind);
+  }
+
+  @Override
+  public long[] strangers(Recipe recipe, long[] ids) {
+    Map<String, String> texts = store.list(WorkerRecord.group(recipe.space));
+    Map<Long, WorkerRecord> records = new TreeMap<>();
+    WindowRules rules = recipe.window;
+    Layout layout = recipe.layout;
+    long bits = layout.timeMask | layout.workerMask | layout.sequenceMask | layout.geneMask;
+    LongPredicate isStranger =
+        id -> {
+          Decoded parts = layout.decode(id);
+          long worker = parts.worker();
+          long tick = parts.time().toEpochMilli();
+          if (worker < rules.low || worker > rules.high || tick < rules.firstTick) {
+            return false;
+          }
+          WorkerRecord record =
+              records.computeIfAbsent(worker, w -> WorkerRecord.of(texts.get(w.toString())));
+          return record == null || !record.mayHaveGranted(tick);
+        };
+    return LongStream.of(ids).filter(id -> id >= 0 && (id & ~bits) == 0).filter(isStranger).toArray();
   }
 
   @Override

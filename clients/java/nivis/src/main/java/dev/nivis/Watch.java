@@ -2,6 +2,7 @@ package dev.nivis;
 
 import static dev.nivis.NivisException.Code.CONFLICT;
 import static dev.nivis.NivisException.Code.STORE;
+import static dev.nivis.NivisException.Code.UNAVAILABLE;
 import static dev.nivis.Standing.META;
 import static dev.nivis.Words.quote;
 
@@ -11,6 +12,7 @@ import java.util.List;
 import java.util.Objects;
 import java.util.Set;
 import java.util.WeakHashMap;
+import java.util.function.BooleanSupplier;
 import java.util.function.Supplier;
 
 /**
@@ -19,6 +21,9 @@ import java.util.function.Supplier;
  * <p>Two things prove a loss: the store's {@link Identity} is gone or another, or this process's
  * {@link Pulse} has gone back. A counter that falls proves nothing about the others, since someone
  * may have edited it. It only prompts a check.
+ *
+ * <p>With a witness, the {@link Tally} takes the place of both, and a loss is mended rather than
+ * marked, unless both ends have lost writes together.
  */
 final class Watch {
   /** A process that ends sooner than this never writes a pulse. */
@@ -28,13 +33,19 @@ final class Watch {
 
   final Store store;
   private final Host host;
+
+  /** The same store if it has a witness, and otherwise null. */
+  private final WitnessedStore pair;
+
   private final Set<Counter.Holder> holders = Collections.newSetFromMap(new WeakHashMap<>());
 
   /** The standing as last read. */
   volatile Standing known;
 
+  /** The identity as last read. */
+  volatile Json identity;
+
   // The lock on this object guards the rest.
-  Json identity;
   private Pulse pulse;
 
   /** When the latest recovery ended, as of the last check that found nothing lost. */
@@ -50,9 +61,17 @@ final class Watch {
   Watch(Store store, Host host, Region region) {
     this.store = store;
     this.host = host;
+    pair = store instanceof WitnessedStore ? (WitnessedStore) store : null;
     known = new Standing(store.read(META, Standing.KEY));
     demandOpen(known);
-    Identity.establish(store, host);
+    if (pair == null) {
+      Identity.establish(store, host);
+    } else {
+      // Only agreeing gives this store an identity. A new one would part it from its witness for
+      // good.
+      pair.pact.agree();
+      pair.tally.tend();
+    }
     identity = Identity.admit(store, region);
     store.writeOnce(META, Standing.KEY, Json.record());
     known = new Standing(store.read(META, Standing.KEY));
@@ -61,15 +80,35 @@ final class Watch {
     arrival = Json.print(known.record.fields.get("arrival"));
   }
 
-  /** Refuses to grant under this standing, unless it lets this node. */
+  boolean hasWitness() { return pair != null; }
+
+/** Refuses to grant under this standing, unless it lets this node. */
   void demandOpen(Standing standing) {
     standing.demandOpen(store);
-    if (standing.witness() != null) {
+    if (standing.witness() != null && pair == null) {
       throw CONFLICT.error(
           "%s has a witness, %s, which must grant every value too; pass its DataSource to"
               + " witness()",
           store.address(), quote(standing.record.object("witness").text("at")));
     }
+  }
+
+  /**
+   * Makes a write that counts only if the standing afterwards still lets this node grant, and names
+   * the same witness. One that was added meanwhile may not have learnt of the write.
+   */
+  boolean confirmed(BooleanSupplier write) {
+    String witness = pair == null ? null : pair.pact.token();
+    if (!write.getAsBoolean()) {
+      return false;
+    }
+    Standing after = refresh();
+    demandOpen(after);
+    if (!Objects.equals(witness, after.witness())) {
+      pair.pact.agree();
+      throw UNAVAILABLE.error("the witness of %s changed a moment ago; try again", store.address());
+    }
+    return true;
   }
 
   /** Tells {@code holder} whenever the store is found marked or recovered. It is held weakly. */
@@ -108,11 +147,12 @@ final class Watch {
   long beat() {
     try {
       examine(true);
+ if (pair != null && known.closure(store) == null) { pair.tally.tend(); }
     } catch (NivisException cause) {
       // Generators report a store that is down.
       Words.LOG.fine("the pulse was not written: " + cause.getMessage());
     }
-    return BEAT_MS;
+    return pair == null ? BEAT_MS : Tally.BEAT_MS;
   }
 
   private synchronized void examine(boolean isBeat) {
@@ -120,6 +160,22 @@ final class Watch {
     if (before.closure(store) != null) {
       return;
     }
+    if (pair == null) {
+      lookForLoss(before, isBeat);
+    } else if (!isUnreported) {
+      isUnreported = pair.tally.haveBothLost();
+      if (!isUnreported && !pair.pact.token().equals(before.witness())) { pair.pact.agree(); read(); }
+    }
+    if (isUnreported) {
+      mark();
+    } else if (before.text == null) {
+      store.writeOnce(META, Standing.KEY, Json.record());
+      read();
+    }
+    recoveredAt = known.recoveredAt();
+  }
+
+  private void lookForLoss(Standing before, boolean isBeat) {
     // A store that was moved here, under the same address, has left its pulses behind.
     String arrived = Json.print(before.record.fields.get("arrival"));
     if (before.record.has("arrival") && !arrived.equals(arrival)) {
@@ -133,13 +189,6 @@ final class Watch {
     if ((isBeat || pulse.hasBegun()) && !isUnreported) {
       isUnreported = pulse.beat();
     }
-    if (isUnreported) {
-      mark();
-    } else if (before.text == null) {
-      store.writeOnce(META, Standing.KEY, Json.record());
-      read();
-    }
-    recoveredAt = known.recoveredAt();
   }
 
   private boolean hasLostIdentity() {
@@ -154,21 +203,22 @@ final class Watch {
     }
     boolean lacksRegion = identity.has("region") && !found.has("region");
     boolean isOther = !found.text("token").equals(identity.text("token"));
-    identity = lacksRegion ? identity.put("token", found.text("token")) : found;
+    identity = lacksRegion ? identity.copy().put("token", found.text("token")) : found;
     return isOther || lacksRegion;
   }
 
   private void mark() {
     long now = store.now().orElse(host.clocks.wall());
-    store.update(
-        META,
-        Standing.KEY,
-        old -> {
-          Standing standing = new Standing(old == null ? null : old.toString());
+    Standing.update(
+        store,
+        standing -> {
           long lost = Math.max(now, standing.record.number("lost", now));
           // A process that was cut off may learn of a loss only after it has been recovered from.
           return standing.recoveredAt() > recoveredAt ? null : standing.record.put("lost", lost);
         });
+    if (pair != null) {
+      pair.tally.startAfresh();
+    }
     Identity.restore(store, identity);
     pulse = new Pulse(store, host);
     isUnreported = false;

@@ -67,6 +67,7 @@ final class WindowDriver {
   private final Issuer issuer;
   private long workerBits;
   private long drawn;
+  private long issued;
   private boolean isRunOpen;
   private boolean isHurried;
   private boolean isClosed;
@@ -149,6 +150,7 @@ final class WindowDriver {
     }
     closeRun();
     long waitMs = issuer.take(now, wanted, failure == null);
+    issued += waitMs == Issuer.TAKEN ? issuer.count : 0;
     if (waitMs == Issuer.NO_GRANT && failure != null) {
       throw failure.in(label + " has no granted ID left within max_lag");
     }
@@ -184,7 +186,9 @@ final class WindowDriver {
 
   private void closeRun() {
     if (isRunOpen) {
-      issuer.count -= run.close();
+      long unused = run.close();
+      issuer.count -= unused;
+      issued -= unused;
       drawn += issuer.count;
       isRunOpen = false;
     }
@@ -328,14 +332,24 @@ final class WindowDriver {
   }
 
   synchronized Status status() {
+    closeRun();
     long now = timekeeper.now();
+    Status status = readiness(now);
+    status.issued = issued;
+    status.leadMs = Math.max(0, issuer.position() - now);
+    status.windowMs = rules.windowMs;
+    status.windowLeftMs = issuer.grant == null ? 0 : Math.max(0, issuer.grant.horizon - now);
+    status.layoutLeftMs = Math.max(0, rules.end - now);
+    return status;
+  }
+
+  private Status readiness(long now) {
     Grant grant = issuer.grant;
     if (isClosed || grant == null) {
       NivisException seeking = UNAVAILABLE.error("it is waiting for a grant from the store");
       NivisException problem = failure == null ? seeking : failure;
       return new Status(false, isClosed ? NivisException.closed() : problem, -1, 0, 0);
     }
-    closeRun();
     long next = issuer.nextTick(now);
     boolean isOver = Math.max(next, now) >= rules.end;
     NivisException problem = isOver ? rules.ranOut() : failure;

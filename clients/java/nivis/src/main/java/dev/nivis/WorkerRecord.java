@@ -72,6 +72,13 @@ final class WorkerRecord {
         record.copy().put("version", next).put("token", token).put("current", tenure).toString());
   }
 
+  /** Whether a tenure held this tick, or one that the record has forgotten may have. */
+  boolean mayHaveGranted(long tick) {
+    List<Json> tenures = tenures();
+    return (record.number("forgotten") > 0 && tick < tenures.get(0).number("start"))
+        || tenures.stream().anyMatch(t -> t.number("start") <= tick && tick < t.number("horizon"));
+  }
+
   /** Every tenure that it still lists, oldest first. */
   List<Json> tenures() {
     List<Json> tenures = record.objects("earlier");
@@ -83,6 +90,37 @@ final class WorkerRecord {
   Json ended(WorkerRecord other) {
     Stream<Json> released = tenures().stream().filter(tenure -> tenure.flag("released"));
     return released.filter(tenure -> tenure.number("id") == other.id).findAny().orElse(null);
+  }
+
+  /**
+   * Whether this record may take the place of {@code other}, which may be null: it frees no tick
+   * that may have been used, and grants none that another tenure was granted.
+   */
+  boolean covers(WorkerRecord other) {
+    if (other == null || other.id == id) {
+      return other == null || isReleased || (!other.isReleased && horizon >= other.horizon);
+    }
+    // A release is its holder's last word, whichever store has kept it.
+    Json release = ended(other);
+    return start >= (release == null ? other.horizon : release.number("horizon"));
+  }
+
+  /**
+   * A record that covers two whose tenures overlap. Its tenure is nobody's, so neither can renew.
+   */
+  WorkerRecord aboveBoth(WorkerRecord other, long token) {
+    long above = Math.max(horizon, other.horizon);
+    WorkerRecord both =
+        of(other.record.copy().put("earlier", other.tenures()).put("current", current).toString());
+    WorkerRecord nobody =
+        succeeding(
+            both,
+            token,
+            other.current.object("holder"),
+            above,
+            record.number("window_ms"),
+            record.flag("pinned"));
+    return nobody.rewritten(this, token, above, true);
   }
 
   String holder() {

@@ -1,0 +1,8 @@
+package dev.nivis;
+
+class H2Test extends Conformance {
+  @Override
+  Site newSite() {
+    return Site.h2();
+  }
+}
