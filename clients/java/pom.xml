@@ -18,6 +18,8 @@
 
   <modules>
     <module>nivis</module>
+    <module>nivis-adapters</module>
+    <module>nivis-spring-boot-starter</module>
   </modules>
 
   <properties>
@@ -115,6 +117,12 @@
       <id>checks</id>
       <modules>
         <module>checks</module>
+      </modules>
+    </profile>
+    <profile>
+      <id>frameworks</id>
+      <modules>
+        <module>frameworks</module>
       </modules>
     </profile>
     <profile>
