@@ -22,25 +22,20 @@ pub trait Counter {
 
 /// Takes a range that both stores have granted.
 ///
-/// `known` is the witness's record as this process last saw it, which saves a read. An error clears
-/// it. The next call then reads the witness first, so that its outage uses up no values.
+/// The witness is read first. Its outage then uses up no values, and the range lies above every one
+/// that was granted before the call, whatever the main store has lost.
 pub async fn take(
     main: &mut impl Counter,
     witness: &mut impl Slot<Seen>,
-    known: &mut Option<Seen>,
     alarm: &mut impl Alarm,
 ) -> Result<Option<Range<i64>>> {
     for _ in 0..MAX_REFUSALS {
-        let mut found = match known.take() {
-            Some(known) => Some(known),
-            None => witness.read().await?,
-        };
+        let mut found = witness.read().await?;
         let top = found.as_ref().map_or(0, Seen::top);
         let Some(range) = main.advance().await? else { return Ok(None) };
-        // A range below what was known before it was taken may fit a hole, but would not rise.
+        // A range below that top may fit a hole, but would not rise.
         let has_gone_back = range.start < top;
         if !has_gone_back && add(witness, &mut found, &range).await? {
-            *known = found;
             return Ok(Some(range));
         }
         // Otherwise the range may only have come so late that its hole was closed.
@@ -52,7 +47,7 @@ pub async fn take(
     bail!(Unavailable, "the witness keeps refusing what the store grants; try again")
 }
 
-/// Says whether the witness granted `range`. `found` is left as its record.
+/// Says whether the witness granted `range`. If not, `found` is left as the record that refused it.
 async fn add(
     witness: &mut impl Slot<Seen>,
     found: &mut Option<Seen>,
@@ -63,7 +58,6 @@ async fn add(
             return Ok(false);
         };
         if witness.swap(found.as_ref(), &new).await? {
-            *found = Some(new);
             return Ok(true);
         }
         *found = witness.read().await?;

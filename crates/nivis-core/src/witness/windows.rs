@@ -74,7 +74,7 @@ pub async fn level(
             (None, None) => true,
             (Some(ours), None) => witness.swap(None, ours).await?,
             (Some(ours), Some(theirs)) if ours.covers(theirs) => {
-                theirs.covers(ours) || witness.swap(Some(theirs), ours).await?
+                theirs.is_same_write(ours) || witness.swap(Some(theirs), ours).await?
             }
             (Some(ours), Some(theirs)) if !theirs.covers(ours) => {
                 was_behind = true;

@@ -15,6 +15,11 @@ impl WorkerRecord {
         ours.start >= release.unwrap_or(theirs).horizon
     }
 
+    /// Whether both are the same write, so that a swap which expects one would accept the other.
+    pub fn is_same_write(&self, other: &Self) -> bool {
+        (self.version, self.token) == (other.version, other.token)
+    }
+
     /// A record that covers two whose tenures overlap. Its own tenure, `id`, is nobody's, so that
     /// neither holder can renew, or lower the horizon by a release.
     pub(crate) fn above_both(&self, other: &Self, id: u64) -> Self {

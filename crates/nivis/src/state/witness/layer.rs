@@ -140,12 +140,7 @@ impl Counters for Pair {
             return Ok(None);
         }
         let mut counted = Counted { advance: (by, &guards), ..self.counted(kind, name) };
-        in_time(witness::take(
-            &mut counted,
-            &mut self.seen_at(&kind.key(name)),
-            &mut None,
-            &mut &*self,
-        ))
+        in_time(witness::take(&mut counted, &mut self.seen_at(&kind.key(name)), &mut &*self))
     }
 
     fn create(&self, kind: CounterKind, name: &str, start: i64, step: i64) -> Result<bool> {

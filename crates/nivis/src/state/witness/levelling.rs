@@ -139,8 +139,7 @@ impl Pair {
             }
         }
         for (key, both) in &records {
-            if matches!(both, [Some(ours), Some(theirs)] if ours.covers(theirs) && theirs.covers(ours))
-            {
+            if matches!(both, [Some(ours), Some(theirs)] if ours.is_same_write(theirs)) {
                 continue;
             }
             let [mut ours, mut theirs] =
