@@ -81,7 +81,9 @@ public final class Gene {
     return ids.bounds(from, to);
   }
 
-  /** Returns the IDs of another generator that it could repeat, as {@link Snowflake#strangers} does. */
+  /**
+   * Returns the IDs of another generator that it could repeat, as {@link Snowflake#strangers} does.
+   */
   public long[] strangers(long[] others) {
     return ids.strangers(others);
   }

@@ -43,7 +43,7 @@ final class Identity {
       fresh.put("unclaimed", true).put("made_in", Json.FORMAT);
     }
     found = store.writeOnce(META, KEY, fresh);
-    if (found == fresh) {
+    if (found.equals(fresh)) {
       String news = fresh.has("unclaimed") ? "; it knows of no ID that was issued elsewhere" : "";
       Words.LOG.warning("made " + store.address() + " a store, with the id " + token + news);
     }

@@ -152,7 +152,8 @@ final class Issuer {
   private long pace(long now) {
     if (logical <= now) {
       logicalAt = NEVER;
-      return logical = now;
+      logical = now;
+      return now;
     }
     long mono = clocks.mono();
     long needed = Math.max(logical, position() + rules.tickMs);

@@ -4,10 +4,10 @@ import static dev.nivis.NivisException.Code.UNAVAILABLE;
 import static dev.nivis.Standing.META;
 
 import java.util.ArrayList;
-import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.function.Consumer;
 import java.util.stream.Stream;
 
 /**
@@ -42,34 +42,58 @@ final class Leveller {
   Runnable level() {
     copyFacts();
     // A tag must not come back before its ordering and its stride.
-    for (String group : Arrays.asList(Definitions.GROUP, Orderings.GROUP, StoreCounter.KEYS)) {
-      Map<String, String> theirs = witness.list(group);
-      Map<String, String> ours = store.list(group);
-      copyMissing(group, theirs, ours, store);
-      copyMissing(group, ours, theirs, witness);
-    }
+    Stream.of(Definitions.GROUP, Orderings.GROUP, StoreCounter.KEYS)
+        .forEach(group -> eachDiffering(group, key -> mirror(group, key, () -> {})));
     List<Runnable> closings = new ArrayList<>();
     Map<String, String> seen = witness.list(Seen.GROUP);
     for (Store.Kind kind : Store.Kind.values()) {
       levelCounters(kind, seen, closings);
     }
+    // A mark without its counter would say that the counter has vanished, so marks come after.
+    eachDiffering(StoreCounter.MARKS, key -> mirror(StoreCounter.MARKS, key, () -> {}));
     for (String space : store.list(Definitions.GROUP).keySet()) {
       String group = WorkerRecord.group(space);
-      Map<String, String> theirs = witness.list(group);
-      Map<String, String> ours = store.list(group);
-      Stream.concat(theirs.keySet().stream(), ours.keySet().stream())
-          .distinct()
-          .filter(key -> !Objects.equals(theirs.get(key), ours.get(key)))
-          .forEach(key -> levelWorker(group, key));
+      eachDiffering(group, key -> levelWorker(group, key));
     }
     return () -> closings.forEach(Runnable::run);
   }
 
-  private static void copyMissing(
-      String group, Map<String, String> from, Map<String, String> has, Store to) {
-    from.keySet().stream()
-        .filter(key -> !has.containsKey(key))
-        .forEach(key -> to.swap(group, key, null, from.get(key)));
+  private void eachDiffering(String group, Consumer<String> mend) {
+    Map<String, String> theirs = witness.list(group);
+    Map<String, String> ours = store.list(group);
+    Stream.concat(theirs.keySet().stream(), ours.keySet().stream())
+        .distinct()
+        .filter(key -> !Objects.equals(theirs.get(key), ours.get(key)))
+        .forEach(mend);
+  }
+
+  /**
+   * Reads a record that both ends keep, and copies it to the one that lacks it or has an earlier
+   * text.
+   */
+  String mirror(String group, String key, Runnable beforeRestoring) {
+    for (int race = 0; race < MAX_RACES; race++) {
+      String theirs = witness.read(group, key);
+      String ours = store.read(group, key);
+      if (Objects.equals(ours, theirs)) {
+        return ours;
+      }
+      // A definition never changes, and is not used before the witness has it.
+      if ((theirs != null && group.equals(Definitions.GROUP))
+          || revision(theirs) > revision(ours)) {
+        beforeRestoring.run();
+        if (store.swap(group, key, ours, theirs)) {
+          return theirs;
+        }
+      } else if (witness.swap(group, key, theirs, ours)) {
+        return ours;
+      }
+    }
+    throw keepsChanging();
+  }
+
+  private static long revision(String text) {
+    return text == null ? -1 : Json.record(text).number("revision", 0);
   }
 
   private void levelCounters(Store.Kind kind, Map<String, String> seen, List<Runnable> closings) {

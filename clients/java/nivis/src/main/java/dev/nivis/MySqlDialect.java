@@ -119,7 +119,7 @@ final class MySqlDialect extends Dialect {
   private static void set(Connection connection, String values) throws SQLException {
     StringJoiner sql = new StringJoiner(", ", "SET ", "");
     for (int at = 0; at < SESSION.length; at++) {
-      String value = values.split(";")[at].replaceAll("[^A-Z0-9_,]", "");
+      String value = values.split(";", -1)[at].replaceAll("[^A-Z0-9_,]", "");
       sql.add(SESSION[at] + " = " + (at == 0 ? "'" + value + "'" : value));
     }
     try (Statement statement = connection.createStatement()) {

@@ -19,7 +19,6 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.CountDownLatch;
-import java.util.concurrent.Executors;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
 import java.util.function.Function;
@@ -84,11 +83,14 @@ public final class Nivis implements AutoCloseable {
       Watch watch =
           refilling.call(host.timeoutMs, () -> new Watch(store(builder), host, builder.region));
       storeId = watch.identity.text("token");
+      if (builder.storeId != null) {
+        Identity.demand(watch.store, watch.identity, builder.storeId);
+      }
       source =
           new StoreSource(
               watch, host, Host.holder(), new TreeMap<>(builder.generators), builder.hasBuiltins);
       threads.new Runner("watch").chore(watch::beat).accept(Watch.FIRST_BEAT_MS);
-      threads.new Runner("ticker").submit(Executors.callable(ticker));
+      threads.pool("ticker", 1).execute(ticker);
     } catch (RuntimeException | Error failure) {
       close();
       throw failure;
@@ -100,7 +102,8 @@ public final class Nivis implements AutoCloseable {
     // The identity is looked at first, so that a wrong DataSource gets no tables. Only a witness
     // can give an emptied store its identity back.
     Json identity = builder.storeId == null ? null : store.peekIdentity();
-    if (builder.storeId != null && (identity != null || builder.witness == null)) {
+    boolean isEmpty = identity == null || identity.flag("unclaimed");
+    if (builder.storeId != null && !(isEmpty && builder.witness != null)) {
       Identity.demand(store, identity, builder.storeId);
     }
     boolean isDurable = store.prepare();
@@ -215,10 +218,7 @@ public final class Nivis implements AutoCloseable {
 
   /** Returns the generator of gene IDs with this name. */
   public Gene gene(String name) {
-    return generator(
-        name,
-        Gene.class,
-        recipe -> new Gene(packed(recipe), recipe.shards));
+    return generator(name, Gene.class, recipe -> new Gene(packed(recipe), recipe.shards));
   }
 
   /** Returns the generator of order numbers with this name. */

@@ -41,7 +41,8 @@ final class Pact {
   /** The store's identity: as configured, or else once this process has agreed. Until then null. */
   private String storeId;
 
-  private boolean hasAgreed;
+  /** The token that this process last agreed on, or null. */
+  private String agreed;
 
   /** What both ends were last found to name, unless they have been refused since. */
   private volatile String token;
@@ -68,8 +69,9 @@ final class Pact {
       try {
         if (step(found.get(0), Json.record(found.get(1)), new Standing(found.get(2)))) {
           storeId = Json.record(found.get(1)).text("token");
-          hasAgreed = true;
-          return token = Json.record(found.get(0)).text("token");
+          agreed = Json.record(found.get(0)).text("token");
+          token = agreed;
+          return token;
         }
       } catch (NivisException cause) {
         refusal = cause;
@@ -91,9 +93,18 @@ final class Pact {
   }
 
   /** Says whether the two agree, and otherwise takes one step towards that. */
-  private boolean step(String headText, Json identity, Standing standing) {
+  private boolean step(String headText, Json found, Standing standing) {
     standing.demandOpen(store);
     Json head = Json.record(headText);
+    // A process without the witness may have given an emptied store a new identity. That counts for
+    // nothing until it is claimed.
+    boolean isStray =
+        head != null
+            && found != null
+            && found.flag("unclaimed")
+            && !found.text("token").equals(head.object("identity").text("token"))
+            && store.isUnused();
+    Json identity = isStray ? null : found;
     String state = head == null ? "removed" : head.text("state");
     if (head != null) {
       checkHead(head, identity, standing);
@@ -105,6 +116,9 @@ final class Pact {
     } else if (head.text("token").equals(standing.witness())) {
       if (state.equals("ready")) {
         leveller.copyFacts();
+        if (agreed == null) {
+          noteAddresses(standing.witness());
+        }
         return true;
       }
       leveller.level().run();
@@ -125,6 +139,18 @@ final class Pact {
     return false;
   }
 
+  /** Records how this process reaches both ends, so that either is known again once it is empty. */
+  private void noteAddresses(String named) {
+    Json ours = new Json().put("token", named).put("at", witness.address());
+    Standing.update(
+        store, old -> named.equals(old.witness()) ? old.record.put("witness", ours) : null);
+    // A move may have given the head the address of its target.
+    Predicate<Json> isOurs =
+        head -> head != null && head.text("token").equals(named) && !head.has("seal");
+    witness.update(
+        GROUP, ROLE, head -> isOurs.test(head) ? head.put("store", store.address()) : null);
+  }
+
   /** Refuses the witness of another store, and of one that has taken this one's place. */
   private void checkHead(Json head, Json identity, Standing standing) {
     if (head.has("seal") && !store.address().equals(head.text("store"))) {
@@ -135,9 +161,13 @@ final class Pact {
       }
     }
     String id = head.object("identity").text("token");
-    if (identity == null
-        ? head.text("state").equals("removed")
-        : !identity.text("token").equals(id)) {
+    if (identity == null && head.text("state").equals("removed")) {
+      throw CONFLICT.error(
+          "%s is empty, and %s was given up as the witness of %s, so it lacks the latest grants;"
+              + " correct either DataSource or, if the store has no witness now, run `nivis store"
+              + " recover`",
+          store.address(), witness.address(), quote(head.text("store")));
+    } else if (identity != null && !identity.text("token").equals(id)) {
       throw CONFLICT.error(
           "%s is the witness of %s, which has the id %s, and %s is another store; correct either"
               + " DataSource, since each store needs a witness of its own",
@@ -162,7 +192,10 @@ final class Pact {
           quote(identity.text("token")));
     }
     store.raiseFormat();
-    Identity.restore(store, Identity.fromCopy(identity));
+    store.update(
+        META,
+        Identity.KEY,
+        old -> old == null || old.flag("unclaimed") ? Identity.fromCopy(identity) : null);
   }
 
   /** Makes the standing name {@code head}, unless it names a later one. */
@@ -180,7 +213,17 @@ final class Pact {
 
   private void begin(String headText, Json identity, Standing standing) {
     Json old = Json.record(headText);
-    checkMayBegin(old, identity, standing);
+    try {
+      checkMayBegin(old, identity, standing);
+    } catch (NivisException refusal) {
+      // A witness that was replaced lacks the latest grants, so it must never rebuild the store.
+      if (refusal.code() == CONFLICT
+          && old != null
+          && old.number("generation") < standing.generation()) {
+        witness.swap(GROUP, ROLE, headText, old.put("state", "removed").toString());
+      }
+      throw refusal;
+    }
     // If both DataSources reach one database, the witness now has an identity too.
     Json ours = identity == null ? Identity.establish(store, host) : identity;
     if (Identity.read(witness) != null || witness.hasCounters()) {
@@ -211,7 +254,7 @@ final class Pact {
             "%s has gone back to before its witness was removed, and neither knows what was granted"
                 + " since; run `nivis store sync --remove`, and then `nivis store recover`",
             store.address());
-      } else if (!at.equals(witness.address())) {
+      } else if (!at.equals(witness.address()) && !standing.witness().equals(agreed)) {
         throw CONFLICT.error(
             "the witness of %s is %s, and this node has %s; correct witness() or, to change the"
                 + " witness for every node, run `nivis store sync --replace`",
@@ -219,7 +262,7 @@ final class Pact {
       }
     } else if (standing.isLost()) {
       throw standing.loss(store);
-    } else if (hasAgreed || standing.generation() > 0 || !store.isUnused()) {
+    } else if (agreed != null || standing.generation() > 0 || !store.isUnused()) {
       throw CONFLICT.error(
           "%s is in use and has no witness, but this node has %s; add it with `nivis store sync`,"
               + " or remove witness()",

@@ -61,7 +61,7 @@ final class Pattern {
     this.source = source;
     this.isOrder = isOrder;
     int bytes = 0;
-    for (String piece : source.split("(?=\\{)|(?<=\\})")) {
+    for (String piece : source.split("(?=\\{)|(?<=\\})(?!$)", -1)) {
       Part part = piece.matches("\\{.*\\}") ? field(piece) : literal(piece);
       parts.add(part);
       int widest = part.is("key") ? MAX_KEY_LENGTH : MAX_SEQUENCE_DIGITS;

@@ -399,8 +399,9 @@ final class RangeDriver implements Counter.Holder {
     if (problem == null && room == 0 && left == 0) {
       problem = full(0, 1);
     }
-    Status status = new Status(
-        problem == null || left > 0, problem == null ? null : problem.in(label), -1, 0, left);
+    Status status =
+        new Status(
+            problem == null || left > 0, problem == null ? null : problem.in(label), -1, 0, left);
     status.issued = issued;
     return status;
   }

@@ -99,7 +99,7 @@ final class Recipe {
         named
             .withEpoch(section.parsed("epoch", named.epoch(), Recipe::parseEpoch))
             .withTick(Duration.ofMillis(section.durationMs("tick", named.tickMs, 1)));
-    if (Layout.DECODE_ONLY.stream().anyMatch(preset -> Layout.parse(preset) == named)) {
+    if (Layout.DECODE_ONLY.contains(section.text("layout", "").trim().toLowerCase(Locale.ROOT))) {
       throw CONFIG.error("layout: this preset is for decoding only; choose another");
     } else if (layout.sequenceMask == 0
         || Long.compareUnsigned(layout.sequenceMask, layout.timeMask) > 0) {

@@ -304,7 +304,7 @@ final class Session {
     }
     boolean isPostgres = parts.group(1).equals("postgresql");
     StringJoiner hosts = new StringJoiner(",");
-    for (String host : parts.group(2).replaceAll("(?i)password=[^,)]*", "").split(",")) {
+    for (String host : parts.group(2).replaceAll("(?i)password=[^,)]*", "").split(",", -1)) {
       hosts.add(host.matches(".*:[0-9]+") ? host : host + (isPostgres ? ":5432" : ":3306"));
     }
     String account = String.valueOf(user).replaceFirst("@[^@]*$", "");

@@ -56,8 +56,8 @@ public final class Snowflake {
   }
 
   /**
-   * Returns those of {@code ids} that some other generator made, and that this one could repeat: the
-   * store never granted them, their worker id is one that it may claim, and they are above its
+   * Returns those of {@code ids} that some other generator made, and that this one could repeat:
+   * the store never granted them, their worker id is one that it may claim, and they are above its
    * {@code above}. Give it the newest keys of a table to find a writer that does not use the store.
    * It blocks on the store.
    */

@@ -52,7 +52,7 @@ final class Steps {
 
   /** Whether so few values are held that they would not last through an outage. */
   boolean isShort(long held) {
-    return least < most && held < Math.min(most, 0.8 * LIFETIME_MS * steadyRate);
+    return least < most && held < Math.min((double) most, 0.8 * LIFETIME_MS * steadyRate);
   }
 
   /** The step for a range asked for now, while callers wait for {@code waiting} values. */

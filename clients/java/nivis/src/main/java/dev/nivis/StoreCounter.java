@@ -33,7 +33,7 @@ final class StoreCounter implements Counter {
   /** The group that records the first spelling of each key of a serial. */
   static final String KEYS = "keys";
 
-  private static final String MARKS = "marks";
+  static final String MARKS = "marks";
 
   /** After this long the counter is read again, to notice a changed step. */
   private static final long REREAD_MS = 60_000;
@@ -173,7 +173,7 @@ final class StoreCounter implements Counter {
       mark = Json.record(markText);
     }
     // A witness brings back any counter that has granted, so this one was lost only a moment ago.
-if (row == null && (mark != null || seen > 0) && watch.hasWitness()) {
+    if (row == null && (mark != null || seen > 0) && watch.hasWitness()) {
       throw UNAVAILABLE.error("the store changed while it was being read; try again");
     }
     judge(mark, row);
@@ -248,9 +248,12 @@ if (row == null && (mark != null || seen > 0) && watch.hasWitness()) {
     long margin =
         standing.unknownMargin(kind, isDated ? sample.time().toEpochMilli() : Standing.NEVER);
     long next = row.next + Math.min(margin, Long.MAX_VALUE - Math.max(0, row.next));
-    if (margin > 0) { store.raise(kind, name, next); }
-// After a loss, a counter comes back only as far as its witness knows, so a mark must not vouch for more.
-long to = margin == 0 && watch.hasWitness() ? 0 : next;
+    if (margin > 0) {
+      store.raise(kind, name, next);
+    }
+    // After a loss, a counter comes back only as far as its witness knows, so a mark must not vouch
+    // for more.
+    long to = margin == 0 && watch.hasWitness() ? 0 : next;
     store.writeOnce(MARKS, kind.key(name), Json.record().put("state", "raised").put("to", to));
   }
 

@@ -144,7 +144,7 @@ final class StoreSource implements Source {
     recipe.window.check(host.clocks.wall());
     recipe.window.narrowTo(region);
     Json ours = watch.identity.copy().put("store", store.address());
-ours.fields.remove("made_in");
+    ours.fields.remove("made_in");
     // The first release would overlook a floor, so it must fail on this record while one is ahead.
     boolean isFloorAhead = watch.known.record.number("floor", 0) > host.clocks.wall();
     Json home = store.writeOnce(META, WINDOWS, ours.put("format", isFloorAhead ? Json.FORMAT : 1));
@@ -199,7 +199,10 @@ ours.fields.remove("made_in");
               records.computeIfAbsent(worker, w -> WorkerRecord.of(texts.get(w.toString())));
           return record == null || !record.mayHaveGranted(tick);
         };
-    return LongStream.of(ids).filter(id -> id >= 0 && (id & ~bits) == 0).filter(isStranger).toArray();
+    return LongStream.of(ids)
+        .filter(id -> id >= 0 && (id & ~bits) == 0)
+        .filter(isStranger)
+        .toArray();
   }
 
   @Override

@@ -15,11 +15,11 @@ import java.util.concurrent.atomic.AtomicBoolean;
 final class Tally {
   static final long BEAT_MS = 2000;
 
-/** A loss can be too short for the numbers to show, so the two are also levelled this often. */
-private static final long LEVEL_EVERY_MS = 3_600_000;
+  /** A loss can be too short for the numbers to show, so the two are also levelled this often. */
+  private static final long LEVEL_EVERY_MS = 3_600_000;
 
-/** A grant may have been under way at a loss, so they are levelled again this long after one. */
-private static final long LEVEL_AGAIN_MS = 60_000;
+  /** A grant may have been under way at a loss, so they are levelled again this long after one. */
+  private static final long LEVEL_AGAIN_MS = 60_000;
 
   private static final String KEY = "tally";
   private static final String GROUP = "tallies";
@@ -46,7 +46,7 @@ private static final long LEVEL_AGAIN_MS = 60_000;
   private final Store store;
   private final Store witness;
   private final Pact pact;
-private final Leveller leveller;
+  private final Leveller leveller;
   private final Host host;
   private final AtomicBoolean isAlarmed = new AtomicBoolean();
 
@@ -61,12 +61,12 @@ private final Leveller leveller;
   private Runnable pending;
 
   Tally(Store store, Store witness, Pact pact, Leveller leveller, Host host) {
-this.pact = pact;
+    this.pact = pact;
     this.store = store;
     this.witness = witness;
     this.leveller = leveller;
     this.host = host;
-levelAt = host.clocks.mono() + BEAT_MS;
+    levelAt = host.clocks.mono() + BEAT_MS;
   }
 
   private static long get(String tally, String field) {
@@ -100,7 +100,8 @@ levelAt = host.clocks.mono() + BEAT_MS;
     if (look.hasStoreLost != look.hasWitnessLost) {
       String end = look.hasStoreLost ? "store" : "witness";
       pact.agree();
-sound(end); Runnable closeHoles = leveller.level();
+      sound(end);
+      Runnable closeHoles = leveller.level();
       pending = () -> finish(look, end, closeHoles);
     } else if (!look.hasStoreLost) {
       isAlarmed.set(false);
@@ -110,13 +111,17 @@ sound(end); Runnable closeHoles = leveller.level();
       if (isStill) {
         beat(look);
       }
-      if (host.clocks.mono() >= levelAt) { pact.agree(); pending = leveller.level(); levelAt = host.clocks.mono() + LEVEL_EVERY_MS; }
+      if (host.clocks.mono() >= levelAt) {
+        pact.agree();
+        pending = leveller.level();
+        levelAt = host.clocks.mono() + LEVEL_EVERY_MS;
+      }
     }
   }
 
   private void finish(Look look, String end, Runnable closeHoles) {
     closeHoles.run();
-levelAt = host.clocks.mono() + LEVEL_AGAIN_MS;
+    levelAt = host.clocks.mono() + LEVEL_AGAIN_MS;
     Json loss = new Json().put("at", host.clocks.wall()).put("end", end);
     witness.update(Pact.GROUP, Pact.ROLE, head -> head == null ? null : head.put("lost", loss));
     beat(look);

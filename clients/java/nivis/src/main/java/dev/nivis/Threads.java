@@ -52,7 +52,7 @@ final class Threads {
       return new Chore(pool, step);
     }
 
-    <T> Future<T> submit(Callable<T> work) {
+    private <T> Future<T> submit(Callable<T> work) {
       try {
         return pool.submit(work);
       } catch (RejectedExecutionException e) {

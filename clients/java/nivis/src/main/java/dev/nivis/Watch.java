@@ -80,9 +80,11 @@ final class Watch {
     arrival = Json.print(known.record.fields.get("arrival"));
   }
 
-  boolean hasWitness() { return pair != null; }
+  boolean hasWitness() {
+    return pair != null;
+  }
 
-/** Refuses to grant under this standing, unless it lets this node. */
+  /** Refuses to grant under this standing, unless it lets this node. */
   void demandOpen(Standing standing) {
     standing.demandOpen(store);
     if (standing.witness() != null && pair == null) {
@@ -147,7 +149,9 @@ final class Watch {
   long beat() {
     try {
       examine(true);
- if (pair != null && known.closure(store) == null) { pair.tally.tend(); }
+      if (pair != null && known.closure(store) == null) {
+        pair.tally.tend();
+      }
     } catch (NivisException cause) {
       // Generators report a store that is down.
       Words.LOG.fine("the pulse was not written: " + cause.getMessage());
@@ -164,7 +168,10 @@ final class Watch {
       lookForLoss(before, isBeat);
     } else if (!isUnreported) {
       isUnreported = pair.tally.haveBothLost();
-      if (!isUnreported && !pair.pact.token().equals(before.witness())) { pair.pact.agree(); read(); }
+      if (!isUnreported && !pair.pact.token().equals(before.witness())) {
+        pair.pact.agree();
+        read();
+      }
     }
     if (isUnreported) {
       mark();
@@ -233,7 +240,8 @@ final class Watch {
     if (Objects.equals(text, earlier.text)) {
       return earlier;
     }
-    Standing found = known = new Standing(text);
+    Standing found = new Standing(text);
+    known = found;
     boolean isNewlyLost = found.isLost() && !earlier.isLost();
     if (isNewlyLost) {
       Words.LOG.severe(found.loss(store).getMessage());

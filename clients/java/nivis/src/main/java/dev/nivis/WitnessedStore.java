@@ -6,7 +6,6 @@ import static dev.nivis.Words.span;
 
 import java.util.List;
 import java.util.Map;
-import java.util.Objects;
 import java.util.OptionalLong;
 import java.util.function.Supplier;
 import java.util.stream.Stream;
@@ -20,51 +19,36 @@ final class WitnessedStore implements Store {
   /** How many ranges in a row the witness may refuse before the caller is told. */
   private static final int MAX_REFUSALS = 4;
 
-/** One grant must not span a loss of the store, a levelling, and a later loss of the witness. */
-private static final long LONGEST_GRANT_MS = 30_000;
+  /** One grant must not span a loss of the store, a levelling, and a later loss of the witness. */
+  private static final long LONGEST_GRANT_MS = 30_000;
 
   final Pact pact;
   final Tally tally;
   private final Store store;
   private final Store witness;
   private final Leveller leveller;
-private final Clocks clocks;
+  private final Clocks clocks;
 
   WitnessedStore(Store store, Store witness, Host host, String storeId) {
     this.store = store;
     this.witness = witness;
-clocks = host.clocks;
+    clocks = host.clocks;
     leveller = new Leveller(store, witness, host);
     pact = new Pact(store, witness, leveller, host, storeId);
     tally = new Tally(store, witness, pact, leveller, host);
   }
 
   private static boolean isKeptInBoth(String group) {
-    return group.equals(Definitions.GROUP) || group.equals(Orderings.GROUP);
+    return group.equals(Definitions.GROUP)
+        || group.equals(Orderings.GROUP)
+        || group.equals(StoreCounter.MARKS);
   }
 
-  /** A definition or an ordering is copied to the end that lacks it. */
   @Override
   public String read(String group, String key) {
-    if (!isKeptInBoth(group)) {
-      return store.read(group, key);
-    }
-    for (int race = 0; race < Leveller.MAX_RACES; race++) {
-      String theirs = witness.read(group, key);
-      String ours = store.read(group, key);
-      if (Objects.equals(ours, theirs)) {
-        return ours;
-      } else if (theirs != null && (ours == null || group.equals(Definitions.GROUP))) {
-        // A definition never changes, and is not used before the witness has it.
-        pact.agree();
-        if (store.swap(group, key, ours, theirs)) {
-          return theirs;
-        }
-      } else if (witness.swap(group, key, theirs, ours)) {
-        return ours;
-      }
-    }
-    throw Leveller.keepsChanging();
+    // What lacks a record may be another store altogether, so the two must agree before it gets
+    // one.
+    return isKeptInBoth(group) ? leveller.mirror(group, key, pact::agree) : store.read(group, key);
   }
 
   @Override
@@ -140,21 +124,23 @@ clocks = host.clocks;
       return OptionalLong.empty();
     }
     return inTime(() -> take(kind, name, by, guards));
-}
+  }
 
-private <T> T inTime(Supplier<T> grant) {
- long began = clocks.mono();
- T outcome = grant.get();
- if (clocks.mono() - began > LONGEST_GRANT_MS) {
-  throw UNAVAILABLE.error("a grant took over %s, and was dropped; try again", span(LONGEST_GRANT_MS));
- }
- return outcome;
-}
+  private <T> T inTime(Supplier<T> grant) {
+    long began = clocks.mono();
+    T outcome = grant.get();
+    if (clocks.mono() - began > LONGEST_GRANT_MS) {
+      throw UNAVAILABLE.error(
+          "a grant took over %s, and was dropped; try again", span(LONGEST_GRANT_MS));
+    }
+    return outcome;
+  }
 
-private OptionalLong take(Kind kind, String name, long by, List<Guard> guards) {
-String key = kind.key(name); for (int refusals = 0; refusals < MAX_REFUSALS; refusals++) {
+  private OptionalLong take(Kind kind, String name, long by, List<Guard> guards) {
+    String key = kind.key(name);
+    for (int refusals = 0; refusals < MAX_REFUSALS; refusals++) {
       // The witness is read first, so that its outage uses up no values, and order survives a loss.
-Seen seen = seen(key);
+      Seen seen = seen(key);
       OptionalLong sum = store.advance(kind, name, by, guards);
       // A range below what was known before it was taken may fit a hole, but would not rise.
       if (!sum.isPresent()
@@ -184,7 +170,7 @@ Seen seen = seen(key);
         }
         return false;
       } else if (witness.swap(Seen.GROUP, key, seen.text, added.text)) {
-        
+
         return true;
       }
       seen = seen(key);

@@ -22,6 +22,7 @@ import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.List;
+import java.util.concurrent.Future;
 import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.LongSupplier;
 import java.util.stream.Collectors;
@@ -72,7 +73,7 @@ class CountersTest {
     }
 
     void work() {
-      chores.forEach(LongSupplier::getAsLong);
+      chores.forEach(chore -> assertTrue(chore.getAsLong() <= 0));
     }
 
     @Override
@@ -81,12 +82,17 @@ class CountersTest {
     }
 
     @Override
-public String kind(String name) { throw new UnsupportedOperationException(); }
+    public String kind(String name) {
+      throw new UnsupportedOperationException();
+    }
 
-@Override
-public long[] strangers(Recipe recipe, long[] ids) { throw new UnsupportedOperationException(); }
+    @Override
+    public long[] strangers(Recipe recipe, long[] ids) {
+      throw new UnsupportedOperationException();
+    }
 
-@Override public Lease lease(Recipe recipe) {
+    @Override
+    public Lease lease(Recipe recipe) {
       throw new UnsupportedOperationException();
     }
 
@@ -152,10 +158,11 @@ public long[] strangers(Recipe recipe, long[] ids) { throw new UnsupportedOperat
     ByHand steady = new ByHand(SEGMENT.set("ordering", "trend"));
     ByHand burst = new ByHand(SEGMENT.set("ordering", "trend"));
     for (int tenths = 0; tenths < 80; tenths++) {
-      steady.driver.ask(10, false);
-      burst.driver.ask(tenths == 0 ? 800 : 1, false);
+      Future<?> regular = steady.driver.ask(10, false);
+      Future<?> sudden = burst.driver.ask(tenths == 0 ? 800 : 1, false);
       steady.work();
       burst.work();
+      assertTrue(regular.isDone() && sudden.isDone());
       clock.advance(100);
     }
     assertTrue(steady.driver.status().left() >= 12 * 60 * 100, steady.asked.toString());
@@ -284,7 +291,7 @@ public long[] strangers(Recipe recipe, long[] ids) { throw new UnsupportedOperat
     assertEquals("20261227-0001", ahead.nextId());
     slow.advance(4000);
     assertEquals("20261227-0101", behind.nextId());
-    slow.wall -= 4000;
+    slow.step(-4000);
     assertEquals("20261226-0002", behind.nextId());
     assertEquals(Instant.ofEpochMilli(midnight), behind.decode("20261227-0101").time());
   }

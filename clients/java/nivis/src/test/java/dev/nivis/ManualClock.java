@@ -18,8 +18,13 @@ final class ManualClock extends Clock {
   }
 
   /** Lets time pass. */
-  void advance(long ms) {
+  synchronized void advance(long ms) {
     mono += ms;
+    wall += ms;
+  }
+
+  /** Sets the wall clock forward or back, while no time passes. */
+  synchronized void step(long ms) {
     wall += ms;
   }
 

@@ -23,7 +23,7 @@ class ManualTest {
   @Test
   void everySnippetRuns(@TempDir Path folder) throws Exception {
     String page = new String(Files.readAllBytes(Paths.get("../../../docs/java.md")), UTF_8);
-    String[] pieces = page.split("```java\n");
+    String[] pieces = page.split("```java\n", -1);
     StringBuilder source =
         new StringBuilder(
             "import dev.nivis.*; import java.time.*; import java.util.*; import javax.sql.*; public"

@@ -363,7 +363,7 @@ class ProtocolTest {
                     .replace("\"*\"", "\"\\E[^\"]+\\Q\"")
                     .replace("*", "\\E[0-9]+\\Q");
             String body = row.get("body").toString();
-            
+
             assertTrue(body.matches("\\Q" + shape + "\\E"), row.toString());
           }
           assertFalse(wanted.hasNext());

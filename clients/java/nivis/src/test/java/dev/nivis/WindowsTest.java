@@ -169,7 +169,7 @@ class WindowsTest {
   void aRestartOnAnEarlierClockStartsAboveTheCrashedProcess() {
     Settings one = BRIEF.set("worker_range", "0,0");
     long[] before = crashAfter(10_000, one, clock);
-    clock.wall -= 1000;
+    clock.step(-1000);
     Nivis next = site.open(one, clock);
     List<Long> after =
         together(
@@ -179,7 +179,7 @@ class WindowsTest {
                 return next.snowflake("ids").nextId();
               }
               LockSupport.parkNanos(100_000_000);
-              clock.wall += 1600;
+              clock.step(1600);
               return 0L;
             });
     assertTrue(after.get(0) > before[9999]);
@@ -233,21 +233,21 @@ class WindowsTest {
     Store store = new MemoryStore("memory", storeTime::get);
     List<LongSupplier> chores = new ArrayList<>();
     Snowflake ids = new Snowflake(driverOn(store, chores), Layout.parse("twitter"), null);
-    LongSupplier step = chores.get(0);
-    step.getAsLong();
+    Runnable step = () -> assertTrue(chores.get(0).getAsLong() > 0);
+    step.run();
     refused(CLOCK, ids::nextId, "61s away", "max_skew");
     storeTime.set(clock.wall);
-    step.getAsLong();
+    step.run();
 
-    clock.wall += TimeUnit.DAYS.toMillis(50);
+    clock.step(TimeUnit.DAYS.toMillis(50));
     assertEquals(ManualClock.START, timeOf(ids, ids.nextId()));
-    step.getAsLong();
+    step.run();
     assertEquals(
         ManualClock.START + 60_000, WorkerRecord.of(store.read("workers/snowflake", "0")).horizon);
     assertEquals(CLOCK, ids.status().problem().get().code());
 
     storeTime.set(clock.wall);
-    step.getAsLong();
+    step.run();
     assertEquals(clock.wall, timeOf(ids, ids.nextId()));
   }
 
@@ -255,8 +255,8 @@ class WindowsTest {
   void theTimeInAnIdFollowsTheWallClockThroughDriftAndIdleHours() {
     Snowflake ids = site.open(FLAKE, clock).snowflake("ids");
     for (int hours = 0; hours < 24; hours += 3) {
-      clock.mono += 108_000;
-      clock.advance(3 * 3_600_000);
+      clock.step(-108_000);
+      clock.advance(3 * 3_600_000 + 108_000);
       assertEquals(clock.wall, timeOf(ids, ids.nextId()));
     }
   }
@@ -309,37 +309,50 @@ class WindowsTest {
   }
 
   @Test
-void idsThatTheStoreNeverGrantedAreStrangersUnlessTheyAreFencedOff() {
- Layout layout = Layout.parse("twitter");
- long older = layout.timeBits(clock.wall - 5000);
- long otherWorker = older | Layout.spread(700, layout.workerMask);
- Snowflake ids = site.open(FLAKE, clock).snowflake("ids");
- assertArrayEquals(new long[] {older, otherWorker}, ids.strangers(new long[] {older, ids.nextId(), -1, otherWorker}));
- assertArrayEquals(new long[] {otherWorker}, site.open(FLAKE.set("worker_range", "512,1023"), clock).snowflake("ids").strangers(new long[] {older, otherWorker}));
- assertEquals(0, site.open(FLAKE.set("above", otherWorker), clock).snowflake("ids").strangers(new long[] {older, otherWorker}).length);
-}
+  void idsThatTheStoreNeverGrantedAreStrangersUnlessTheyAreFencedOff() {
+    Layout layout = Layout.parse("twitter");
+    long older = layout.timeBits(clock.wall - 5000);
+    long otherWorker = older | Layout.spread(700, layout.workerMask);
+    Snowflake ids = site.open(FLAKE, clock).snowflake("ids");
+    assertArrayEquals(
+        new long[] {older, otherWorker},
+        ids.strangers(new long[] {older, ids.nextId(), -1, otherWorker}));
+    assertArrayEquals(
+        new long[] {otherWorker},
+        site.open(FLAKE.set("worker_range", "512,1023"), clock)
+            .snowflake("ids")
+            .strangers(new long[] {older, otherWorker}));
+    assertEquals(
+        0,
+        site.open(FLAKE.set("above", otherWorker), clock)
+            .snowflake("ids")
+            .strangers(new long[] {older, otherWorker})
+            .length);
+  }
 
-@Test
-void generatorsOfEveryKindAreFoundByNameAndCountWhatTheyIssue() {
- Nivis nivis = site.open(site.builder(clock));
- Snowflake ids = (Snowflake) nivis.generator("snowflake");
- Set<String> started = new TreeSet<>();
- nivis.onStart(started::add);
- take(ids, 4);
- ids.nextIds(3);
- ((Gene) nivis.generator("gene")).nextIds(1, 7);
- ((Order) nivis.generator("order")).nextIds(7);
- ((Serial) nivis.generator("serial")).nextIds(7);
- LongStream.generate(((Segment) nivis.generator("segment"))::nextId).limit(7).toArray();
- assertEquals(new TreeSet<>(Recipe.KINDS), started);
- assertEquals(started, nivis.statuses().keySet());
- nivis.statuses().forEach((name, status) -> assertEquals(7, status.issued(), name));
- clock.advance(1000);
- assertEquals(Duration.ofSeconds(59), ids.status().windowLeft());
- refused(NOT_FOUND, () -> nivis.generator("unknown"));
-}
+  @Test
+  void generatorsOfEveryKindAreFoundByNameAndCountWhatTheyIssue() {
+    Nivis nivis = site.open(site.builder(clock));
+    Snowflake ids = (Snowflake) nivis.generator("snowflake");
+    Set<String> started = new TreeSet<>();
+    nivis.onStart(started::add);
+    take(ids, 4);
+    ids.nextIds(3);
+    ((Gene) nivis.generator("gene")).nextIds(1, 7);
+    ((Order) nivis.generator("order")).nextIds(7);
+    ((Serial) nivis.generator("serial")).nextIds(7);
+    assertRising(
+        LongStream.generate(((Segment) nivis.generator("segment"))::nextId).limit(7).toArray());
+    assertEquals(new TreeSet<>(Recipe.KINDS), started);
+    assertEquals(started, nivis.statuses().keySet());
+    nivis.statuses().forEach((name, status) -> assertEquals(7, status.issued(), name));
+    clock.advance(1000);
+    assertEquals(Duration.ofSeconds(59), ids.status().windowLeft());
+    refused(NOT_FOUND, () -> nivis.generator("unknown"));
+  }
 
-@Test void threadsShareAGeneratorWhileItsTickerComesAndGoes() {
+  @Test
+  void threadsShareAGeneratorWhileItsTickerComesAndGoes() {
     Nivis nivis = site.open(FLAKE.set("layout", "time:41,sequence:16,worker:6"));
     Snowflake ids = nivis.snowflake("ids");
     long began = System.currentTimeMillis();

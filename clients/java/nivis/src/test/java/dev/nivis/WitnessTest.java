@@ -82,33 +82,84 @@ class WitnessTest {
   }
 
   @Test
-  void anOutageOfTheWitnessGrantsNothingAndUsesUpOneRangeAtMost() {
+  void anOutageOfTheWitnessGrantsNothingAndUsesUpNoValue() {
     Segment ids = site.open(paired().timeout(Duration.ofMillis(400))).segment("ids");
     eventually(() -> assertTrue(ids.nextId() > 0));
     long next = site.store().counter(Store.Kind.SEGMENT, "ids").next;
     witness.isDown = true;
     refused(UNAVAILABLE, ids::nextId, "the database is down");
-    assertEquals(next + 1, site.store().counter(Store.Kind.SEGMENT, "ids").next);
+    assertEquals(next, site.store().counter(Store.Kind.SEGMENT, "ids").next);
   }
 
   @Test
-void aGrantThatStalledBetweenTheTwoIsDropped() {
- ManualClock clock = new ManualClock(ManualClock.START);
- AtomicBoolean stalls = new AtomicBoolean();
- DataSource slow = new DelegatingDataSource(witness.dataSource) {
-  @Override public Connection getConnection() throws SQLException {
-   if (stalls.get() && site.store().counter(Store.Kind.SEGMENT, "ids").next == 3 && stalls.getAndSet(false)) { clock.advance(31_000); }
-   return super.getConnection();
+  void aGrantThatStalledBetweenTheTwoIsDropped() {
+    ManualClock clock = new ManualClock(ManualClock.START);
+    AtomicBoolean stalls = new AtomicBoolean();
+    DataSource slow =
+        new DelegatingDataSource(witness.dataSource) {
+          @Override
+          public Connection getConnection() throws SQLException {
+            if (stalls.get()
+                && site.store().counter(Store.Kind.SEGMENT, "ids").next == 3
+                && stalls.getAndSet(false)) {
+              clock.advance(31_000);
+            }
+            return super.getConnection();
+          }
+        };
+    Segment ids =
+        site.open(paired().witness(slow).keepConnection(false).clock(clock, clock::nanoTime))
+            .segment("ids");
+    assertEquals(1, ids.nextId());
+    site.store();
+    stalls.set(true);
+    assertEquals(3, ids.nextId());
   }
- };
- Segment ids = site.open(paired().witness(slow).keepConnection(false).clock(clock, clock::nanoTime)).segment("ids");
- assertEquals(1, ids.nextId());
- site.store();
- stalls.set(true);
- assertEquals(3, ids.nextId());
-}
 
-@Test void wrongPairsAreRefused() {
+  @Test
+  void anEmptiedStoreGetsBackItsMarksAndItsLatestOrderingDespiteAStrayIdentity() {
+    Nivis first = site.open(paired());
+    assertEquals(1, first.segment("ids").nextId());
+    first.close();
+    site.put(
+        "meta",
+        "standing",
+        site.store()
+            .record("meta", "standing")
+            .put(
+                "recoveries",
+                Json.parse("[{\"at\":1,\"windows_before\":1,\"margin\":500,\"serial_margin\":5}]"))
+            .toString());
+    site.open(paired()).close();
+    empty(site);
+    site.put(
+        "meta", "identity", "{\"format\":1,\"token\":\"00\",\"store\":\"x\",\"unclaimed\":true}");
+    site.put("orderings", "segment:ids", "{\"format\":1,\"ordering\":\"trend\"}");
+    witness.put(
+        "orderings", "segment:ids", "{\"format\":1,\"ordering\":\"strict\",\"revision\":1}");
+    assertEquals(2, site.open(paired().storeId(first.storeId())).segment("ids").nextId());
+  }
+
+  @Test
+  void aWitnessThatWasReplacedIsRetiredByTheFirstNodeThatItRefuses() {
+    Nivis first = site.open(paired());
+    first.close();
+    Json elsewhere = new Json().put("token", "00").put("at", "mysql://ids@new:3306/ids");
+    site.put(
+        "meta",
+        "standing",
+        site.store()
+            .record("meta", "standing")
+            .put("witness", elsewhere)
+            .put("generation", ManualClock.START)
+            .toString());
+    refused(CONFLICT, paired()::open, "mysql://ids@new:3306/ids");
+    empty(site);
+    refused(CONFLICT, paired().storeId(first.storeId())::open, "was given up");
+  }
+
+  @Test
+  void wrongPairsAreRefused() {
     site.open(paired()).segment("ids").nextId();
     refused(CONFLICT, site::open, "has a witness", "witness()");
     refused(CONFLICT, witness::open, "is the witness of another store");
@@ -116,6 +167,7 @@ void aGrantThatStalledBetweenTheTwoIsDropped() {
       refused(
           CONFLICT, site.builder().witness(other.dataSource)::open, "nivis store sync --replace");
       refused(CONFLICT, other.builder().witness(other.dataSource)::open, "cannot be a witness");
+      other.open();
       refused(CONFLICT, other.builder().witness(witness.dataSource)::open, "is another store");
     }
   }
