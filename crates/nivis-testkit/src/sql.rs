@@ -30,13 +30,18 @@ impl Server {
 
     /// Starts MySQL itself, from the folder `$NIVIS_TEST_MYSQL`.
     pub fn mysql(options: &[&str]) -> Self {
-        let programs = std::env::var_os("NIVIS_TEST_MYSQL");
-        let program =
-            Path::new(&programs.expect("MySQL is missing; run scripts/test")).join("mysqld");
-        let folder = tempfile::tempdir().unwrap();
-        run(Command::new(&program).args(mysql_options(folder.path())).arg("--initialize-insecure"))
-            .unwrap();
+        let (folder, program) = initialize_mysql("NIVIS_TEST_MYSQL");
         start_mysql(folder, program, &[&["--mysqlx=OFF"], options].concat())
+    }
+
+    /// Starts MySQL 5.7 with its binary log on, from the folder `$NIVIS_TEST_MYSQL_5_7`.
+    pub fn mysql_5_7(options: &[&str]) -> Self {
+        let (folder, program) = initialize_mysql("NIVIS_TEST_MYSQL_5_7");
+        // The build from conda-forge does not find these two folders by itself.
+        let base = program.ancestors().nth(2).unwrap().display();
+        let messages = format!("--lc-messages-dir={base}/share/mysql");
+        let plugins = format!("--plugin-dir={base}/lib/plugin");
+        start_mysql(folder, program, &[&["--log-bin=log", &messages, &plugins], options].concat())
     }
 
     /// Starts PostgreSQL, with more settings, each as `name=value`.
@@ -100,7 +105,9 @@ impl Server {
             run(program.args(["-p", &self.port().to_string()]))
         } else {
             let mut program = Command::new(find_program("mariadb-dump", &[]));
-            program.args("--no-defaults --compact --skip-extended-insert -u root -S".split(' '));
+            program.args(
+                "--no-defaults --skip-ssl --compact --skip-extended-insert -u root -S".split(' '),
+            );
             run(program.arg(self.folder().join("socket")).arg("ids"))
         };
         let is_noise = |line: &str| {
@@ -151,6 +158,16 @@ fn mariadb_client(folder: &Path, sql: &str) -> Command {
         .args("--no-defaults -u root -N -B --skip-ssl --default-character-set=utf8mb4".split(' '));
     client.arg("--socket").arg(folder.join("socket")).arg(format!("--execute={sql}"));
     client
+}
+
+/// Makes the data of a new server, with the `mysqld` in the folder that `variable` names.
+fn initialize_mysql(variable: &str) -> (TempDir, PathBuf) {
+    let programs = std::env::var_os(variable);
+    let program = Path::new(&programs.expect("MySQL is missing; run scripts/test")).join("mysqld");
+    let folder = tempfile::tempdir().unwrap();
+    run(Command::new(&program).args(mysql_options(folder.path())).arg("--initialize-insecure"))
+        .unwrap();
+    (folder, program)
 }
 
 fn start_mysql(folder: TempDir, program: PathBuf, more: &[&str]) -> Server {

@@ -2,6 +2,7 @@
 
 #![cfg(unix)]
 
+mod libpq;
 mod schema;
 
 use std::path::Path;

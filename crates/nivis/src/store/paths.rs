@@ -15,7 +15,7 @@ use super::url::{decode, split_query};
 use super::{Access, Store, is_unused, open_for};
 
 /// The options whose values are paths, in every spelling.
-const FILE_OPTIONS: [&str; 12] = [
+const FILE_OPTIONS: [&str; 14] = [
     "password_file",
     "old_password_file",
     "sentinel_password_file",
@@ -28,7 +28,14 @@ const FILE_OPTIONS: [&str; 12] = [
     "ssl_key",
     "ssl-key",
     "sslkey",
+    "passfile",
+    "socket",
 ];
+
+/// `sslrootcert=system` names no file. It is libpq's way to ask for the system's authorities.
+fn is_path(key: &str, value: &str) -> bool {
+    FILE_OPTIONS.contains(&key) && (key, value) != ("sslrootcert", "system")
+}
 
 /// The options whose values are secrets.
 const SECRET_OPTIONS: [&str; 3] = ["password", "old_password", "sentinel_password"];
@@ -60,7 +67,7 @@ pub(crate) fn anchor(url: &str, folder: &Path) -> Result<String> {
         return Ok(url.to_owned());
     }
     let options = query.split('&').map(|option| match option.split_once('=') {
-        Some((key, value)) if FILE_OPTIONS.contains(&key) => {
+        Some((key, value)) if is_path(key, value) => {
             let (beside, working) = candidates(&decode(value)?, folder)?;
             let path = text(if working.exists() && !beside.exists() { working } else { beside })?;
             Ok(format!("{key}={}", utf8_percent_encode(&path, NON_ALPHANUMERIC)))
@@ -82,7 +89,7 @@ pub(crate) fn public_url(url: &str, store: &Store) -> Result<String> {
     let options = query.split('&').filter_map(|option| option.split_once('='));
     for (key, value) in options.filter(|(key, _)| !SECRET_OPTIONS.contains(key)) {
         let mut value = value.to_owned();
-        if FILE_OPTIONS.contains(&key) {
+        if is_path(key, &value) {
             let (_, path) = candidates(&decode(&value)?, Path::new(""))?;
             value = utf8_percent_encode(&text(path)?, ESCAPED).to_string();
         }

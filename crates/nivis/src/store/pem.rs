@@ -15,8 +15,8 @@ pub(super) struct PemFiles {
 
 /// Where those files are, for a store that reads them again to pick up a renewed certificate.
 pub(super) struct PemPaths {
-    ca: Option<String>,
-    identity: Option<(String, String)>,
+    pub ca: Option<String>,
+    pub identity: Option<(String, String)>,
 }
 
 impl PemPaths {

@@ -48,7 +48,7 @@ fn start() -> Result<Runtime> {
 /// Installs a process-wide provider of cryptography, unless the application has.
 ///
 /// That choice is the application's, so call this only where a driver leaves no other way:
-/// ZooKeeper's for any TLS, and the SQL drivers' for `verify-ca`. They would panic without one.
+/// ZooKeeper's for any TLS, and MySQL's for `verify-ca`. They would panic without one.
 pub(super) fn ensure_process_wide_tls() {
     #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but needs no cmake")]
     let _ = rustls::crypto::ring::default_provider().install_default();

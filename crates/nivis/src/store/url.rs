@@ -7,8 +7,8 @@ use std::fmt;
 use std::time::Duration;
 
 use nivis_core::time::parse_duration;
-use nivis_core::{Result, bail};
-use percent_encoding::percent_decode_str;
+use nivis_core::{Error, Result, bail, error};
+use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use super::kinds::split_scheme;
 use crate::config::Secret;
@@ -19,36 +19,43 @@ const MAX_TIMEOUT: Duration = Duration::from_secs(3600);
 /// One server's address.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) struct Host {
-    /// A name or an IP address, without brackets.
+    /// A name, or an IP address without brackets. For PostgreSQL it may be the folder of a socket.
     pub name: String,
     pub port: u16,
 }
 
 impl Host {
-    fn parse(text: &str, default_port: u16) -> Result<Self> {
+    /// A name that is left out is empty, and a port that is left out is 0.
+    fn parse(text: &str) -> Result<Self> {
         let (name, port) = match text.strip_prefix('[').and_then(|rest| rest.split_once(']')) {
             Some((address, rest)) => (address, rest.strip_prefix(':').unwrap_or(rest)),
             None => text.split_once(':').unwrap_or((text, "")),
         };
-        let is_name = |c: char| c.is_alphanumeric() || ".-_:%".contains(c);
-        if name.is_empty() || !name.chars().all(is_name) {
-            bail!(Config, "the store URL lacks a valid host; write user:password@host:port/path");
+        if !name.chars().all(|c| c.is_alphanumeric() || ".-_:%".contains(c)) {
+            return Err(no_host());
         }
-        let port = if port.is_empty() { Some(default_port) } else { port.parse().ok() };
-        let Some(port @ 1..) = port else {
-            bail!(
+        let port = match port.parse() {
+            _ if port.is_empty() => 0,
+            Ok(port @ 1..) => port,
+            _ => bail!(
                 Config,
                 "the store URL's port is not a number from 1 to 65535; write \
                  user:password@host:port/path, with an IPv6 address in brackets"
-            );
+            ),
         };
         Ok(Self { name: name.to_owned(), port })
     }
 }
 
+fn no_host() -> Error {
+    error!(Config, "the store URL lacks a valid host; write user:password@host:port/path")
+}
+
 impl fmt::Display for Host {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.name.contains(':') {
+        if self.name.starts_with('/') {
+            write!(f, "{}:{}", utf8_percent_encode(&self.name, NON_ALPHANUMERIC), self.port)
+        } else if self.name.contains(':') {
             write!(f, "[{}]:{}", self.name, self.port)
         } else {
             write!(f, "{}:{}", self.name, self.port)
@@ -151,6 +158,21 @@ pub(super) struct StoreUrl {
 
 impl StoreUrl {
     pub fn parse(url: &str, default_port: u16) -> Result<Self> {
+        let mut url = Self::parse_partial(url)?;
+        for host in &mut url.hosts {
+            if host.name.is_empty() {
+                return Err(no_host());
+            }
+            if host.port == 0 {
+                host.port = default_port;
+            }
+        }
+        Ok(url)
+    }
+
+    /// For a store that has other sources of hosts and ports. A host's name that the URL leaves out
+    /// is empty, and a port that it leaves out is 0.
+    pub fn parse_partial(url: &str) -> Result<Self> {
         let (scheme, rest) = split_scheme(url)?;
         let Some(rest) = rest.strip_prefix("//") else {
             bail!(
@@ -161,7 +183,7 @@ impl StoreUrl {
         let (rest, query) = split_query(rest);
         let (account, place) = rest.rsplit_once('@').unwrap_or(("", rest));
         let (user, inline_password) = account.split_once(':').unwrap_or((account, ""));
-        let (hosts, path) = parse_place(place, default_port)?;
+        let (hosts, path) = parse_place(place)?;
         let optional = |text: &str| (!text.is_empty()).then(|| decode(text)).transpose();
 
         let mut options = Options::parse(query)?;
@@ -205,9 +227,9 @@ pub(super) fn option_of(url: &str, key: &'static str) -> Result<Option<String>> 
     Ok(Options::parse(split_query(rest).1)?.take(key))
 }
 
-fn parse_place(place: &str, default_port: u16) -> Result<(Vec<Host>, &str)> {
+fn parse_place(place: &str) -> Result<(Vec<Host>, &str)> {
     let (hosts, path) = place.split_once('/').unwrap_or((place, ""));
-    let hosts = hosts.split(',').map(|host| Host::parse(host.trim(), default_port));
+    let hosts = hosts.split(',').map(|host| Host::parse(host.trim()));
     Ok((hosts.collect::<Result<_>>()?, path.trim_end_matches('/')))
 }
 
@@ -218,7 +240,11 @@ pub(super) fn split_query(rest: &str) -> (&str, &str) {
         None => true,
         Some((up_to_sign, _)) => {
             let place = before.rsplit('@').next().unwrap_or(before);
-            up_to_sign.contains('=') && parse_place(place, 1).is_ok()
+            // In `:12?a=b@host`, what looks like a port without a host is the start of a password.
+            up_to_sign.contains('=')
+                && !place.starts_with(':')
+                && !place.is_empty()
+                && parse_place(place).is_ok()
         }
     };
     splits.find(starts_options).unwrap_or((rest, ""))

@@ -2,24 +2,32 @@
 
 use nivis::ErrorKind;
 use nivis::store::CounterKind::{Segment, Serial};
-use nivis::store::Severity;
-use nivis_testkit::{Server, eventually};
+use nivis::store::{self, Severity};
+use nivis_testkit::{Certificates, Proxy, Server, eventually};
 
-use crate::assert_refused;
-use crate::conformance::{assert_tile, open, race, run};
-use crate::sql::{self, assert_finds, reset, url_as, url_at, with_tag};
+use crate::conformance::{self, assert_tile, open, race, run};
+use crate::sql::durability::{self, WRITES, interrupted, waiting};
+use crate::sql::{self, assert_finds, is_encrypted, reset, url_as, url_at, url_with_tls, with_tag};
+use crate::{assert_refused, with_option};
 
 fn check(server: &Server) {
     sql::check(server);
+    run!(server; a_cold_authentication_cache_is_no_obstacle);
+    check_own_cases(server);
+}
+
+fn check_own_cases(server: &Server) {
     run!(server;
         no_session_default_changes_a_result,
         settings_that_lose_commits_are_named,
         an_administrator_takes_nothing_from_a_demoted_primary,
-        a_cold_authentication_cache_is_no_obstacle,
         leafs_table_is_shared_with_leaf_and_never_altered,
         a_collation_never_joins_two_names,
         an_altered_table_grants_no_value_twice,
         plain_tags_need_only_leafs_table,
+        a_table_that_hides_its_sums_is_advanced_by_swaps,
+        a_server_that_comes_back_lossy_takes_no_writes,
+        a_socket_takes_the_place_of_the_host,
     );
 }
 
@@ -42,6 +50,71 @@ fn mysql_itself() {
     check(&server);
     server.sql("ALTER INSTANCE DISABLE INNODB REDO_LOG");
     assert_finds(server.url(), Severity::Lossy, "Innodb_redo_log_enabled");
+    server.sql("ALTER INSTANCE ENABLE INNODB REDO_LOG");
+    assert_finds(server.url(), Severity::Ok, "sync_binlog is 1");
+    a_killed_wait_for_the_replica_goes_on(&server, "source");
+}
+
+/// This build speaks no TLS after 1.1.
+#[test]
+#[ignore = "needs MySQL 5.7; run scripts/test"]
+fn mysql_5_7() {
+    let server = &Server::mysql_5_7(&[]);
+    conformance::check(server.url());
+    assert_eq!(server.sql("SELECT @@have_ssl, @@tls_version"), "YES\tTLSv1,TLSv1.1");
+    assert_eq!(is_encrypted(server, ""), Ok(false));
+    let words = ["TLS 1.2", "sslmode=disable"];
+    assert_refused(is_encrypted(server, "sslmode=require"), ErrorKind::Store, &words);
+
+    // Failed handshakes count towards blocking a client, so new connections make no more.
+    let proxy = Proxy::to(server.port());
+    let store = with_tag(&server.url_through(&proxy).replace("disable", "prefer"), "no tls");
+    let connections = proxy.connections();
+    proxy.cut();
+    proxy.heal();
+    store.counter(Segment, "no tls").unwrap();
+    assert_eq!(proxy.connections(), connections + 1);
+
+    check_own_cases(server);
+    reset(server);
+    conformance::check_faults(server);
+    reset(server);
+    sql::check_changes(server);
+    a_killed_wait_for_the_replica_goes_on(server, "master");
+}
+
+/// MariaDB stands in, under TiDB's version text and with the `sync_binlog` that TiDB shows.
+#[test]
+#[ignore = "needs MariaDB; run scripts/test"]
+fn a_server_that_calls_itself_tidb_conforms() {
+    let server = Server::mariadb(&["--version=8.0.11-TiDB-v8.5.0", "--log-bin", "--sync-binlog=0"]);
+    conformance::check(server.url());
+    assert_finds(server.url(), Severity::Ok, "a majority of its copies");
+}
+
+#[test]
+#[ignore = "needs MariaDB and libfaketime; run scripts/test"]
+fn a_certificate_that_cannot_be_used_has_a_remedy() {
+    let server = &Server::mariadb(&[]);
+    let certificates = Certificates::within(server.folder());
+    let assert_says = |options: &str, words: &[&str]| {
+        assert_refused(store::open(&url_with_tls(server, options)), ErrorKind::Store, words);
+    };
+    certificates.reissue_as_version_1();
+    server.sql("FLUSH SSL");
+    assert_eq!(is_encrypted(server, ""), Ok(false));
+    assert_says("sslmode=require", &["X.509 version 1"]);
+    server.sql("ALTER USER ids REQUIRE SSL");
+    assert_says("", &["X.509 version 1", "without TLS", "Access denied"]);
+
+    let own_root = format!("ssl_ca={}", certificates.cert());
+    certificates.reissue_self_signed(true, 0);
+    server.sql("FLUSH SSL");
+    assert_says(&own_root, &["CA:FALSE", "sslmode=require and no ssl_ca"]);
+    assert_eq!(is_encrypted(server, "sslmode=require"), Ok(true));
+    certificates.reissue_self_signed(false, 0);
+    server.sql("FLUSH SSL");
+    assert_eq!(is_encrypted(server, &own_root), Ok(true));
 }
 
 #[test]
@@ -111,6 +184,72 @@ fn a_replica_that_may_lack_commits_is_named() {
          GLOBAL rpl_semi_sync_master_timeout = 4294967295",
     );
     assert_finds(primary.url(), Severity::Ok, "replication is semisynchronous");
+}
+
+#[test]
+#[ignore = "needs MariaDB; run scripts/test"]
+fn a_killed_wait_for_the_replica_is_an_unknown_outcome() {
+    let [old, new] = &primary_and_replica(&[
+        "--rpl-semi-sync-slave-enabled=ON",
+        "--rpl-semi-sync-master-wait-point=AFTER_SYNC",
+        "--rpl-semi-sync-master-timeout=4294967295",
+    ]);
+    let store = with_tag(old.url(), "tag");
+    old.sql("CREATE TABLE other (n int); SET GLOBAL rpl_semi_sync_master_enabled = ON");
+    assert_eq!(store.advance(Segment, "tag", 2).unwrap(), Some(1..3));
+    let position = old.sql("SELECT @@gtid_binlog_pos");
+    assert_eq!(new.sql(&format!("SELECT MASTER_GTID_WAIT('{position}', 120)")), "0");
+    new.sql("STOP SLAVE");
+    let words = ["stopped waiting for its semisynchronous replica"];
+
+    // Another program's commit leads a group, and waits for all of it. Only that one is killed.
+    old.sql("SET GLOBAL binlog_commit_wait_count = 2, binlog_commit_wait_usec = 60000000");
+    std::thread::scope(|scope| {
+        scope.spawn(|| old.sql("INSERT INTO other VALUES (1)"));
+        let sql = "SELECT id FROM information_schema.processlist \
+                   WHERE info LIKE 'INSERT INTO other%' AND state = 'Commit' AND time_ms > 200";
+        let leader = eventually("the leader", || old.sql(sql).parse::<u64>());
+        let kill = format!("KILL QUERY {leader}");
+        let outcome = interrupted(old, &kill, || store.advance(Segment, "tag", 3));
+        assert_refused(outcome, ErrorKind::Unavailable, &words);
+    });
+    old.sql("SET GLOBAL binlog_commit_wait_count = 0");
+    for write in WRITES {
+        let outcome = interrupted(old, "KILL QUERY {}", || write(&store));
+        assert_refused(outcome, ErrorKind::Unavailable, &words);
+    }
+    assert_eq!(old.sql("SELECT max_id FROM leaf_alloc WHERE biz_tag = 'tag'"), "500");
+
+    // The replica lacks all of that, and no caller was given any of it.
+    old.kill();
+    new.sql("SET GLOBAL read_only = OFF");
+    let store = open(new.url());
+    assert_eq!(store.advance(Segment, "tag", 3).unwrap(), Some(3..6));
+
+    // Where the operator lets the server go on alone, so does nivis.
+    for (round, setting) in (0..).zip(["wait_no_slave = OFF", "wait_no_slave = ON"]) {
+        new.sql(&format!(
+            "SET GLOBAL rpl_semi_sync_master_enabled = OFF, rpl_semi_sync_master_timeout = 1, \
+             rpl_semi_sync_master_{setting}; SET GLOBAL rpl_semi_sync_master_enabled = ON"
+        ));
+        assert_eq!(store.advance(Segment, "tag", 1).unwrap(), Some(6 + round..7 + round));
+    }
+}
+
+/// Unlike MariaDB, MySQL does not acknowledge such a commit. The server takes no writes afterwards.
+fn a_killed_wait_for_the_replica_goes_on(server: &Server, side: &str) {
+    reset(server);
+    with_tag(server.url(), "tag");
+    let url = with_option(server.url(), "timeout=2s");
+    let store = eventually("the store", || store::open(&url));
+    server.sql(&format!(
+        "INSTALL PLUGIN rpl_semi_sync_{side} SONAME 'semisync_{side}.so'; \
+         SET GLOBAL rpl_semi_sync_{side}_timeout = 4294967295; \
+         SET GLOBAL rpl_semi_sync_{side}_enabled = ON"
+    ));
+    let outcome = interrupted(server, "KILL QUERY {}", || store.advance(Segment, "tag", 3));
+    assert_refused(outcome, ErrorKind::Unavailable, &["no answer"]);
+    assert_eq!(waiting(server).len(), 1);
 }
 
 #[test]
@@ -296,4 +435,48 @@ fn plain_tags_need_only_leafs_table(server: &Server) {
         &["nivis_records", "nivis schema"],
     );
     assert_finds(&url, Severity::Warning, "nivis_records is missing");
+}
+
+fn a_table_that_hides_its_sums_is_advanced_by_swaps(server: &Server) {
+    leafs_table(server, "bigint", "utf8mb4");
+    server.sql(
+        "CREATE TRIGGER counted AFTER UPDATE ON leaf_alloc FOR EACH ROW SET @updates = 1; \
+         CREATE USER blind IDENTIFIED BY 'secret'; GRANT SELECT, UPDATE ON leaf_alloc TO blind",
+    );
+    sql::assert_eight_nodes_tile(server, "seen");
+
+    // An account that cannot see the trigger, or a process that started before it was made, learns
+    // of it from its first advance. The values of that one are skipped.
+    let store = open(&url_as(server, "blind"));
+    let first = store.advance(Segment, "order", 10).unwrap().unwrap();
+    assert_eq!(store.advance(Segment, "order", 10).unwrap(), Some(first.end..first.end + 10));
+    server.sql("DROP TRIGGER counted; UPDATE leaf_alloc SET max_id = 101");
+    let store = open(server.url());
+    server.sql("CREATE TRIGGER counted AFTER UPDATE ON leaf_alloc FOR EACH ROW SET @updates = 1");
+    assert_eq!(store.advance(Segment, "order", 10).unwrap(), Some(111..121));
+    assert_eq!(store.advance(Segment, "order", 10).unwrap(), Some(121..131));
+    assert_eq!(store.advance(Segment, "absent", 10).unwrap(), None);
+
+    store.seal().unwrap();
+    assert_refused(store.advance(Segment, "order", 10), ErrorKind::Store, &["sealed"]);
+}
+
+fn a_server_that_comes_back_lossy_takes_no_writes(server: &Server) {
+    reset(server);
+    let changes = [
+        ["SET GLOBAL sync_binlog = 0", "sync_binlog is 0", "SET GLOBAL sync_binlog = 1"],
+        [
+            "ALTER TABLE leaf_alloc ENGINE = MyISAM",
+            "leaf_alloc uses MyISAM",
+            "ALTER TABLE leaf_alloc ENGINE = InnoDB",
+        ],
+    ];
+    durability::a_server_that_comes_back_lossy_takes_no_writes(server, &changes, |sql| {
+        server.sql(sql);
+    });
+}
+
+fn a_socket_takes_the_place_of_the_host(server: &Server) {
+    let socket = format!("socket={}/socket", server.folder().display());
+    with_tag(&with_option(&url_at(server, &[nivis_testkit::free_port()]), &socket), "by socket");
 }

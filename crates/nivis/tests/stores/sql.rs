@@ -1,5 +1,6 @@
 //! What MariaDB, MySQL and PostgreSQL must all do beyond the conformance suite.
 
+pub mod durability;
 pub mod moving;
 pub mod naming;
 
@@ -10,7 +11,6 @@ use nivis::store::CounterKind::{Segment, Serial};
 use nivis::store::{self, Severity, Store};
 use nivis::{ErrorKind, Nivis};
 use nivis_testkit::{Certificates, Proxy, SQL_PASSWORD, Server, eventually, free_port};
-use sqlx::{AssertSqlSafe, Connection, Executor};
 
 use crate::conformance::{self, assert_tile, open, race, run};
 use crate::{assert_refused, with_option};
@@ -89,6 +89,21 @@ pub fn url_at(server: &Server, ports: &[u16]) -> String {
     server.url().replace(&format!("127.0.0.1:{}", server.port()), &hosts.join(","))
 }
 
+/// The server's URL with other options for TLS.
+pub fn url_with_tls(server: &Server, options: &str) -> String {
+    server.url().replace("sslmode=disable", &format!("timeout=60s&{options}"))
+}
+
+/// Whether a store that is opened with these options hides its traffic.
+pub fn is_encrypted(server: &Server, options: &str) -> nivis::Result<bool> {
+    let proxy = Proxy::to(server.port());
+    let url = server.url_through(&proxy).replace("sslmode=disable", "timeout=60s");
+    let store = store::open(&with_option(&url, options))?;
+    proxy.drop_reply_to("in-the-clear");
+    store.counter(Segment, "in-the-clear")?;
+    Ok(proxy.dropped_replies() == 0)
+}
+
 /// Checks that inspection finds this, and nothing worse.
 #[track_caller]
 pub fn assert_finds(url: &str, severity: Severity, words: &str) {
@@ -116,24 +131,27 @@ pub fn assert_eight_nodes_tile(server: &Server, tag: &str) {
 
 /// Runs `work` while another session has run `sql` and not committed.
 pub fn while_uncommitted(server: &Server, sql: &str, work: impl FnOnce()) {
-    async fn begin<C: Connection>(url: &str, sql: String) -> C
-    where
-        for<'c> &'c mut C: Executor<'c>,
-    {
-        let mut session = C::connect(url).await.unwrap();
-        session.execute(AssertSqlSafe(sql)).await.unwrap();
-        session
-    }
     let runtime = tokio::runtime::Runtime::new().unwrap();
     let sql = format!("BEGIN; {sql}");
     let _session: Box<dyn Send> = match is_postgres(server) {
         #[cfg(feature = "postgres")]
-        true => Box::new(runtime.block_on(begin::<sqlx::PgConnection>(server.url(), sql))),
+        true => Box::new(runtime.block_on(async {
+            let stream =
+                tokio::net::TcpStream::connect(("127.0.0.1", server.port())).await.unwrap();
+            let config: tokio_postgres::Config = server.url().parse().unwrap();
+            let (client, link) = config.connect_raw(stream, tokio_postgres::NoTls).await.unwrap();
+            tokio::spawn(link);
+            client.batch_execute(&sql).await.unwrap();
+            client
+        })),
         #[cfg(feature = "mysql")]
-        false => {
+        false => Box::new(runtime.block_on(async {
+            use sqlx::{Connection, Executor};
             let url = server.url().replace("sslmode=disable", "ssl-mode=disabled");
-            Box::new(runtime.block_on(begin::<sqlx::MySqlConnection>(&url, sql)))
-        }
+            let mut session = sqlx::MySqlConnection::connect(&url).await.unwrap();
+            session.execute(sqlx::AssertSqlSafe(sql)).await.unwrap();
+            session
+        })),
         #[allow(unreachable_patterns)]
         _ => unreachable!("a server that this build cannot open"),
     };

@@ -1,8 +1,15 @@
 //! Counters, as rows of one table for segments and another for serials. In each statement on one
 //! counter, `$1` is its name.
+//!
+//! An advance is one statement, whose answer holds the sum. MySQL leaves the sum out if the table
+//! has a trigger, and so may a proxy. A second statement must not ask the session for it, because a
+//! proxy can run that statement in another session, which holds another caller's sum. Such a table
+//! is advanced by compare-and-swap, which relies only on the number of rows that a write matched.
 
 use std::collections::HashSet;
 use std::ops::Range;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
 
 use nivis_core::time::UnixMs;
 use nivis_core::{Result, bail, error};
@@ -12,6 +19,9 @@ use super::tables::{Shape, Table};
 use super::{Dialect, Sql, insert_many};
 use crate::store::counters::exhausted;
 use crate::store::{CounterKind, CounterRow, Counters, Guard, Page};
+
+/// The longest pause after a lost race for a counter.
+const MAX_PAUSE_MS: u64 = 32;
 
 impl<D: Dialect> Counters for Sql<D> {
     fn advance(
@@ -36,9 +46,17 @@ impl<D: Dialect> Counters for Sql<D> {
                  {test}"
             );
         }
-        let write = Statement::write(D::advance(table, &condition), arguments);
-        let write = Statement { effect: Effect::Advance, ..write.locking(&table.name, name) };
-        match one_row(name, self.write(table, write)) {
+        let mut outcome = Err(Fault::new(Cause::NoSum, "the table gives no sums"));
+        if !table.hides_sums.load(Relaxed) {
+            let write = Statement::write(D::advance(table, &condition), arguments.clone());
+            let write = Statement { effect: Effect::Advance, ..write.locking(&table.name, name) };
+            outcome = one_row(name, self.write(table, write));
+        }
+        if outcome.as_ref().is_err_and(|fault| fault.cause == Cause::NoSum) {
+            table.hides_sums.store(true, Relaxed);
+            outcome = self.advance_by_swap(table, name, &condition, &arguments);
+        }
+        match outcome {
             Err(fault) if fault.cause == Cause::Overflow => Err(exhausted(name, by)),
             outcome => {
                 let end = outcome?.map(|row| row.int(0)).transpose()?;
@@ -80,6 +98,37 @@ impl<D: Dialect> Sql<D> {
             CounterKind::Segment => self.settle_table().map(|()| &self.tables.segments),
             CounterKind::Serial => Ok(&self.tables.serials),
         }
+    }
+
+    /// Does what [`Dialect::advance`] does, by reading the sum and writing it unless the counter
+    /// has changed meanwhile.
+    fn advance_by_swap(
+        &self,
+        table: &Table,
+        name: &str,
+        condition: &str,
+        arguments: &[Value],
+    ) -> Result<Option<Row>, Fault> {
+        let (next, sum) = (table.shape.column(), arguments.len() + 1);
+        let read = format!("SELECT {} + $2 FROM {table} WHERE {condition}", D::integer(next));
+        let write = format!(
+            "UPDATE {table} SET {next} = ${sum} WHERE {condition} AND {next} = ${sum} - $2 {}",
+            D::CHANGED
+        );
+        let (deadline, mut pause_ms) = (Instant::now() + self.pool.timeout(), 1);
+        while Instant::now() < deadline {
+            // The read fails on a sealed table as a write does, so it takes the same way.
+            let found = self.write(table, Statement::read(&read, arguments.to_vec()));
+            let Some(row) = one_row(name, found)? else { return Ok(None) };
+            let arguments = arguments.iter().cloned().chain([Value::Int(row.int(0)?)]);
+            let swap = Statement::write(&write, arguments).locking(&table.name, name);
+            if one_row(name, self.write(table, swap))?.is_some() {
+                return Ok(Some(row));
+            }
+            pause_ms = MAX_PAUSE_MS.min(pause_ms * 2);
+            std::thread::sleep(Duration::from_millis(fastrand::u64(..pause_ms)));
+        }
+        Err(error!(Unavailable, "counter {name:?} keeps changing; try again").into())
     }
 
     fn create_in(&self, table: &Table, name: &str, start: i64, step: i64) -> Result<bool> {

@@ -4,6 +4,7 @@
 //! open, and no result depends on the isolation level.
 
 mod counters;
+mod durability;
 mod format;
 #[cfg(feature = "mysql")]
 pub(super) mod mysql;
@@ -16,6 +17,7 @@ mod segments;
 mod setup;
 mod statement;
 mod tables;
+mod tls;
 mod url;
 
 use std::sync::Arc;
@@ -24,9 +26,11 @@ use std::sync::atomic::AtomicBool;
 use nivis_core::Result;
 use nivis_core::time::UnixMs;
 
+use self::durability::Values;
 use self::pool::{Pool, Traffic};
 use self::statement::{Cause, Fault, Row, Statement, Value};
 use self::tables::{Shape, Table, Tables};
+use self::tls::SslMode;
 use self::url::SqlUrl;
 use super::kinds::Driver;
 use super::url::Host;
@@ -39,9 +43,10 @@ const BATCH_BYTES: usize = 1 << 20;
 
 /// One kind of SQL server.
 trait Dialect: Sized + Send + Sync + 'static {
-    type Connection: sqlx::Connection;
+    type Connection: Send + 'static;
+    /// The settings that only this kind of server takes.
+    type Options: Send + Sync;
 
-    const DEFAULT_PORT: u16;
     /// What goes on either side of a table's name.
     const QUOTE: char;
     /// The name and shape of the table of segments, unless the option `table` names another.
@@ -61,6 +66,11 @@ trait Dialect: Sized + Send + Sync + 'static {
     const INSERTED: &str;
     /// Ends an `INSERT` of many records, so that it passes over those that exist.
     const KEEP_RECORDS: &str;
+    /// Queries for the names and values that [`judge_server`](Self::judge_server) needs.
+    const SETTINGS: &[&str];
+
+    /// Reads a store's URL.
+    fn parse(url: &str) -> Result<SqlUrl<Self::Options>>;
 
     /// What follows a table's name in `CREATE TABLE`.
     fn definition(shape: Shape) -> &'static str;
@@ -100,11 +110,15 @@ trait Dialect: Sized + Send + Sync + 'static {
     /// Whether this account could make `table`. Nothing is made.
     fn may_create(store: &Sql<Self>, table: &Table) -> Result<bool>;
 
-    /// Opens a session.
+    /// Tries once to open a session. `mode` is never `Allow`, which stands for two tries.
     fn connect(
-        settings: &SqlUrl,
+        settings: &SqlUrl<Self::Options>,
         host: &Host,
+        mode: SslMode,
     ) -> impl Future<Output = Result<Self::Connection, Fault>> + Send;
+
+    /// Ends a session in good order.
+    fn close(connection: Self::Connection) -> impl Future<Output = ()> + Send;
 
     /// Whether the server takes writes.
     fn is_primary(
@@ -118,7 +132,7 @@ trait Dialect: Sized + Send + Sync + 'static {
     ) -> impl Future<Output = Result<Vec<Row>, Fault>> + Send;
 
     /// Judges whether a crash of the server can undo a commit.
-    fn inspect_server(store: &Sql<Self>) -> Result<Vec<Finding>>;
+    fn judge_server(settings: &Values) -> Vec<Finding>;
 
     /// Judges whether a failover can undo a commit.
     fn inspect_replication(store: &Sql<Self>) -> Result<Finding>;
@@ -142,7 +156,7 @@ const fn driver<D: Dialect>() -> Driver {
 }
 
 fn open<D: Dialect>(url: &str, access: Access) -> Result<Arc<dyn Backend>> {
-    let settings = SqlUrl::parse(url, D::DEFAULT_PORT)?;
+    let settings = D::parse(url)?;
     let mut store = Sql::<D> {
         description: settings.url.to_string(),
         access,
@@ -258,7 +272,7 @@ impl<D: Dialect> Backend for Sql<D> {
     }
 
     fn inspect(&self) -> Result<Vec<Finding>> {
-        let mut findings = D::inspect_server(self)?;
+        let mut findings = D::judge_server(&self.values(D::SETTINGS)?);
         findings.push(D::inspect_replication(self).unwrap_or_else(|error| {
             Finding::new(Severity::Warning, format!("replication cannot be checked: {error}"))
         }));
@@ -273,6 +287,10 @@ impl<D: Dialect> Backend for Sql<D> {
             findings.push(Finding::new(Severity::Warning, message));
         }
         Ok(findings)
+    }
+
+    fn demand_durable(&self) {
+        self.pool.demand_durable();
     }
 
     fn check_addable(&self, kind: Option<CounterKind>) -> Result<()> {

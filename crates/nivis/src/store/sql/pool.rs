@@ -4,6 +4,7 @@
 //! 2. A write is sent again only when the server has said that it changed nothing.
 //! 3. Writes to one row queue here and not on the server, so they occupy one connection.
 //! 4. Records have connections of their own, and so have rows that were lately found locked.
+//! 5. Once durability is demanded, a new connection carries no write until its server is judged.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
@@ -11,13 +12,13 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use nivis_core::{Result, error};
-use sqlx::Connection;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use super::Dialect;
 use super::statement::{Cause, Effect, Fault, Row, RowKey, Statement};
+use super::tls::SslMode;
 use super::url::SqlUrl;
+use super::{Dialect, durability};
 use crate::host::wait::lock;
 use crate::store::runtime;
 use crate::store::url::Host;
@@ -30,6 +31,9 @@ const TRUSTED_IDLE: Duration = Duration::from_millis(500);
 /// One that has been idle for longer is closed.
 const MAX_IDLE: Duration = Duration::from_secs(60);
 const CLOSE_TIMEOUT: Duration = Duration::from_millis(250);
+/// How long `prefer` does without TLS after it has failed. MySQL blocks a client after 100 failed
+/// handshakes with no login between them, which a wrong password would soon bring about.
+const TLS_PAUSE: Duration = Duration::from_secs(600);
 /// How many rows are remembered as locked between calls.
 const MAX_LOCKED_ROWS: usize = 1024;
 
@@ -51,33 +55,55 @@ struct RowQueue {
     was_locked: AtomicBool,
 }
 
+struct Link<D: Dialect> {
+    connection: D::Connection,
+    /// Whether it was made after durability was demanded, and its server is yet to be judged.
+    is_doubted: bool,
+}
+
 pub(super) struct Pool<D: Dialect>(Arc<Shared<D>>);
 
 struct Shared<D: Dialect> {
-    settings: SqlUrl,
+    settings: SqlUrl<D::Options>,
+    demands_durable: AtomicBool,
+    /// The hosts with which TLS has failed, and when.
+    without_tls: Mutex<HashMap<String, Instant>>,
     /// The host to try first.
     primary: AtomicUsize,
     /// Oldest first.
-    idle: Mutex<Vec<(D::Connection, Instant)>>,
+    idle: Mutex<Vec<(Link<D>, Instant)>>,
     rows: Mutex<HashMap<RowKey, Arc<RowQueue>>>,
     records: Permits,
     counters: Permits,
 }
 
 impl<D: Dialect> Pool<D> {
-    pub fn new(settings: SqlUrl) -> Self {
+    pub fn new(settings: SqlUrl<D::Options>) -> Self {
         let permits = |free, locked| Permits {
             free_rows: Semaphore::new(free),
             locked_rows: Semaphore::new(locked),
         };
         Self(Arc::new(Shared {
             settings,
+            demands_durable: AtomicBool::new(false),
+            without_tls: Mutex::default(),
             primary: AtomicUsize::new(0),
             idle: Mutex::default(),
             rows: Mutex::default(),
             records: permits(3, 1),
             counters: permits(6, 2),
         }))
+    }
+
+    /// The longest that one statement may take.
+    pub fn timeout(&self) -> Duration {
+        self.0.settings.url.timeout
+    }
+
+    /// The connections that exist lead to the server that has just been inspected, so only later
+    /// ones are judged.
+    pub fn demand_durable(&self) {
+        self.0.demands_durable.store(true, Relaxed);
     }
 
     /// Runs a statement on the primary, within the timeout.
@@ -87,7 +113,7 @@ impl<D: Dialect> Pool<D> {
             Arc::clone(lock(&self.0.rows).entry(key.clone()).or_default())
         });
         let (shared, own_queue) = (Arc::clone(&self.0), Arc::clone(&queue));
-        let limit = self.0.settings.url.timeout;
+        let limit = self.timeout();
         let deadline = Instant::now() + limit;
         let outcome = runtime::call(limit, async move {
             Ok(shared.run(traffic, &statement, &own_queue, deadline).await)
@@ -114,12 +140,12 @@ impl<D: Dialect> Pool<D> {
     /// Where there are several hosts, each one that takes writes.
     pub fn primaries(&self) -> Result<Vec<String>> {
         let shared = Arc::clone(&self.0);
-        runtime::call(self.0.settings.url.timeout, async move {
+        runtime::call(self.timeout(), async move {
             let hosts = &shared.settings.url.hosts;
             let mut primaries = Vec::new();
             for host in hosts.iter().filter(|_| hosts.len() > 1) {
                 if let Ok(connection) = shared.connect_in_turn(host).await {
-                    tokio::spawn(timeout(CLOSE_TIMEOUT, connection.close()));
+                    close_later::<D>(connection);
                     primaries.push(host.to_string());
                 }
             }
@@ -133,8 +159,8 @@ impl<D: Dialect> Drop for Pool<D> {
     fn drop(&mut self) {
         let idle = std::mem::take(&mut *lock(&self.0.idle));
         let _ = runtime::call(CLOSE_TIMEOUT, async move {
-            for (connection, _) in idle {
-                let _ = connection.close().await;
+            for (link, _) in idle {
+                D::close(link.connection).await;
             }
             Ok(())
         });
@@ -176,40 +202,49 @@ impl<D: Dialect> Shared<D> {
         }
     }
 
-    async fn attempt(
-        &self,
-        mut connection: D::Connection,
-        statement: &Statement,
-    ) -> Result<Vec<Row>, Fault> {
-        let outcome = D::run(&mut connection, statement).await;
+    async fn attempt(&self, mut link: Link<D>, statement: &Statement) -> Result<Vec<Row>, Fault> {
+        if link.is_doubted && statement.effect != Effect::Read {
+            let table = self.settings.table.as_deref();
+            if let Err(refusal) = durability::demand::<D>(&mut link.connection, table).await {
+                // The next write looks for the primary again, and judges what it finds.
+                close_later::<D>(link.connection);
+                return Err(refusal);
+            }
+            link.is_doubted = false;
+        }
+        let outcome = D::run(&mut link.connection, statement).await;
         match outcome.as_ref().map_err(|fault| fault.cause) {
             // The others lead to the same server.
             Err(Cause::ReadOnly | Cause::Unknown) => lock(&self.idle).clear(),
-            Err(Cause::Refused) => {}
-            _ => lock(&self.idle).push((connection, Instant::now())),
+            Err(Cause::Refused | Cause::Tls) => {}
+            _ => lock(&self.idle).push((link, Instant::now())),
         }
         outcome
     }
 
-    async fn connection(&self) -> Result<D::Connection, Fault> {
+    async fn connection(&self) -> Result<Link<D>, Fault> {
         let newest = {
             let mut idle = lock(&self.idle);
-            for (connection, _) in idle.extract_if(.., |(_, since)| since.elapsed() > MAX_IDLE) {
-                tokio::spawn(timeout(CLOSE_TIMEOUT, connection.close()));
+            for (link, _) in idle.extract_if(.., |(_, since)| since.elapsed() > MAX_IDLE) {
+                close_later::<D>(link.connection);
             }
             idle.pop()
         };
-        if let Some((mut connection, since)) = newest {
+        if let Some((mut link, since)) = newest {
             // A firewall may have forgotten the connection, and then no answer ever comes.
             let patience = self.settings.url.timeout / 3;
             if since.elapsed() < TRUSTED_IDLE
-                || matches!(timeout(patience, D::is_primary(&mut connection)).await, Ok(Ok(true)))
+                || matches!(
+                    timeout(patience, D::is_primary(&mut link.connection)).await,
+                    Ok(Ok(true))
+                )
             {
-                return Ok(connection);
+                return Ok(link);
             }
             lock(&self.idle).clear();
         }
-        self.find_primary().await
+        let connection = self.find_primary().await?;
+        Ok(Link { connection, is_doubted: self.demands_durable.load(Relaxed) })
     }
 
     /// Tries the hosts in turn. Racing them would abandon handshakes, for which MySQL blocks a
@@ -248,13 +283,47 @@ impl<D: Dialect> Shared<D> {
     }
 
     async fn connect(&self, host: &Host) -> Result<D::Connection, Fault> {
-        let connected = D::connect(&self.settings, host).await;
+        let connected = self.negotiate(host).await;
         let mut connection = connected.map_err(|fault| fault.error.context("cannot connect"))?;
         if D::is_primary(&mut connection).await? {
             return Ok(connection);
         }
-        let _ = connection.close().await;
+        D::close(connection).await;
         Err(error!(Unavailable, "the server is read-only; name the primary, or list every host")
             .into())
     }
+
+    /// Under `prefer` and `allow`, tries the other way if the sides cannot agree on TLS.
+    async fn negotiate(&self, host: &Host) -> Result<D::Connection, Fault> {
+        let failed_at = lock(&self.without_tls).get(&host.to_string()).copied();
+        let (first, second) = match failed_at {
+            Some(at) if at.elapsed() < TLS_PAUSE => SslMode::Allow.tries(),
+            _ => self.settings.ssl_mode.unwrap_or(SslMode::Prefer).tries(),
+        };
+        let (refusal, second) = match (D::connect(&self.settings, host, first).await, second) {
+            (Err(fault), Some(second)) if fault.cause == Cause::Tls => (fault.error, second),
+            (outcome, _) => return outcome,
+        };
+        let outcome = D::connect(&self.settings, host, second).await;
+        let cause = outcome.as_ref().err().map(|fault| fault.cause);
+        if second == SslMode::Disable && matches!(cause, None | Some(Cause::Refused)) {
+            let known = lock(&self.without_tls).insert(host.to_string(), Instant::now());
+            if known.is_none() && cause.is_none() {
+                let url = &self.settings.url;
+                tracing::warn!("store {url}: the connection is not encrypted: {refusal}");
+            }
+        }
+        outcome.map_err(|fault| match fault.error == refusal {
+            true => fault,
+            false => {
+                let way = if second == SslMode::Disable { "without" } else { "with" };
+                let error = fault.error.context(format_args!("{refusal}; and {way} TLS"));
+                Fault { error, ..fault }
+            }
+        })
+    }
+}
+
+fn close_later<D: Dialect>(connection: D::Connection) {
+    tokio::spawn(timeout(CLOSE_TIMEOUT, D::close(connection)));
 }

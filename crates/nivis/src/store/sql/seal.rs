@@ -48,15 +48,18 @@ impl<D: Dialect> Sql<D> {
         self.survey()?;
         let name = &table.name;
         match outcome {
-            Err(fault) if !table.is_sealed() => match fault.cause {
-                Cause::NoAccess => Err(may_not_seal(table)),
-                Cause::Locked => bail!(
-                    Unavailable,
-                    "table {name} cannot be sealed while a transaction that has used it stays \
+            // That the table now looks sealed does not show that a replica has the seal.
+            Err(fault) if !table.is_sealed() || fault.cause == Cause::Unknown => {
+                match fault.cause {
+                    Cause::NoAccess => Err(may_not_seal(table)),
+                    Cause::Locked => bail!(
+                        Unavailable,
+                        "table {name} cannot be sealed while a transaction that has used it stays \
                      open; end that transaction, and try again"
-                ),
-                _ => Err(fault.error.context(format_args!("cannot seal table {name}"))),
-            },
+                    ),
+                    _ => Err(fault.error.context(format_args!("cannot seal table {name}"))),
+                }
+            }
             _ => Ok(()),
         }
     }

@@ -3,7 +3,8 @@
 use std::io;
 
 use nivis_core::{Error, ErrorKind, Result, bail, error};
-use sqlx::error::DatabaseError;
+
+use super::tls;
 
 /// An argument or a column.
 #[derive(Clone, Debug)]
@@ -26,6 +27,8 @@ impl Row {
     pub fn int(&self, column: usize) -> Result<i64> {
         match self.0.get(column) {
             Some(Value::Int(value)) => Ok(*value),
+            // PostgreSQL sends every column as text.
+            Some(Value::Text(text)) => text.parse().or_else(|_| self.unexpected("an integer")),
             _ => self.unexpected("an integer"),
         }
     }
@@ -95,7 +98,7 @@ impl Statement {
     }
 }
 
-/// Why a statement failed. After any but the last two it is known to have changed nothing.
+/// Why a statement failed. After any but the last three it is known to have changed nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Cause {
     /// It waited too long for a lock, or lost a deadlock.
@@ -110,7 +113,11 @@ pub(super) enum Cause {
     NoColumn,
     /// The table is missing, or closed to this account.
     NoAccess,
-    /// Someone must mend the account, the database or the certificates.
+    /// The two sides cannot agree on TLS, or on doing without it.
+    Tls,
+    /// The server gives no sum for an advance. If the advance was applied, its values are skipped.
+    NoSum,
+    /// Someone must mend the account or the database.
     Refused,
     /// The connection broke, or the server is in trouble.
     Unknown,
@@ -123,28 +130,21 @@ pub(super) struct Fault {
 }
 
 impl Fault {
-    /// Sorts a driver's error, with `sort` for those that the server sent.
-    pub fn from_driver(error: sqlx::Error, sort: fn(&dyn DatabaseError) -> Cause) -> Self {
-        let tls = |cause: &dyn std::fmt::Display| {
-            let remedy = "check the options sslmode, ssl_ca, ssl_cert and ssl_key";
-            Self::new(Cause::Refused, &format!("TLS failed: {cause}; {remedy}"))
-        };
-        let fault = match &error {
-            sqlx::Error::Database(error) => Self::new(sort(&**error), error.message()),
-            sqlx::Error::Tls(cause) => tls(&cause),
-            sqlx::Error::Io(cause) if cause.get_ref().is_some_and(|e| e.is::<rustls::Error>()) => {
-                tls(&cause)
-            }
-            sqlx::Error::Io(cause) if cause.kind() == io::ErrorKind::UnexpectedEof => {
-                Self::new(Cause::Unknown, "the server closed the connection")
-            }
-            sqlx::Error::Io(cause) => Self::new(Cause::Unknown, &cause.to_string()),
-            sqlx::Error::ColumnDecode { .. } | sqlx::Error::Configuration(_) => {
-                Self::new(Cause::Refused, &error.to_string())
-            }
-            other => Self::new(Cause::Unknown, &other.to_string()),
-        };
-        Self { error: fault.error.caused_by(error), ..fault }
+    /// Sorts a failure of the connection.
+    pub fn from_io(error: &io::Error) -> Self {
+        match error.get_ref().and_then(|cause| cause.downcast_ref::<rustls::Error>()) {
+            Some(cause) => tls::failure(cause),
+            None if error.kind() == io::ErrorKind::UnexpectedEof => Self::closed(),
+            None => Self::new(Cause::Unknown, &error.to_string()),
+        }
+    }
+
+    pub fn closed() -> Self {
+        Self::new(Cause::Unknown, "the server closed the connection")
+    }
+
+    pub fn caused_by(self, cause: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self { error: self.error.caused_by(cause), ..self }
     }
 
     pub fn new(cause: Cause, message: &str) -> Self {
@@ -162,6 +162,8 @@ impl Fault {
             | Cause::Overflow
             | Cause::Unfit
             | Cause::NoColumn
+            | Cause::Tls
+            | Cause::NoSum
             | Cause::Refused => {
                 error!(Store, "{message}")
             }

@@ -7,9 +7,12 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use nivis_core::{Result, bail};
 
 use super::pool::Traffic;
-use super::statement::Fault;
+use super::statement::{Fault, Row};
 use super::{Dialect, Sql};
 use crate::store::{FORMAT, PLAIN_FORMAT};
+
+/// What [`Dialect::catalog`] lists as a column of a table whose advances give no sum.
+pub(super) const HIDES_SUMS: &str = "(hides sums)";
 
 /// Which columns a table has.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -59,6 +62,8 @@ pub(super) struct Table {
     pub holds: &'static str,
     /// Whether it has the column `update_time`, which some copies of Leaf's table lack.
     pub has_time: bool,
+    /// Whether an advance on it is known to give no sum. See `counters.rs`.
+    pub hides_sums: AtomicBool,
     /// As of the last [`survey`](Sql::survey).
     is_sealed: AtomicBool,
 }
@@ -66,7 +71,15 @@ pub(super) struct Table {
 impl Table {
     fn new(name: &str, shape: Shape, holds: &'static str) -> Self {
         let (name, is_sealed) = (name.to_owned(), AtomicBool::new(false));
-        Self { name, quoted: None, shape, holds, has_time: true, is_sealed }
+        Self {
+            name,
+            quoted: None,
+            shape,
+            holds,
+            has_time: true,
+            hides_sums: AtomicBool::new(false),
+            is_sealed,
+        }
     }
 
     /// Whether the option `table` chose it in place of the default.
@@ -187,6 +200,19 @@ impl Entry {
 pub(super) struct Catalog(HashMap<String, Entry>);
 
 impl Catalog {
+    /// Reads the answer to [`Dialect::catalog`].
+    pub fn from_rows(rows: &[Row]) -> Result<Self> {
+        let mut catalog = Self::default();
+        for row in rows {
+            let entry = catalog.0.entry(row.text(0)?.to_owned()).or_default();
+            entry.columns.push(row.text(1)?.to_owned());
+            if entry.storage.is_empty() {
+                row.text(2)?.clone_into(&mut entry.storage);
+            }
+        }
+        Ok(catalog)
+    }
+
     pub fn get(&self, table: &Table) -> Option<&Entry> {
         self.0.get(&table.name)
     }
@@ -205,18 +231,12 @@ impl<D: Dialect> Sql<D> {
     pub(super) fn survey(&self) -> Result<Catalog, Fault> {
         let tables = Vec::from_iter(self.tables.all().into_iter().chain(&self.tables.displaced));
         let names = Vec::from_iter(tables.iter().map(|table| table.name.as_str()));
-        let mut catalog = Catalog::default();
-        for row in self.query(D::catalog(&names))? {
-            let entry = catalog.0.entry(row.text(0)?.to_owned()).or_default();
-            entry.columns.push(row.text(1)?.to_owned());
-            if entry.storage.is_empty() {
-                row.text(2)?.clone_into(&mut entry.storage);
-            }
-        }
+        let catalog = Catalog::from_rows(&self.query(D::catalog(&names))?)?;
         for table in tables {
             let has = |column: &str| catalog.get(table).is_some_and(|entry| entry.has(column));
             let is_sealed = has(&table.shape.sealed_column()) && !has(table.shape.column());
             table.is_sealed.store(is_sealed, Relaxed);
+            table.hides_sums.fetch_or(has(HIDES_SUMS), Relaxed);
         }
         Ok(catalog)
     }

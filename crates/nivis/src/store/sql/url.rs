@@ -2,67 +2,52 @@
 
 use nivis_core::{Result, bail};
 
+use super::tls::SslMode;
 use crate::store::pem::PemPaths;
 use crate::store::url::StoreUrl;
 
-/// How much to demand of TLS.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum SslMode {
-    Disable,
-    Prefer,
-    Require,
-    VerifyCa,
-    VerifyFull,
-}
-
-impl SslMode {
-    /// Reads PostgreSQL's words and MySQL's.
-    fn parse(text: &str) -> Result<Self> {
-        Ok(match text.to_ascii_lowercase().replace('_', "-").as_str() {
-            "disable" | "disabled" => Self::Disable,
-            "prefer" | "preferred" => Self::Prefer,
-            "require" | "required" => Self::Require,
-            "verify-ca" => Self::VerifyCa,
-            "verify-full" | "verify-identity" => Self::VerifyFull,
-            _ => bail!(
-                Config,
-                "sslmode {text:?} is unknown; choose disable, prefer, require, verify-ca or \
-                 verify-full"
-            ),
-        })
-    }
-}
-
-pub(super) struct SqlUrl {
+/// What both kinds of server take, and in `own` what only one does.
+pub(super) struct SqlUrl<Own> {
     pub url: StoreUrl,
-    /// `None` leaves it to the driver, which prefers TLS.
+    /// `None` means `prefer`.
     pub ssl_mode: Option<SslMode>,
-    pub(super) pem: PemPaths,
+    pub pem: PemPaths,
+    /// Whether the URL has `sslrootcert=system`, which asks for the system's authorities.
+    #[cfg_attr(not(feature = "postgres"), expect(dead_code))]
+    pub names_system: bool,
     /// The table of segments, if the URL names one.
     pub table: Option<String>,
+    pub own: Own,
 }
 
-impl SqlUrl {
-    pub fn parse(url: &str, default_port: u16) -> Result<Self> {
-        let mut url = StoreUrl::parse(url, default_port)?;
+impl<Own> SqlUrl<Own> {
+    /// Takes the options that remain after `own`. `ambient` is the `sslmode` that the environment
+    /// asks for. It never weakens what the URL's certificates imply.
+    pub fn new(mut url: StoreUrl, own: Own, ambient: Option<SslMode>) -> Result<Self> {
         if url.path.is_empty() {
             bail!(Config, "store {url} names no database; add one, like {url}/ids");
         }
         let options = &mut url.options;
         let mode = options.take_spelled("sslmode", &["ssl-mode", "ssl_mode", "sslMode"]);
-        let mode = mode.as_deref().map(SslMode::parse).transpose()?;
-        let pem = PemPaths::take(options)?;
+        let mode = mode.map(|text| SslMode::parse("sslmode", &text)).transpose()?;
+        let mut pem = PemPaths::take(options)?;
         let table = options.take("table");
         options.finish()?;
+        let names_system = pem.ca.take_if(|ca| ca == "system").is_some();
         let files = pem.read()?;
-        // The driver would ignore an authority in the weaker modes.
-        let ssl_mode = match (mode, files.ca.is_some()) {
-            (None, true) => Some(SslMode::VerifyFull),
-            (Some(SslMode::Prefer | SslMode::Require), true) => Some(SslMode::VerifyCa),
-            (None, false) if files.identity.is_some() => Some(SslMode::Require),
-            (mode, _) => mode,
+        let has_files = names_system || !files.is_empty();
+        let mode = mode.or(ambient.filter(|mode| !has_files || *mode >= SslMode::Require));
+        // A driver would ignore an authority in the weaker modes. A public authority vouches for
+        // anybody who owns some name, so its word means nothing unless the name is checked.
+        let ssl_mode = match mode {
+            Some(SslMode::Disable) => mode,
+            _ if names_system => Some(SslMode::VerifyFull),
+            None if files.ca.is_some() => Some(SslMode::VerifyFull),
+            Some(mode) if files.ca.is_some() => Some(mode.max(SslMode::VerifyCa)),
+            None if files.identity.is_some() => Some(SslMode::Require),
+            mode => mode,
         };
-        Ok(Self { url, ssl_mode, pem, table })
+        Ok(Self { url, ssl_mode, pem, names_system, table, own })
     }
 }
 
@@ -71,7 +56,8 @@ mod tests {
     use super::*;
 
     fn mode(query: &str) -> Result<Option<SslMode>> {
-        Ok(SqlUrl::parse(&format!("mysql://db/ids?{query}"), 3306)?.ssl_mode)
+        let url = StoreUrl::parse(&format!("mysql://db/ids?{query}"), 3306)?;
+        Ok(SqlUrl::new(url, (), None)?.ssl_mode)
     }
 
     #[test]
@@ -83,6 +69,7 @@ mod tests {
         let ca = file.path().display();
         assert_eq!(mode(&format!("ssl_ca={ca}")), Ok(Some(SslMode::VerifyFull)));
         assert_eq!(mode(&format!("sslmode=require&sslrootcert={ca}")), Ok(Some(SslMode::VerifyCa)));
+        assert_eq!(mode("sslmode=require&sslrootcert=system"), Ok(Some(SslMode::VerifyFull)));
     }
 
     #[test]

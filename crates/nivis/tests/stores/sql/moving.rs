@@ -70,6 +70,10 @@ pub fn busy_counters_do_not_starve_the_writer_of_a_guard(server: &Server) {
 }
 
 fn a_locked_counter_does_not_hold_up_the_writer_of_its_guard(server: &Server) {
+    // MySQL 5.7 has no NOWAIT, by which to see that a row is free.
+    if server.sql("SELECT version()").starts_with("5.7.") {
+        return;
+    }
     reset(server);
     let store = with_tag(server.url(), "locked");
     store.swap("guards", "k", None, "text").unwrap();

@@ -1,39 +1,34 @@
 //! Whether a crash or a failover of MySQL or MariaDB can undo a commit.
 
-use std::collections::HashMap;
-
 use nivis_core::Result;
 
-use super::MySql;
+use super::{MySql, Product};
 use crate::store::sql::Sql;
-use crate::store::sql::statement::Cause;
+use crate::store::sql::durability::Values;
 use crate::store::sql::tables::Table;
 use crate::store::{Finding, Severity};
 
 /// A primary that waits this long for a replica is taken to wait for good.
 const PATIENT_MS: u64 = 24 * 3_600_000;
 
-type Values = HashMap<String, String>;
-
-pub(super) fn server(store: &Sql<MySql>) -> Result<Vec<Finding>> {
-    let queries = [
-        "SHOW GLOBAL VARIABLES WHERE Variable_name IN \
-         ('innodb_flush_log_at_trx_commit', 'innodb_flush_method', 'log_bin', 'sync_binlog')",
-        "SHOW GLOBAL STATUS LIKE 'Innodb_redo_log_enabled'",
-    ];
-    Ok(judge(&read(store, &queries)?))
-}
+pub(super) const SETTINGS: &[&str] = &[
+    "SHOW GLOBAL VARIABLES WHERE Variable_name IN ('version', 'version_comment', \
+     'innodb_flush_log_at_trx_commit', 'innodb_flush_method', 'innodb_doublewrite', 'log_bin', \
+     'sync_binlog', 'binlog_storage_engine')",
+    "SHOW GLOBAL STATUS LIKE 'Innodb_redo_log_enabled'",
+];
 
 pub(super) fn replication(store: &Sql<MySql>) -> Result<Finding> {
     // MariaDB counts its replicas for any account. MySQL only lists their threads.
     let queries = [
-        "SHOW GLOBAL VARIABLES LIKE 'rpl_semi_sync_%'",
+        "SHOW GLOBAL VARIABLES WHERE Variable_name LIKE 'rpl_semi_sync_%' \
+         OR Variable_name IN ('version', 'version_comment')",
         "SHOW GLOBAL STATUS WHERE Variable_name LIKE 'Rpl_semi_sync_%' \
          OR Variable_name = 'Slaves_connected'",
         "SELECT 'dump_threads', CAST(COUNT(*) AS CHAR) FROM information_schema.processlist \
          WHERE command LIKE 'Binlog Dump%'",
     ];
-    Ok(judge_replication(&read(store, &queries)?))
+    Ok(judge_replication(&store.values(&queries)?))
 }
 
 pub(super) fn engine(table: &Table, engine: &str) -> Finding {
@@ -48,23 +43,13 @@ pub(super) fn engine(table: &Table, engine: &str) -> Finding {
     Finding::new(severity, format!("table {} uses {engine}{verdict}", table.name))
 }
 
-/// The names and values that `queries` give, leaving out any query that this account may not run.
-fn read(store: &Sql<MySql>, queries: &[&str]) -> Result<Values> {
-    let mut values = HashMap::new();
-    for sql in queries {
-        let rows = match store.query(*sql) {
-            Err(fault) if fault.cause == Cause::NoAccess => Vec::new(),
-            rows => rows?,
-        };
-        for row in rows {
-            values.insert(row.text(0)?.to_owned(), row.text(1)?.to_owned());
-        }
-    }
-    Ok(values)
-}
-
 /// Judges the server's variables by whether an acknowledged commit is on disk.
-fn judge(settings: &Values) -> Vec<Finding> {
+pub(super) fn judge(settings: &Values) -> Vec<Finding> {
+    if Product::of(settings).is_imitation() {
+        let message = "this server commits once a majority of its copies have logged a write, and \
+                       MySQL's settings for durability mean nothing to it";
+        return vec![Finding::new(Severity::Ok, message)];
+    }
     let get = |name: &str| settings.get(name).map(String::as_str);
     let demand = |name: &str, sound: &[&str]| match get(name) {
         Some(value) if sound.contains(&value) => {
@@ -72,7 +57,11 @@ fn judge(settings: &Values) -> Vec<Finding> {
         }
         Some(value) => Finding::new(
             Severity::Lossy,
-            format!("{name} is {value}, so a crash can undo commits; set it to {}", sound[0]),
+            format!(
+                "{name} is {value}, so a crash can undo commits; set it to {}, in the server's \
+                 option file too",
+                sound[0]
+            ),
         ),
         None => Finding::new(
             Severity::Warning,
@@ -82,8 +71,11 @@ fn judge(settings: &Values) -> Vec<Finding> {
     // MariaDB's 3 flushes at both prepare and commit.
     const FLUSH: &str = "innodb_flush_log_at_trx_commit";
     let mut findings = vec![demand(FLUSH, &["1", "3"])];
-    // Recovery rolls back a prepared transaction that the binary log lacks.
-    if get("log_bin") != Some("OFF") {
+    // Recovery rolls back a prepared transaction that the binary log lacks. MariaDB can keep that
+    // log inside InnoDB, which then flushes both at once.
+    let is_inside =
+        get("binlog_storage_engine").is_some_and(|it| it.eq_ignore_ascii_case("innodb"));
+    if get("log_bin") != Some("OFF") && !is_inside {
         let mut finding = demand("sync_binlog", &["1"]);
         if finding.severity == Severity::Lossy && get(FLUSH) == Some("3") {
             let message = "sync_binlog is not 1, so after a crash the replicas may lack commits";
@@ -94,14 +86,26 @@ fn judge(settings: &Values) -> Vec<Finding> {
     if matches!(get("innodb_flush_method"), Some("nosync" | "littlesync")) {
         findings.push(demand("innodb_flush_method", &["O_DIRECT"]));
     }
-    if get("Innodb_redo_log_enabled").is_some() {
-        findings.push(demand("Innodb_redo_log_enabled", &["ON"]));
+    if get("Innodb_redo_log_enabled") == Some("OFF") {
+        let message = "Innodb_redo_log_enabled is OFF, so a crash can undo commits; run \
+                       ALTER INSTANCE ENABLE INNODB REDO_LOG";
+        findings.push(Finding::new(Severity::Lossy, message));
+    }
+    if get("innodb_doublewrite") == Some("OFF") {
+        let message =
+            "innodb_doublewrite is OFF, which is safe only on storage that never tears a page";
+        findings.push(Finding::new(Severity::Warning, message));
     }
     findings
 }
 
 /// Judges the server's variables by whether an acknowledged commit is on a replica.
 fn judge_replication(values: &Values) -> Finding {
+    if Product::of(values).is_imitation() {
+        let message = "a failover inside this cluster loses nothing; a standby cluster or tenant \
+                       cannot be seen from here, and promoting one could repeat IDs";
+        return Finding::new(Severity::Ok, message);
+    }
     let get = |name: &str| values.iter().find(|(key, _)| key.eq_ignore_ascii_case(name));
     let number = |found: Option<(&String, &String)>| found.and_then(|(_, n)| n.parse::<u64>().ok());
     let semi = |name: &str| {
@@ -146,8 +150,27 @@ mod tests {
 
     #[test]
     fn a_setting_that_cannot_be_read_is_a_warning() {
-        let findings = judge(&HashMap::new());
+        let findings = judge(&Values::new());
         assert_eq!(findings.iter().map(|f| f.severity).collect::<Vec<_>>(), [Severity::Warning; 2]);
         assert!(findings[0].message.starts_with("innodb_flush_log_at_trx_commit cannot be read"));
+    }
+
+    #[test]
+    fn sync_binlog_is_judged_only_where_it_has_an_effect() {
+        let worst = |name: &str, value: &str| {
+            let settings =
+                [("innodb_flush_log_at_trx_commit", "1"), ("sync_binlog", "0"), (name, value)];
+            let settings = settings.map(|(name, value)| (name.to_owned(), value.to_owned()));
+            judge(&settings.into()).iter().map(|finding| finding.severity).max()
+        };
+        assert_eq!(worst("version", "8.4.0"), Some(Severity::Lossy));
+        for (name, value) in [
+            ("version", "8.0.11-TiDB-v8.5.0"),
+            ("version_comment", "TiDB Server (Apache License 2.0) Community Edition"),
+            ("version", "5.7.25-OceanBase_CE-v4.3.4.0"),
+            ("binlog_storage_engine", "innodb"),
+        ] {
+            assert_eq!(worst(name, value), Some(Severity::Ok), "{value}");
+        }
     }
 }

@@ -2,34 +2,59 @@
 //! not yet granted, so Leaf and nivis can share a row.
 
 mod durability;
+mod session;
 
 use nivis_core::Result;
-use sqlx::error::DatabaseError;
-use sqlx::mysql::{
-    MySqlConnectOptions, MySqlConnection, MySqlDatabaseError, MySqlRow, MySqlSslMode,
-};
-use sqlx::{AssertSqlSafe, ConnectOptions, Executor, Row as _, SqlSafeStr};
 
-use super::pool::{LOCK_WAIT, Traffic};
-use super::statement::{Cause, Effect, Fault, Row, Statement, Value};
-use super::tables::{Shape, Table};
-use super::url::{SqlUrl, SslMode};
+use self::session::Session;
+use super::durability::Values;
+use super::pool::Traffic;
+use super::statement::{Cause, Effect, Fault, Row, Statement};
+use super::tables::{HIDES_SUMS, Shape, Table};
+use super::tls::SslMode;
+use super::url::SqlUrl;
 use super::{Dialect, Sql};
 use crate::store::Finding;
 use crate::store::kinds::Driver;
-use crate::store::url::Host;
+use crate::store::url::{Host, StoreUrl};
 
 pub(in crate::store) const DRIVER: Driver = super::driver::<MySql>();
 
-/// A statement with more arguments than this does not stay prepared.
-const MAX_KEPT_ARGUMENTS: usize = 16;
+/// The path of a Unix socket, which then takes the place of the URL's host.
+type Socket = Option<String>;
+
+/// Which program answers in MySQL's protocol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Product {
+    MySql,
+    MariaDb,
+    TiDb,
+    OceanBase,
+}
+
+impl Product {
+    /// TiDB and OceanBase let an operator replace `version`, so its comment counts too.
+    fn of(variables: &Values) -> Self {
+        let texts = ["version", "version_comment"].map(|name| variables.get(name));
+        let says = |word| texts.iter().flatten().any(|text| text.contains(word));
+        [("TiDB", Self::TiDb), ("OceanBase", Self::OceanBase), ("MariaDB", Self::MariaDb)]
+            .into_iter()
+            .find_map(|(word, product)| says(word).then_some(product))
+            .unwrap_or(Self::MySql)
+    }
+
+    /// Whether it has storage and replication of its own, and only imitates MySQL's settings.
+    fn is_imitation(self) -> bool {
+        matches!(self, Self::TiDb | Self::OceanBase)
+    }
+}
 
 struct MySql;
 
 impl Dialect for MySql {
-    type Connection = MySqlConnection;
+    type Connection = Session;
+    type Options = Socket;
 
-    const DEFAULT_PORT: u16 = 3306;
     const QUOTE: char = '`';
     const SEGMENTS: (&str, Shape) = ("leaf_alloc", Shape::Leaf);
     const NOW: &str = "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(3)) DIV 1000";
@@ -42,6 +67,13 @@ impl Dialect for MySql {
     const CHANGED: &str = "";
     const INSERTED: &str = "";
     const KEEP_RECORDS: &str = "ON DUPLICATE KEY UPDATE grp = grp";
+    const SETTINGS: &[&str] = durability::SETTINGS;
+
+    fn parse(url: &str) -> Result<SqlUrl<Socket>> {
+        let mut url = StoreUrl::parse(url, 3306)?;
+        let socket = url.options.take("socket");
+        SqlUrl::new(url, socket, None)
+    }
 
     fn definition(shape: Shape) -> &'static str {
         match shape {
@@ -81,14 +113,18 @@ impl Dialect for MySql {
         }
     }
 
-    /// A join of the two views would have older servers open every table that they hold.
+    /// A join of the views would have older servers open every table that they hold.
     fn catalog(names: &[&str]) -> String {
-        let ours =
-            format!("table_schema = DATABASE() AND table_name IN ('{}')", names.join("', '"));
+        let names = names.join("', '");
+        let ours = format!("table_schema = DATABASE() AND table_name IN ('{names}')");
         format!(
             "SELECT table_name, '', COALESCE(engine, 'a view') FROM information_schema.tables \
              WHERE {ours} UNION ALL \
-             SELECT table_name, LOWER(column_name), '' FROM information_schema.columns WHERE {ours}"
+             SELECT table_name, LOWER(column_name), '' FROM information_schema.columns \
+             WHERE {ours} UNION ALL \
+             SELECT event_object_table, '{HIDES_SUMS}', '' FROM information_schema.triggers \
+             WHERE event_object_schema = DATABASE() AND event_object_table IN ('{names}') \
+             AND event_manipulation = 'UPDATE'"
         )
     }
 
@@ -167,73 +203,28 @@ impl Dialect for MySql {
         }
     }
 
-    async fn connect(settings: &SqlUrl, host: &Host) -> Result<MySqlConnection, Fault> {
-        let mut connection = options(settings, host)?.connect().await.map_err(fault)?;
-        // Without a strict mode, a sum too large for its column would be clipped and granted again.
-        // READ COMMITTED would be refused where binlog_format is STATEMENT.
-        let session = format!(
-            "SET autocommit = 1, sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', \
-             innodb_lock_wait_timeout = {0}, lock_wait_timeout = {0}, \
-             sql_select_limit = 18446744073709551615; \
-             SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ",
-            LOCK_WAIT.as_secs()
-        );
-        connection.execute(AssertSqlSafe(session)).await.map_err(fault)?;
-        Ok(connection)
+    async fn connect(
+        settings: &SqlUrl<Socket>,
+        host: &Host,
+        mode: SslMode,
+    ) -> Result<Session, Fault> {
+        Session::open(settings, host, mode).await
     }
 
-    async fn is_primary(connection: &mut MySqlConnection) -> Result<bool, Fault> {
-        // Aurora's readers set only the second. MariaDB 12 answers in words.
-        let sql =
-            "SELECT CAST(@@global.read_only AS CHAR), CAST(@@global.innodb_read_only AS CHAR)";
-        let row = ask(connection, sql).await?;
-        Ok((0..2).all(|column| matches!(row.text(column), Ok("0" | "OFF"))))
+    async fn close(session: Session) {
+        session.close().await;
     }
 
-    async fn run(
-        connection: &mut MySqlConnection,
-        statement: &Statement,
-    ) -> Result<Vec<Row>, Fault> {
-        let mut arguments = Vec::new();
-        let sql = statement.substitute(|argument| {
-            arguments.push(argument);
-            "?".to_owned()
-        });
-        if statement.effect == Effect::Rehearse {
-            connection.prepare(AssertSqlSafe(sql).into_sql_str()).await.map_err(fault)?;
-            return Ok(Vec::new());
-        }
-        // The statements of a load are large, and come in too many lengths to be worth keeping.
-        let query =
-            sqlx::query(AssertSqlSafe(sql)).persistent(arguments.len() <= MAX_KEPT_ARGUMENTS);
-        let query = arguments.into_iter().fold(query, |query, value| match value {
-            Value::Null => query.bind(None::<i64>),
-            Value::Int(number) => query.bind(number),
-            Value::Text(text) => query.bind(text),
-        });
-        let rows = if statement.effect != Effect::Read {
-            let done = query.execute(&mut *connection).await.map_err(fault)?;
-            let mut row = Row(vec![Value::Int(done.last_insert_id().cast_signed())]);
-            // A trigger on the table keeps the sum out of the acknowledgement.
-            let is_advance = statement.effect == Effect::Advance;
-            if is_advance && done.rows_affected() > 0 && done.last_insert_id() == 0 {
-                row = ask(connection, "SELECT CAST(LAST_INSERT_ID() AS SIGNED)").await?;
-            }
-            vec![row; done.rows_affected().min(2) as usize]
-        } else {
-            let rows = query.fetch_all(&mut *connection).await.map_err(fault)?;
-            rows.iter().map(decode).collect::<Result<_, _>>()?
-        };
-        // A demoted primary keeps its connections, answers reads, and takes an administrator's
-        // writes. Its answer counts only if it was still the primary afterwards.
-        if !Self::is_primary(connection).await? {
-            return Err(Fault::new(Cause::Unknown, "the server has become read-only"));
-        }
-        Ok(rows)
+    async fn is_primary(session: &mut Session) -> Result<bool, Fault> {
+        session.is_primary().await
     }
 
-    fn inspect_server(store: &Sql<Self>) -> Result<Vec<Finding>> {
-        durability::server(store)
+    async fn run(session: &mut Session, statement: &Statement) -> Result<Vec<Row>, Fault> {
+        session.run(statement).await
+    }
+
+    fn judge_server(settings: &Values) -> Vec<Finding> {
+        durability::judge(settings)
     }
 
     fn inspect_replication(store: &Sql<Self>) -> Result<Finding> {
@@ -242,82 +233,5 @@ impl Dialect for MySql {
 
     fn inspect_storage(table: &Table, engine: &str) -> Finding {
         durability::engine(table, engine)
-    }
-}
-
-/// Asks about the session. This may follow a write, so a failure must not pass for one of the
-/// write's own, which would mean that it had changed nothing.
-async fn ask(connection: &mut MySqlConnection, sql: &'static str) -> Result<Row, Fault> {
-    let rows = connection.fetch_all(sql).await.map_err(fault);
-    rows.and_then(|rows| rows.first().map_or(Ok(Row(Vec::new())), decode))
-        .map_err(|fault| Fault { cause: Cause::Unknown, ..fault })
-}
-
-fn options(settings: &SqlUrl, host: &Host) -> Result<MySqlConnectOptions> {
-    let mut options = MySqlConnectOptions::new()
-        .host(&host.name)
-        .port(host.port)
-        .database(&settings.url.path)
-        .found_rows(true)
-        .disable_statement_logging()
-        .ssl_mode(match settings.ssl_mode {
-            Some(SslMode::Disable) => MySqlSslMode::Disabled,
-            Some(SslMode::Prefer) | None => MySqlSslMode::Preferred,
-            Some(SslMode::Require) => MySqlSslMode::Required,
-            Some(SslMode::VerifyCa) => MySqlSslMode::VerifyCa,
-            Some(SslMode::VerifyFull) => MySqlSslMode::VerifyIdentity,
-        });
-    if let Some(user) = &settings.url.user {
-        options = options.username(user);
-    }
-    if let Some(password) = &settings.url.password {
-        options = options.password(password);
-    }
-    if matches!(options.get_ssl_mode(), MySqlSslMode::VerifyCa) {
-        crate::store::runtime::ensure_process_wide_tls();
-    }
-    let pem = settings.pem.read()?;
-    if let Some(authority) = pem.ca {
-        options = options.ssl_ca_from_pem(authority.into_bytes());
-    }
-    if let Some((certificate, key)) = pem.identity {
-        options = options.ssl_client_cert_from_pem(certificate).ssl_client_key_from_pem(key);
-    }
-    Ok(options)
-}
-
-fn decode(row: &MySqlRow) -> Result<Row, Fault> {
-    let value = |column: usize| match row.try_get::<Option<i64>, _>(column) {
-        Ok(number) => Ok(number.map_or(Value::Null, Value::Int)),
-        // Unchecked, since our text is in binary columns.
-        Err(_) => row.try_get_unchecked(column).map(Value::Text).map_err(fault),
-    };
-    (0..row.len()).map(value).collect::<Result<_, _>>().map(Row)
-}
-
-fn fault(error: sqlx::Error) -> Fault {
-    Fault::from_driver(error, sort)
-}
-
-fn sort(error: &dyn DatabaseError) -> Cause {
-    match error.try_downcast_ref::<MySqlDatabaseError>().map_or(0, MySqlDatabaseError::number) {
-        // Record changed since last read, lock wait timeout, deadlock.
-        1020 | 1205 | 1213 => Cause::Locked,
-        // Galera node not ready, --read-only, read-only transaction, read-only mode, InnoDB too.
-        1047 | 1290 | 1792 | 1836 | 1874 => Cause::ReadOnly,
-        // Table exists, duplicate entry.
-        1050 | 1062 => Cause::Duplicate,
-        // Out of the column's range, out of BIGINT's.
-        1264 | 1690 => Cause::Overflow,
-        // Mixed collations, incorrect string value, too long, impossible conversion.
-        1267 | 1270 | 1271 | 1366 | 1406 | 3854 | 3988 => Cause::Unfit,
-        1054 => Cause::NoColumn,
-        // Denied on a table or a column, no such table, a privilege needed.
-        1142 | 1143 | 1146 | 1227 => Cause::NoAccess,
-        // Denied to the account or host, unknown database, disk or table full, a view where a table
-        // is needed, a column without a default, password expired, account locked, TLS demanded.
-        1044 | 1045 | 1130 | 1698 | 1049 | 1021 | 1114 | 1347 | 1364 | 1820 | 1862 | 3118
-        | 4151 | 3159 => Cause::Refused,
-        _ => Cause::Unknown,
     }
 }

@@ -4,15 +4,20 @@
 //! transaction mode a session's settings would be lost, and the name of a prepared statement could
 //! lead to another client's.
 
-use nivis_core::Result;
-use sqlx::error::DatabaseError;
-use sqlx::postgres::{PgConnectOptions, PgConnection, PgRow, PgSslMode};
-use sqlx::{AssertSqlSafe, ConnectOptions, Executor, Row as _};
+mod libpq;
+mod session;
+mod tls;
 
+use nivis_core::Result;
+
+use self::libpq::Libpq;
+use self::session::Session;
+use super::durability::Values;
 use super::pool::LOCK_WAIT;
-use super::statement::{Cause, Fault, Row, Statement, Value};
+use super::statement::{Fault, Row, Statement, Value};
 use super::tables::{Shape, Table};
-use super::url::{SqlUrl, SslMode};
+use super::tls::SslMode;
+use super::url::SqlUrl;
 use super::{Dialect, Sql};
 use crate::store::kinds::Driver;
 use crate::store::url::Host;
@@ -23,9 +28,9 @@ pub(in crate::store) const DRIVER: Driver = super::driver::<Postgres>();
 struct Postgres;
 
 impl Dialect for Postgres {
-    type Connection = PgConnection;
+    type Connection = Session;
+    type Options = Libpq;
 
-    const DEFAULT_PORT: u16 = 5432;
     const QUOTE: char = '"';
     const SEGMENTS: (&str, Shape) = ("nivis_segments", Shape::Counters);
     const NOW: &str = "SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint";
@@ -42,6 +47,12 @@ impl Dialect for Postgres {
     const CHANGED: &str = "RETURNING 1::bigint";
     const INSERTED: &str = "ON CONFLICT DO NOTHING RETURNING 1::bigint";
     const KEEP_RECORDS: &str = "ON CONFLICT DO NOTHING";
+    const SETTINGS: &[&str] =
+        &["SELECT name, setting FROM pg_settings WHERE name IN ('fsync', 'full_page_writes')"];
+
+    fn parse(url: &str) -> Result<SqlUrl<Libpq>> {
+        libpq::parse(url, &|name| std::env::var(name).ok())
+    }
 
     fn definition(shape: Shape) -> &'static str {
         match shape {
@@ -74,9 +85,11 @@ impl Dialect for Postgres {
         }
     }
 
+    /// A view, a partitioned table or a foreign one calls itself logged wherever its rows are.
     fn catalog(names: &[&str]) -> String {
         format!(
-            "SELECT name, attname::text, relpersistence::text FROM unnest(ARRAY['{}']) name \
+            "SELECT name, attname::text, CASE relkind WHEN 'r' THEN relpersistence::text ELSE '?' END \
+             FROM unnest(ARRAY['{}']) name \
              JOIN pg_class c ON c.oid = to_regclass('\"' || replace(name, '.', '\".\"') || '\"') \
              JOIN pg_attribute ON attrelid = c.oid AND attnum > 0",
             names.join("', '")
@@ -145,55 +158,59 @@ impl Dialect for Postgres {
         Ok(!store.query(sql)?.is_empty())
     }
 
-    async fn connect(settings: &SqlUrl, host: &Host) -> Result<PgConnection, Fault> {
-        options(settings, host)?.connect().await.map_err(fault)
+    async fn connect(
+        settings: &SqlUrl<Libpq>,
+        host: &Host,
+        mode: SslMode,
+    ) -> Result<Session, Fault> {
+        Session::open(settings, host, mode).await
     }
 
-    async fn is_primary(connection: &mut PgConnection) -> Result<bool, Fault> {
-        let rows = connection.fetch_all("SHOW transaction_read_only").await.map_err(fault)?;
-        Ok(rows.first().map(decode).transpose()?.is_some_and(|row| row.text(0) == Ok("off")))
+    async fn close(session: Session) {
+        session.close().await;
     }
 
-    async fn run(connection: &mut PgConnection, statement: &Statement) -> Result<Vec<Row>, Fault> {
-        // Stricter levels are as safe, but fail a write that merely had to wait its turn. The last
-        // setting makes a commit wait for the disk and for any synchronous standby.
+    async fn is_primary(session: &mut Session) -> Result<bool, Fault> {
+        let rows = session.run("SHOW transaction_read_only").await?;
+        Ok(rows.first().is_some_and(|row| row.text(0) == Ok("off")))
+    }
+
+    async fn run(session: &mut Session, statement: &Statement) -> Result<Vec<Row>, Fault> {
+        // Stricter levels are as safe, but fail a write that merely had to wait its turn. The
+        // session must be sent warnings. The last setting makes a commit wait for the disk and for
+        // any synchronous standby.
         let sql = format!(
             "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; \
-             SELECT set_config('lock_timeout', '{}', true), set_config('synchronous_commit', \
+             SELECT set_config('lock_timeout', '{}', true), \
+             set_config('client_min_messages', 'warning', true), set_config('synchronous_commit', \
              CASE current_setting('synchronous_commit') WHEN 'remote_apply' THEN 'remote_apply' \
              ELSE 'on' END, true); {}",
             LOCK_WAIT.as_millis(),
             statement.substitute(literal)
         );
-        // The rows are sent before the commit, so read on to the end even if one is expected. The
-        // first row is that of the settings.
-        let rows = connection.fetch_all(AssertSqlSafe(sql)).await.map_err(fault)?;
-        rows.iter().skip(1).map(decode).collect()
+        // The first row is that of the settings.
+        Ok(session.run(&sql).await?.into_iter().skip(1).collect())
     }
 
-    fn inspect_server(store: &Sql<Self>) -> Result<Vec<Finding>> {
-        let sql =
-            "SELECT name, setting FROM pg_settings WHERE name IN ('fsync', 'full_page_writes')";
-        let judge = |row: &Row| {
-            let (severity, message) = match (row.text(0)?, row.text(1)?) {
-                (name, "on") => (Severity::Ok, format!("{name} is on")),
+    fn judge_server(settings: &Values) -> Vec<Finding> {
+        let judge = |name: &str| {
+            let (severity, message) = match (name, settings.get(name).map(String::as_str)) {
+                (_, Some("on")) => (Severity::Ok, "is on"),
+                ("fsync", None) => (Severity::Warning, "cannot be read; make sure that it is on"),
+                (_, None) => return None,
                 ("fsync", _) => (
                     Severity::Lossy,
-                    "fsync is off, so a crash can undo commits; turn it on".into(),
+                    "is off, so a crash can undo commits; turn it on, and then run `sync` on the \
+                     server's host, which flushes what was written until then",
                 ),
-                (name, _) => (
+                _ => (
                     Severity::Warning,
-                    format!("{name} is off, which is safe only on storage that never tears a page"),
+                    "is off, which is safe only on storage that never tears a page",
                 ),
             };
-            Ok(Finding::new(severity, message))
+            Some(Finding::new(severity, format!("{name} {message}")))
         };
-        let mut findings = store.query(sql)?.iter().map(judge).collect::<Result<Vec<_>>>()?;
-        if findings.is_empty() {
-            let message = "fsync cannot be read; make sure that it is on";
-            findings.push(Finding::new(Severity::Warning, message));
-        }
-        Ok(findings)
+        ["fsync", "full_page_writes"].into_iter().filter_map(judge).collect()
     }
 
     fn inspect_replication(store: &Sql<Self>) -> Result<Finding> {
@@ -234,6 +251,12 @@ impl Dialect for Postgres {
         if persistence == "p" {
             return Finding::new(Severity::Ok, format!("table {name} is logged"));
         }
+        if persistence == "?" {
+            let message = format!(
+                "{name} is not a plain table; make sure that no table behind it is UNLOGGED"
+            );
+            return Finding::new(Severity::Warning, message);
+        }
         let remedy = format!("run ALTER TABLE {table} SET LOGGED");
         let message = format!("table {name} is UNLOGGED, so a crash empties it; {remedy}");
         Finding::new(Severity::Lossy, message)
@@ -245,44 +268,6 @@ fn set_time(table: &Table, value: &str) -> String {
     if table.has_time { format!(", update_time = {value}") } else { String::new() }
 }
 
-/// What the URL leaves out comes from libpq's variables, such as `PGPASSWORD` and `PGSSLMODE`.
-fn options(settings: &SqlUrl, host: &Host) -> Result<PgConnectOptions> {
-    let mut options = PgConnectOptions::new_without_pgpass()
-        .host(&host.name)
-        .port(host.port)
-        .database(&settings.url.path)
-        .application_name("nivis")
-        // PgBouncer refuses this start-up parameter unless told to ignore it.
-        .extra_float_digits(None)
-        .disable_statement_logging();
-    if let Some(user) = &settings.url.user {
-        options = options.username(user);
-    }
-    if let Some(password) = &settings.url.password {
-        options = options.password(password);
-    }
-    if let Some(mode) = settings.ssl_mode {
-        options = options.ssl_mode(match mode {
-            SslMode::Disable => PgSslMode::Disable,
-            SslMode::Prefer => PgSslMode::Prefer,
-            SslMode::Require => PgSslMode::Require,
-            SslMode::VerifyCa => PgSslMode::VerifyCa,
-            SslMode::VerifyFull => PgSslMode::VerifyFull,
-        });
-    }
-    if matches!(options.get_ssl_mode(), PgSslMode::VerifyCa) {
-        crate::store::runtime::ensure_process_wide_tls();
-    }
-    let pem = settings.pem.read()?;
-    if let Some(authority) = pem.ca {
-        options = options.ssl_root_cert_from_pem(authority.into_bytes());
-    }
-    if let Some((certificate, key)) = pem.identity {
-        options = options.ssl_client_cert_from_pem(certificate).ssl_client_key_from_pem(key);
-    }
-    Ok(options)
-}
-
 /// Quotes as libpq's `PQescapeLiteral` does. An `E` string reads the same under every setting, and
 /// the driver fixes the encoding as UTF-8.
 fn literal(value: &Value) -> String {
@@ -290,39 +275,5 @@ fn literal(value: &Value) -> String {
         Value::Null => "NULL".to_owned(),
         Value::Int(number) => format!("({number})::bigint"),
         Value::Text(text) => format!("E'{}'", text.replace('\\', "\\\\").replace('\'', "''")),
-    }
-}
-
-fn decode(row: &PgRow) -> Result<Row, Fault> {
-    let value = |column: usize| match row.try_get::<Option<i64>, _>(column) {
-        Ok(number) => Ok(number.map_or(Value::Null, Value::Int)),
-        // Unchecked, since Leaf's tags may be of any type of text.
-        Err(_) => row.try_get_unchecked(column).map(Value::Text).map_err(fault),
-    };
-    (0..row.len()).map(value).collect::<Result<_, _>>().map(Row)
-}
-
-fn fault(error: sqlx::Error) -> Fault {
-    Fault::from_driver(error, sort)
-}
-
-fn sort(error: &dyn DatabaseError) -> Cause {
-    match error.code().as_deref().unwrap_or_default() {
-        // Serialization failure, deadlock, lock timeout.
-        "40001" | "40P01" | "55P03" => Cause::Locked,
-        "25006" => Cause::ReadOnly,
-        // A duplicate key, table or type: all three come of making a table twice at once.
-        "23505" | "42P07" | "42710" => Cause::Duplicate,
-        // One statement names a row twice.
-        "21000" => Cause::Duplicate,
-        "22003" => Cause::Overflow,
-        "22001" | "22P05" => Cause::Unfit,
-        "42703" => Cause::NoColumn,
-        // No privilege, no such table, no schema to make it in.
-        "42501" | "42P01" | "3F000" => Cause::NoAccess,
-        // Denied to the account, wrong password, unknown database, disk full, a column without a
-        // default, no unique key to load by.
-        "28000" | "28P01" | "3D000" | "53100" | "23502" | "42P10" => Cause::Refused,
-        _ => Cause::Unknown,
     }
 }
