@@ -31,6 +31,8 @@ const COUNTERS: &str = r#"
     ordering = "strict"
 "#;
 
+type Refusal = (Timestamp, String);
+
 #[derive(Default)]
 struct Shared {
     /// Where each node listens, and which process that is.
@@ -39,7 +41,7 @@ struct Shared {
     /// Replies that are neither IDs nor "try again".
     surprises: Mutex<BTreeSet<String>>,
     /// When each generator of each node last gave no IDs, and why.
-    refusals: Mutex<BTreeMap<(usize, &'static str), (Timestamp, String)>>,
+    refusals: Mutex<BTreeMap<(usize, &'static str), Refusal>>,
     stop: AtomicBool,
 }
 
