@@ -10,6 +10,8 @@ from pages import Block, Problem
 from sandbox import Sandbox, localise, secret
 
 SECRET = re.compile(r'\b(\w+)_(env|file)(\s*=\s*)"([^"]*)"')
+WITNESS = re.compile(r'^(witness\s*=\s*)"[^"]*"', re.MULTILINE)
+WITNESS_STAND_IN = '"sqlite:witness.db"'
 LEAF_ENSEMBLE = re.compile(r'^(zookeeper\s*=\s*)"[^"]*"', re.MULTILINE)
 MAKE_CERTIFICATE = (
     "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost "
@@ -32,9 +34,10 @@ def check_config(nivis: Path, block: Block) -> None:
 
 
 def configure(sandbox: Sandbox, blocks: Iterable[Block]) -> None:
-    """Writes a nivis.toml with the blocks' generators and server keys, but no tokens and no TLS."""
+    """Writes a nivis.toml with the blocks' witness, generators and server keys, but no secrets."""
     generators: dict[str, object] = {}
     server: dict[str, object] = {}
+    witness = ""
     for block in filter(is_config, blocks):
         try:
             config = tomllib.loads(provide(sandbox, block.text))
@@ -42,8 +45,10 @@ def configure(sandbox: Sandbox, blocks: Iterable[Block]) -> None:
             raise Problem(f"{block.place} is not TOML: {cause}") from None
         generators |= config.get("generators", {})
         server |= config.get("server", {})
+        if "witness" in config:
+            witness = f"witness = {WITNESS_STAND_IN}\n"
     server = {key: value for key, value in server.items() if not key.endswith(("_env", "_file"))}
-    text = f"generators = {inline(generators)}\nserver = {inline(server)}\n"
+    text = f"{witness}generators = {inline(generators)}\nserver = {inline(server)}\n"
     (sandbox.folder / "nivis.toml").write_text(text)
 
 
@@ -67,4 +72,4 @@ def provide(sandbox: Sandbox, config: str) -> str:
             sandbox.require(MAKE_CERTIFICATE if is_tls else f"echo {value} >{key}")
         return f'{key}_file{equals}"{key}"'
 
-    return SECRET.sub(make, localise(config))
+    return SECRET.sub(make, WITNESS.sub(rf"\1{WITNESS_STAND_IN}", localise(config)))

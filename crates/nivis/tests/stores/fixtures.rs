@@ -8,6 +8,8 @@ use std::path::PathBuf;
 
 use nivis::{Config, ErrorKind, Nivis};
 use nivis_testkit::Server;
+use rusqlite::Connection;
+use tempfile::TempDir;
 
 use crate::{assert_refused, with_option};
 
@@ -47,7 +49,7 @@ fn check<S>(
 ) {
     if std::env::var_os("NIVIS_WRITE_FIXTURES").is_some() {
         let (store, url) = start();
-        write(name, &url, || dump(&store));
+        write(name, &url, "", || dump(&store));
     }
     for format in folder().read_dir().unwrap() {
         let read = |file: &str| std::fs::read_to_string(format.as_ref().unwrap().path().join(file));
@@ -56,28 +58,33 @@ fn check<S>(
         let (store, url) = start();
         load(&store, &contents.unwrap());
 
-        // First, so that it can only be the stored definitions that object.
-        let changed = toml.replace("\"twitter\"", "\"classic\"").replace("{key:4}", "{key:3}");
-        let changed = open(&url, &changed);
-        for name in ["events", "payments"] {
-            assert_refused(changed.generator(name), ErrorKind::Conflict, &[name]);
-        }
-
-        let nivis = open(&url, &toml);
-        assert_eq!(nivis.workers("events").unwrap().len(), 1);
-        nivis.generator("payments").unwrap().next_id(None).unwrap();
-        let now = issue(&nivis);
-        assert_eq!(issued.lines().count(), now.len());
-        for (name, old) in issued.lines().map(|line| line.split_once(' ').unwrap()) {
-            let new = now[name].as_str();
-            assert!((new.len(), new) > (old.len(), old), "{name}: {old} then {new}");
-        }
+        assert_continues(&url, &toml, &issued);
     }
 }
 
-fn write(name: &str, url: &str, dump: impl Fn() -> String) {
+fn assert_continues(url: &str, toml: &str, issued: &str) {
+    // First, so that it can only be the stored definitions that object.
+    let changed = toml.replace("\"twitter\"", "\"classic\"").replace("{key:4}", "{key:3}");
+    let changed = open(url, &changed);
+    for name in ["events", "payments"] {
+        assert_refused(changed.generator(name), ErrorKind::Conflict, &[name]);
+    }
+
+    let nivis = open(url, toml);
+    assert_eq!(nivis.workers("events").unwrap().len(), 1);
+    nivis.generator("payments").unwrap().next_id(None).unwrap();
+    let now = issue(&nivis);
+    assert_eq!(issued.lines().count(), now.len());
+    for (name, old) in issued.lines().map(|line| line.split_once(' ').unwrap()) {
+        let new = now[name].as_str();
+        assert!((new.len(), new) > (old.len(), old), "{name}: {old} then {new}");
+    }
+}
+
+/// `more` is put before the configuration.
+fn write(name: &str, url: &str, more: &str, dump: impl Fn() -> String) {
     let folder = folder().join(CURRENT);
-    let toml = std::fs::read_to_string(folder.join("nivis.toml")).unwrap();
+    let toml = more.to_owned() + &std::fs::read_to_string(folder.join("nivis.toml")).unwrap();
     let nivis =
         open(url, &toml.replace("worker = 7", &format!("worker = 7\nabove = {FUTURE_ID:?}")));
     nivis.generator("payments").unwrap().next_id(None).unwrap();
@@ -90,6 +97,7 @@ fn write(name: &str, url: &str, dump: impl Fn() -> String) {
     let contents = ["\"", "\\\""].iter().fold(dump(), |text, quote| {
         text.replace(&format!("{quote}{host}{quote}"), &format!("{quote}node-1{quote}"))
     });
+    let contents = contents.replace(&format!(" on {host}\""), " on node-1\"");
     let contents = contents.replace(&description, "an earlier address");
     std::fs::write(folder.join(name), contents.trim().to_owned() + "\n").unwrap();
     std::fs::write(folder.join(format!("{name}.issued")), issued).unwrap();
@@ -100,37 +108,72 @@ fn with_url(server: Server) -> (Server, String) {
     (server, url)
 }
 
+fn sqlite_file() -> (TempDir, String) {
+    let folder = tempfile::tempdir().unwrap();
+    let url = format!("sqlite:{}", folder.path().join("ids.db").display());
+    (folder, url)
+}
+
+fn connect(folder: &TempDir) -> Connection {
+    Connection::open(folder.path().join("ids.db")).unwrap()
+}
+
+fn dump_sqlite(folder: &TempDir) -> String {
+    let db = connect(folder);
+    let mut lines = db
+        .prepare(
+            "SELECT sql FROM sqlite_schema
+             UNION ALL SELECT 'PRAGMA application_id = ' || application_id FROM pragma_application_id
+             UNION ALL SELECT 'PRAGMA user_version = ' || user_version FROM pragma_user_version
+             UNION ALL SELECT format('INSERT INTO nivis_records VALUES (%Q, %Q, %Q)', grp, name, body)
+                       FROM nivis_records
+             UNION ALL SELECT format('INSERT INTO nivis_counters VALUES (%Q, %Q, %d, %d, %d)',
+                                     space, name, next_value, step, updated_ms)
+                       FROM nivis_counters",
+        )
+        .unwrap();
+    let lines = lines.query_map([], |row| row.get::<_, String>(0)).unwrap();
+    lines.map(|line| line.unwrap() + ";\n").collect()
+}
+
+fn load_sqlite(folder: &TempDir, sql: &str) {
+    connect(folder).execute_batch(sql).unwrap();
+}
+
 #[test]
 fn sqlite() {
-    use rusqlite::Connection;
-    use tempfile::TempDir;
+    check("sqlite.sql", sqlite_file, dump_sqlite, load_sqlite);
+}
 
-    let start = || {
-        let folder = tempfile::tempdir().unwrap();
-        let url = format!("sqlite:{}", folder.path().join("ids.db").display());
-        (folder, url)
+/// The file holds a store, and after an empty line its witness. Either alone is enough.
+#[test]
+fn a_store_and_its_witness() {
+    const NAME: &str = "witnessed.sql";
+    let pair = |toml: &str| {
+        let ((store, url), (witness, at)) = (sqlite_file(), sqlite_file());
+        (store, witness, url, format!("witness = {at:?}\n{toml}"))
     };
-    fn connect(folder: &TempDir) -> Connection {
-        Connection::open(folder.path().join("ids.db")).unwrap()
+    if std::env::var_os("NIVIS_WRITE_FIXTURES").is_some() {
+        let (store, witness, url, lines) = pair("");
+        write(NAME, &url, &lines, || {
+            let both = format!("{}\n{}", dump_sqlite(&store), dump_sqlite(&witness));
+            both.replace(witness.path().to_str().unwrap(), "")
+        });
     }
-    let dump = |folder: &TempDir| {
-        let db = connect(folder);
-        let mut lines = db
-            .prepare(
-                "SELECT sql FROM sqlite_schema
-                 UNION ALL SELECT 'PRAGMA application_id = ' || application_id FROM pragma_application_id
-                 UNION ALL SELECT 'PRAGMA user_version = ' || user_version FROM pragma_user_version
-                 UNION ALL SELECT format('INSERT INTO nivis_records VALUES (%Q, %Q, %Q)', grp, name, body)
-                           FROM nivis_records
-                 UNION ALL SELECT format('INSERT INTO nivis_counters VALUES (%Q, %Q, %d, %d, %d)',
-                                         space, name, next_value, step, updated_ms)
-                           FROM nivis_counters",
-            )
-            .unwrap();
-        let lines = lines.query_map([], |row| row.get::<_, String>(0)).unwrap();
-        lines.map(|line| line.unwrap() + ";\n").collect()
-    };
-    check("sqlite.sql", start, dump, |folder, sql| connect(folder).execute_batch(sql).unwrap());
+    let formats = folder().read_dir().unwrap().map(|format| format.unwrap().path());
+    for format in formats.filter(|format| !format.ends_with("1")) {
+        let read = |file: &str| std::fs::read_to_string(format.join(file)).unwrap();
+        let (both, issued) = (read(NAME), read(&format!("{NAME}.issued")));
+        let (ours, theirs) = both.split_once(";\n\n").unwrap();
+        let id = &ours.split_once("'identity', '{\"format\":2,\"token\":").unwrap().1[..18];
+        for kept in [ours, ""] {
+            let (store, witness, url, toml) =
+                pair(&format!("store_id = {id}\n{}", read("nivis.toml")));
+            load_sqlite(&store, kept);
+            load_sqlite(&witness, theirs);
+            assert_continues(&url, &toml, &issued);
+        }
+    }
 }
 
 #[test]

@@ -25,10 +25,10 @@ use crate::store::{
 /// the store forgets and end it after the witness has, and neither would refuse it.
 const LONGEST_GRANT: Duration = Duration::from_secs(30);
 
-fn in_time<T>(grant: impl Future<Output = Result<T>>) -> Result<T> {
-    let began = SystemClock.monotonic();
+fn in_time<T>(clock: &impl Clock, grant: impl Future<Output = Result<T>>) -> Result<T> {
+    let began = clock.monotonic();
     let granted = block_on(grant)?;
-    if SystemClock.monotonic() - began > LONGEST_GRANT {
+    if clock.monotonic() - began > LONGEST_GRANT {
         bail!(Unavailable, "the store and its witness took over {LONGEST_GRANT:?} for one grant");
     }
     Ok(granted)
@@ -103,7 +103,10 @@ impl Records for Pair {
             let [mut ours, mut theirs] =
                 [&self.store, &self.witness].map(|store| Place { store, group, key });
             let change = (expected.as_ref(), &new);
-            return in_time(witness::write(&mut ours, &mut theirs, change, random()?, &mut &*self));
+            return in_time(
+                &SystemClock,
+                witness::write(&mut ours, &mut theirs, change, random()?, &mut &*self),
+            );
         }
         match (self.store.swap(group, key, expected, new)?, group, key) {
             (true, DEFINITIONS | ORDERINGS, _) => {
@@ -140,7 +143,10 @@ impl Counters for Pair {
             return Ok(None);
         }
         let mut counted = Counted { advance: (by, &guards), ..self.counted(kind, name) };
-        in_time(witness::take(&mut counted, &mut self.seen_at(&kind.key(name)), &mut &*self))
+        in_time(
+            &SystemClock,
+            witness::take(&mut counted, &mut self.seen_at(&kind.key(name)), &mut &*self),
+        )
     }
 
     fn create(&self, kind: CounterKind, name: &str, start: i64, step: i64) -> Result<bool> {
@@ -223,5 +229,24 @@ impl Backend for Pair {
 
     fn is_embedded(&self) -> bool {
         self.store.is_embedded()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::ManualClock;
+
+    #[test]
+    fn a_grant_that_a_pause_has_stretched_is_dropped() {
+        let clock = ManualClock::new(UnixMs(0));
+        let after = |seconds| {
+            in_time(&clock, async {
+                clock.advance(Duration::from_secs(seconds));
+                Ok(1..9)
+            })
+        };
+        assert_eq!(after(30), Ok(1..9));
+        assert!(after(31).is_err_and(|refusal| refusal.kind().is_retryable()));
     }
 }
