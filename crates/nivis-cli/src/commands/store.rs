@@ -247,7 +247,7 @@ fn lines(info: &StoreInfo) -> Vec<(&'static str, String)> {
         ("id", Some(info.id.clone().unwrap_or(no_id.into()))),
         ("format", Some(info.format.to_string())),
         ("region", Some(info.region.map_or("none".into(), |region| region.to_string()))),
-        ("witness", witness.map(|it| format!("{}, generation {}", it.at, it.generation))),
+        ("witness", witness.map(|witness| witness.at.clone())),
         ("witness not in use", witness.and_then(|witness| witness.problem.clone())),
         ("last loss mended", last_loss.map(|it| format!("at {}, in the {}", it.at, it.end))),
         ("sealed", seal),

@@ -13,6 +13,7 @@ use crate::Nivis;
 use crate::grant::range::marks;
 use crate::host::clock::{Clock, SystemClock};
 use crate::kinds::Counted;
+use crate::state::groups::MARKS;
 use crate::state::witness::Intent;
 use crate::state::{Identity, Recovery, Standing, region};
 use crate::store::{CounterKind, CounterRow, FORMAT, Record, Store, each_page};
@@ -140,7 +141,7 @@ fn add_margin(store: &Store, kind: CounterKind, margin: i64) -> Result<u64> {
                 Record::new(kind.key(&row.name), text)
             };
             let marks: Vec<_> = rows.iter().map(mark).collect();
-            store.with_records().map_or(Ok(()), |store| store.load_records(marks::GROUP, &marks))
+            store.with_records().map_or(Ok(()), |store| store.load_records(MARKS, &marks))
         },
     )?;
     Ok(raised)

@@ -7,6 +7,7 @@ pub(crate) const WINDOWS: &str = "windows";
 
 pub(crate) const DEFINITIONS: &str = "definitions";
 pub(crate) const ORDERINGS: &str = "orderings";
+pub(crate) const MARKS: &str = "marks";
 /// The spellings of serials' keys.
 pub(crate) const KEYS: &str = "keys";
 

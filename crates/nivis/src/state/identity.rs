@@ -4,7 +4,7 @@
 use nivis_core::{Result, bail, record};
 use serde::{Deserialize, Serialize};
 
-use super::groups::META;
+use super::groups::{META, WINDOWS};
 use super::{Region, is_zero};
 use crate::host::random;
 use crate::store::{FORMAT, Store, is_unused};
@@ -48,6 +48,12 @@ impl Identity {
 
     pub fn read(store: &Store) -> Result<Option<Self>> {
         let text = store.with_records().map_or(Ok(None), |store| store.read(META, Self::KEY))?;
+        text.as_deref().map(record::decode).transpose()
+    }
+
+    /// The window store that `main` names, if any node has claimed a worker id.
+    pub fn of_window_store(main: &Store) -> Result<Option<Self>> {
+        let text = main.with_records().map_or(Ok(None), |main| main.read(META, WINDOWS))?;
         text.as_deref().map(record::decode).transpose()
     }
 

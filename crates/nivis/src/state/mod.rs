@@ -24,6 +24,6 @@ pub(crate) use self::watch::{Listener, Watch};
 pub(crate) use crate::store::is_unused;
 
 /// Keeps a number out of a record while it has its default.
-fn is_zero<T: Default + PartialEq>(number: &T) -> bool {
+pub(crate) fn is_zero<T: Default + PartialEq>(number: &T) -> bool {
     *number == T::default()
 }

@@ -177,7 +177,7 @@ impl Stores {
             }
             let store = self.observed(self.open(lazy)?);
             Standing::demand_open(&store)?;
-            let Some(pair) = self.pair(lazy, store)? else {
+            let Some(pair) = self.pair(self.role(lazy), store)? else {
                 bail!(Config, "no witness is configured; set `witness` to a second store's URL");
             };
             levelled += pair.sync(intent)?;
@@ -185,14 +185,19 @@ impl Stores {
         Ok(levelled)
     }
 
+    /// Brings `store` level with the witness, if one is configured, though it may not be open yet.
+    pub fn level(&self, store: &Store, role: Role) -> Result<()> {
+        self.pair(role, store.clone())?.map(|pair| pair.sync(Intent::Serve)).transpose().map(drop)
+    }
+
     /// Lets each store grant without a witness. Says whether it had one. A witness that is configured
     /// first mends them.
     pub fn remove_witness(&self) -> Result<bool> {
-        let (main, windows) = self.unwatched(Access::Look)?;
-        let has_one = |store: &Store| Standing::read(store).map(|it| it.0.witness.is_some());
-        let is_paired = has_one(&main)? && windows.as_ref().map_or(Ok(true), has_one)?;
-        if self.has_witness() && (is_paired || self.is_rebuilt(&main)?) {
-            self.sync(Intent::Serve)?;
+        // A store that has gone back may no longer name the witness that knows its latest grants.
+        let (standing, _) = Standing::read(&self.unwatched(Access::Look)?.0)?;
+        let is_ahead = self.ready_head()?.is_some_and(|head| head.generation > standing.generation);
+        if is_ahead || (self.has_witness() && standing.witness.is_some()) {
+            self.sync(Intent::Add { writers_stopped: true })?;
         }
         let (main, windows) = self.unwatched(Access::Write)?;
         let witness = self.connect_witness(Access::Write).transpose()?;
@@ -281,8 +286,11 @@ impl Stores {
 
     /// Whether `main` has been emptied, and the witness will make it the store that `store_id` names.
     fn is_rebuilt(&self, main: &Store) -> Result<bool> {
-        Ok(Identity::read(main)?.is_none()
-            && self.ready_head()?.is_some_and(|head| Some(head.identity.token) == self.id))
+        if Identity::read(main)?.map(|identity| identity.token) == self.id {
+            return Ok(false);
+        }
+        let head = self.ready_head()?.filter(|head| self.id() == Some(&head.identity.token));
+        head.map_or(Ok(false), |head| Ok(head.identity_of(main)?.is_none()))
     }
 
     /// Looks at the identity first, so that a mistyped URL makes no file and no tables.
@@ -302,7 +310,7 @@ impl Stores {
     }
 
     /// `store` with its witness, both checked, if one is configured.
-    fn pair(&self, lazy: &Lazy, store: Store) -> Result<Option<Arc<Pair>>> {
+    fn pair(&self, role: Role, store: Store) -> Result<Option<Arc<Pair>>> {
         let Some(mut witness) = self.connect_witness(self.access).transpose()? else {
             return Ok(None);
         };
@@ -310,8 +318,11 @@ impl Stores {
             witness = witness.rehearsed();
         }
         self.check_durable(&store, Some(&witness))?;
-        let role = self.role(lazy);
-        Ok(Some(Arc::new(Pair::new(store, witness, role, self.id()))))
+        let id = match role {
+            Role::Main => self.id.clone(),
+            Role::Windows => Identity::of_window_store(&self.main()?)?.map(|it| it.token),
+        };
+        Ok(Some(Arc::new(Pair::new(store, witness, role, id))))
     }
 
     fn get(&self, lazy: &Lazy) -> Result<Arc<Watch>> {
@@ -333,7 +344,7 @@ impl Stores {
         }
         store = self.observed(store);
         let pair = match access {
-            Access::Write => self.pair(lazy, store.clone())?,
+            Access::Write => self.pair(self.role(lazy), store.clone())?,
             Access::Look => None,
         };
         match &pair {

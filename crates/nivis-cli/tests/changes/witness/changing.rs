@@ -25,10 +25,8 @@ fn a_witness_of_any_kind_added_under_load_rebuilds_the_store(witness: &Site) {
     let advice = witnessed.lines(&["store", "sync"]);
     assert!(strict_refusal(&busy).contains("give this node the same `witness`"));
     assert!(refusal(&plain, &["next"]).contains("give this node the same `witness`"));
-    assert_eq!(
-        (&info(&witnessed)["format"], &info(&plain)["witness"]["generation"]),
-        (&2.into(), &1.into())
-    );
+    assert_eq!(info(&witnessed)["format"], 2);
+    assert_eq!(info(&plain)["witness"]["problem"], "this configuration has no `witness`");
     let mut ids = busy.finish();
 
     wipe(&store);
@@ -73,6 +71,80 @@ fn a_replaced_witness_serves_nobody_and_the_new_one_knows_everything() {
     backup.restore(&store);
     ids.extend(issue(&after));
     assert!(refusal(&before, &["next"]).contains("correct `witness`"));
+
+    // Having refused a node, the old witness neither serves an older store nor rebuilds an empty one.
+    let straggler = fleet.host(&store, Some(&old), &tie(&after));
+    backup.restore(&store);
+    assert!(refusal(&straggler, &["next"]).contains("the one that took its place"));
+    wipe(&store);
+    assert!(refusal(&straggler, &["next"]).contains("has no id"));
+    assert!(refusal(&before, &["next"]).contains("was given up"));
+    ids.extend(issue(&after));
+    assert_distinct(ids);
+}
+
+#[test]
+fn a_replaced_witness_that_is_begun_afresh_does_not_shut_out_its_successor() {
+    let (fleet, store) = (Fleet::new(), Site::sqlite());
+    let (old, new) = (Site::sqlite(), Site::sqlite());
+    let (before, after) = (fleet.host(&store, Some(&old), ""), fleet.host(&store, Some(&new), ""));
+    let mut ids = issue(&before);
+    let backup = Backup::of(&store);
+    after.lines(&["store", "sync", "--replace"]);
+    ids.extend(issue(&after));
+
+    backup.restore(&store);
+    wipe(&old);
+    before.lines(&["store", "sync"]);
+    ids.extend(issue(&after));
+    assert!(refusal(&before, &["next"]).contains("correct `witness`"));
+    assert_distinct(ids);
+}
+
+#[test]
+fn a_witness_is_known_again_at_its_new_address() {
+    let (fleet, store) = (Fleet::new(), Site::sqlite());
+    let (old, new) = (Site::sqlite(), Site::sqlite());
+    let mut ids = issue(&fleet.host(&store, Some(&old), ""));
+    Backup::of(&old).put_in_place_of(&new);
+    let host = fleet.host(&store, Some(&new), "");
+    ids.extend(issue(&host));
+    wipe(&new);
+    ids.extend(issue(&host));
+    assert_distinct(ids);
+}
+
+#[test]
+fn a_removal_mends_a_store_that_has_gone_back_to_before_it_had_the_witness() {
+    let (fleet, store, witness) = (Fleet::new(), Site::sqlite(), Site::sqlite());
+    let (witnessed, plain) = (fleet.host(&store, Some(&witness), ""), fleet.host(&store, None, ""));
+    let mut ids = issue(&plain);
+    let backup = Backup::of(&store);
+    witnessed.lines(&["store", "sync"]);
+    ids.extend(issue(&witnessed));
+    backup.restore(&store);
+    witnessed.lines(&["store", "sync", "--remove"]);
+    ids.extend(issue(&plain));
+    assert_distinct(ids);
+}
+
+#[test]
+fn both_ends_of_a_split_into_regions_are_rebuilt_before_any_node_has_used_them() {
+    let [old, east, west, windows, witness, its_witness] = [(); 6].map(|()| Site::sqlite());
+    let (fleet, window_store) = (Fleet::new(), format!("window_store = {:?}", windows.url()));
+    let before = fleet.host(&old, Some(&witness), &window_store);
+    let mut ids = issue(&before);
+    let (id, file) = (tie(&before), before.folder().join("export"));
+    let file = file.to_str().unwrap();
+    before.lines(&["store", "move", "--to", &east.url(), "--region", "0/2", "--export", file]);
+    let region = |index| format!("region = {{ index = {index}, count = 2 }}");
+    let peer = fleet.host(&west, Some(&its_witness), &region(1));
+    peer.lines(&["store", "import", file]);
+    let its_id = tie(&peer);
+
+    [&east, &west].into_iter().for_each(wipe);
+    ids.extend(issue(&fleet.host(&east, Some(&witness), &format!("{id}\n{}", region(0)))));
+    ids.extend(issue(&fleet.host(&west, Some(&its_witness), &format!("{its_id}\n{}", region(1)))));
     assert_distinct(ids);
 }
 
@@ -150,8 +222,7 @@ fn a_move_hands_the_witness_on_and_a_restored_old_store_stays_sealed() {
     assert_eq!(said(&after, &["next", "strict"]), "");
     ids.extend(issue(&after));
 
-    wipe(&old);
-    std::fs::copy(backups[0].1.path(), &old.url()["sqlite:".len()..]).unwrap();
+    backups[0].1.put_in_place_of(&old);
     assert!(refusal(&before, &["next", "strict"]).contains(&format!("has moved to {to}")));
     wipe(&new);
     ids.extend(issue(&after));

@@ -8,7 +8,7 @@ use crate::site::Site;
 use crate::{assert_distinct, install, refusal, take};
 
 #[test]
-fn a_raise_a_new_tag_and_a_definition_outlive_a_restore() {
+fn a_raise_a_new_tag_an_ordering_and_a_definition_outlive_a_restore() {
     let (store, witness) = (Site::sqlite(), Site::sqlite());
     let with = |epoch: &str| {
         let generator =
@@ -17,12 +17,15 @@ fn a_raise_a_new_tag_and_a_definition_outlive_a_restore() {
     };
     let host = with("2020-01-01");
     host.lines(&["next", "segment"]);
+    host.lines(&["counter", "add", "tickets", "--ordering", "trend"]);
     let backup = Backup::of(&store);
     host.lines(&["counter", "raise", "segment", "--to", "50000"]);
     host.lines(&["counter", "add", "users", "--start", "900"]);
     host.lines(&["next", "events"]);
+    host.lines(&["counter", "set-ordering", "tickets", "strict"]);
 
     backup.restore(&store);
+    assert_eq!([(); 2].map(|()| host.lines(&["next", "tickets"])), [["1"], ["2"]]);
     assert!(refusal(&with("2021-01-01"), &["next", "events"]).contains("epoch"));
     assert_eq!(
         [host.lines(&["next", "segment"]), host.lines(&["next", "users"])],
@@ -104,6 +107,8 @@ fn with_both_ends_emptied_store_id_refuses_and_a_recovery_brings_both_back() {
     // The witness keeps the margin too, for a counter that neither end knows yet.
     wipe(&store);
     ids.extend(tied.lines(&["next", "strict", "-n", "50"]));
+    wipe(&store);
+    assert_eq!(tied.lines(&["next", "strict"]), ["1051"], "the margin is added once");
     assert_distinct(ids);
 }
 

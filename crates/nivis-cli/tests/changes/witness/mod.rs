@@ -61,6 +61,12 @@ impl Backup {
         format!("{}/backup.db", self.0.path().display())
     }
 
+    /// No process may be using `site`.
+    fn put_in_place_of(&self, site: &Site) {
+        wipe(site);
+        std::fs::copy(self.path(), &site.url()["sqlite:".len()..]).unwrap();
+    }
+
     /// Puts its rows back in one transaction, so that nodes may be running.
     fn restore(&self, site: &Site) {
         let connection = site.sqlite_connection();

@@ -16,11 +16,13 @@ fn an_empty_store_is_rebuilt_only_with_the_store_id_that_the_refusal_gives() {
     wipe(&store);
 
     assert!(info(&host)["id"].is_null());
+    // Without the witness, looking gives the store a new identity.
+    assert!(info(&fleet.host(&store, None, ""))["id"].is_string());
     for command in [&["next"][..], &["store", "sync"], &["store", "recover", "--margin", "5"]] {
         assert!(refusal(&host, command).contains(&format!("set {tie} to have it rebuilt")));
     }
     let other = fleet.host(&store, Some(&witness), "store_id = '0123456789abcdef'");
-    assert!(refusal(&other, &["next"]).contains("has no id"));
+    assert!(refusal(&other, &["next"]).contains("it is another store"));
     let tied = fleet.host(&store, Some(&witness), &tie);
     assert!(tied.lines(&["doctor"]).join("\n").contains("the store has lost writes"));
     ids.extend(issue(&tied));
@@ -50,6 +52,20 @@ fn a_witness_is_a_store_of_its_own_and_serves_one_store() {
     assert!(refusal(&fleet.host(&other, None, ""), &["store", "sync"]).contains("set `witness`"));
 
     wipe(&witness);
+    ids.extend(issue(&host));
+    assert_distinct(ids);
+}
+
+#[test]
+fn a_mistyped_window_store_is_not_paired() {
+    let [store, witness, windows, mistyped] = [(); 4].map(|()| Site::sqlite());
+    let (fleet, line) = (Fleet::new(), |site: &Site| format!("window_store = {:?}", site.url()));
+    let mut ids = issue(&fleet.host(&store, None, &line(&windows)));
+    let said = refusal(&fleet.host(&store, Some(&witness), &line(&mistyped)), &["store", "sync"]);
+    assert!(said.contains("correct `window_store`"), "{said}");
+    let host = fleet.host(&store, Some(&witness), &line(&windows));
+    host.lines(&["store", "sync"]);
+    wipe(&windows);
     ids.extend(issue(&host));
     assert_distinct(ids);
 }

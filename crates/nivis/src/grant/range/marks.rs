@@ -7,9 +7,8 @@
 use nivis_core::range::Mark;
 use nivis_core::{Result, record};
 
+use crate::state::groups::MARKS;
 use crate::store::{self, CounterKind, Guard, Store};
-
-pub(crate) const GROUP: &str = "marks";
 
 /// A counter's name, and its mark.
 pub(crate) struct Marked {
@@ -29,9 +28,9 @@ pub(super) fn read_guarded(
     name: &str,
 ) -> Result<(Option<Mark>, Guard)> {
     let key = kind.key(name);
-    let text = store.with_records().map_or(Ok(None), |store| store.read(GROUP, &key))?;
+    let text = store.with_records().map_or(Ok(None), |store| store.read(MARKS, &key))?;
     let mark = text.as_deref().map(record::decode).transpose()?;
-    Ok((mark, Guard { group: GROUP, key, text }))
+    Ok((mark, Guard { group: MARKS, key, text }))
 }
 
 /// Hands every mark to `take`, a page at a time. One may come twice.
@@ -47,7 +46,7 @@ pub(crate) fn each_page(
         Some(record::decode(&text).map(|mark| Marked { kind, name, mark }))
     };
     store::each_page(
-        |cursor| store.record_page(GROUP, cursor),
+        |cursor| store.record_page(MARKS, cursor),
         |page| take(page.into_iter().filter_map(marked).collect::<Result<_>>()?),
     )
 }
@@ -63,5 +62,5 @@ pub(crate) fn update(
     let change = move |old: Option<&str>| {
         Ok(change(old.map(record::decode).transpose()?)?.as_ref().map(record::encode))
     };
-    store.update(GROUP, &kind.key(name), change).map(drop)
+    store.update(MARKS, &kind.key(name), change).map(drop)
 }

@@ -10,8 +10,8 @@ use nivis_core::{Error, Result, bail, record};
 use serde::{Deserialize, Serialize};
 
 use super::{CounterKind, Plan, Stride};
-use crate::state::Region;
 use crate::state::groups::ORDERINGS;
+use crate::state::{Region, is_zero};
 use crate::store::{Store, each_page};
 
 /// Keyed by the tag, or by the name of a serial's generator.
@@ -21,6 +21,9 @@ pub(crate) struct Recorded {
     /// The counter's own, to which a region adds its share.
     #[serde(default, skip_serializing_if = "Stride::is_plain")]
     pub stride: Stride,
+    /// How often the ordering has been changed, which tells a witness whose record is the later.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    revision: u64,
 }
 
 impl Recorded {
@@ -61,11 +64,11 @@ impl Wish {
             let store = store.describe();
             bail!(Store, "{what} is recorded in a table that {store} lacks; apply `nivis schema`");
         }
-        Ok(Recorded { ordering, stride })
+        Ok(Recorded { ordering, stride, revision: 0 })
     }
 
     fn agree(self, kind: CounterKind, name: &str, recorded: Recorded) -> Result<Recorded> {
-        let Recorded { ordering, stride } = recorded;
+        let Recorded { ordering, stride, .. } = recorded;
         if let Some(wanted) = self.stride.filter(|wanted| *wanted != stride) {
             let (increment, offset) = (wanted.increment, wanted.offset);
             let way = match kind {
@@ -120,7 +123,8 @@ impl Wish {
         let Some(store) = store.with_records() else { return Ok(()) };
         let change = move |old: Option<&str>| {
             let old = old.map(record::decode).transpose()?.unwrap_or(first);
-            Ok(Some(Recorded { ordering: first.ordering, ..old }.encode()))
+            let revision = old.revision + u64::from(old.ordering != first.ordering);
+            Ok(Some(Recorded { ordering: first.ordering, revision, ..old }.encode()))
         };
         store.update(ORDERINGS, &kind.key(name), change).map(drop)
     }

@@ -97,7 +97,7 @@ impl Ranges {
             return Ok(driver);
         }
         let (kind, wish) = (CounterKind::Segment, plan.map(Wish::from).unwrap_or_default());
-        let Recorded { ordering, stride } = wish.record(&watch.store, kind, tag)?;
+        let Recorded { ordering, stride, .. } = wish.record(&watch.store, kind, tag)?;
         let rules = Rules { ordering, create: false, ..Plan::SEGMENT.rules };
         let plan = Plan { stride: Some(stride), ..plan.unwrap_or(Plan { rules, ..Plan::SEGMENT }) };
         let stride = self.stride(kind, &plan)?;

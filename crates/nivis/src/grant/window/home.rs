@@ -36,15 +36,9 @@ fn naming(windows: &Store) -> Result<String> {
     })
 }
 
-/// The window store that `main` names, if any node has claimed a worker id.
-pub(crate) fn recorded(main: &Store) -> Result<Option<Identity>> {
-    let text = main.with_records().map_or(Ok(None), |main| main.read(META, WINDOWS))?;
-    text.as_deref().map(record::decode).transpose()
-}
-
 /// Makes `main` name `windows` unless it names a store already, which must then be that one.
 pub(crate) fn record_in(main: &Store, windows: &Store) -> Result<()> {
-    if recorded(main)?.is_none() {
+    if Identity::of_window_store(main)?.is_none() {
         main.swap(META, WINDOWS, None, &naming(windows)?)?;
     }
     check(main, windows)
@@ -52,7 +46,7 @@ pub(crate) fn record_in(main: &Store, windows: &Store) -> Result<()> {
 
 /// Refuses `windows` if `main` names another window store.
 pub(crate) fn check(main: &Store, windows: &Store) -> Result<()> {
-    let Some(recorded) = recorded(main)? else { return Ok(()) };
+    let Some(recorded) = Identity::of_window_store(main)? else { return Ok(()) };
     if Identity::read(windows)?.is_none_or(|ours| ours.token != recorded.token) {
         bail!(
             Conflict,

@@ -7,12 +7,11 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use nivis_core::{Result, bail};
 
-use crate::grant::range::marks;
 use crate::grant::window::horizons;
-use crate::state::groups::{DEFINITIONS, KEYS, ORDERINGS, is_workers};
+use crate::state::groups::{DEFINITIONS, KEYS, MARKS, ORDERINGS, is_workers};
 use crate::store::{CounterKind, CounterRow, Record, Store, each_page};
 
-const GROUPS: [&str; 4] = [DEFINITIONS, ORDERINGS, marks::GROUP, KEYS];
+const GROUPS: [&str; 4] = [DEFINITIONS, ORDERINGS, MARKS, KEYS];
 
 /// A check sums the entries of a part in this many buckets, and reads single entries only where
 /// the two stores' sums differ.

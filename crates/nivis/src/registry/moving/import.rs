@@ -14,7 +14,7 @@ use super::{Moved, Progress, Stage};
 use crate::Nivis;
 use crate::grant::window::home;
 use crate::state::groups::{DEFINITIONS, is_workers};
-use crate::state::witness::Intent;
+use crate::state::witness::Role;
 use crate::state::{Arrival, Identity, Region, Standing, Stores, is_unused};
 use crate::store::{Access, Store};
 
@@ -22,19 +22,6 @@ impl Nivis {
     /// Imports an exported file, which `open` opens and `name` names in errors.
     #[doc(hidden)]
     pub fn import_store<R: Read>(
-        &self,
-        name: &str,
-        open: impl Fn() -> io::Result<R>,
-        progress: Progress<'_>,
-    ) -> Result<Moved> {
-        let (stores, moved) = (&self.registry.context.stores, self.import(name, open, progress)?);
-        if stores.has_witness() {
-            stores.sync(Intent::Serve)?;
-        }
-        Ok(moved)
-    }
-
-    fn import<R: Read>(
         &self,
         name: &str,
         open: impl Fn() -> io::Result<R>,
@@ -82,25 +69,34 @@ impl Nivis {
             return target.outcome(None);
         }
         let mut copied = 0;
-        let again = read(Stage::Copying, &mut |batch| {
-            copied += batch.len() as u64;
-            match (&batch, &windows) {
-                (Batch::Records(group, _), Some(windows)) if is_workers(group) => {
-                    batch.load(windows)
+        // A loss during the first pass is made good by the second, and a later one by the witness.
+        for _ in 0..if stores.has_witness() { 2 } else { 1 } {
+            copied = 0;
+            let again = read(Stage::Copying, &mut |batch| {
+                copied += batch.len() as u64;
+                match (&batch, &windows) {
+                    (Batch::Records(group, _), Some(windows)) if is_workers(group) => {
+                        batch.load(windows)
+                    }
+                    (Batch::Records(group, _), Some(windows)) if group == DEFINITIONS => {
+                        batch.load(windows).and_then(|()| batch.load(&target.store))
+                    }
+                    _ => batch.load(&target.store),
                 }
-                (Batch::Records(group, _), Some(windows)) if group == DEFINITIONS => {
-                    batch.load(windows).and_then(|()| batch.load(&target.store))
-                }
-                _ => batch.load(&target.store),
+            })?;
+            if again.id != header.id {
+                bail!(Conflict, "{name} was replaced while it was read; run this again");
             }
-        })?;
-        if again.id != header.id {
-            bail!(Conflict, "{name} was replaced while it was read; run this again");
-        }
-        if let Some(windows) = &windows {
-            Standing::raise_floor(windows, header.legacy.floor_for_heir())?;
+            if let Some(windows) = &windows {
+                Standing::raise_floor(windows, header.legacy.floor_for_heir())?;
+            }
+            stores.level(&target.store, Role::Main)?;
+            let is_another =
+                |windows: &&Store| Identity::read(windows) != Identity::read(&target.store);
+            windows.iter().filter(is_another).try_for_each(|it| stores.level(it, Role::Windows))?;
         }
         target.open(header.legacy)?;
+        stores.level(&target.store, Role::Main)?;
         target.outcome(Some(copied))
     }
 }

@@ -26,8 +26,8 @@ use self::target::Target;
 use crate::Nivis;
 use crate::grant::range::{Ranges, orderings};
 use crate::state::groups::DEFINITIONS;
-use crate::state::witness;
-use crate::state::{Region, Seal};
+use crate::state::witness::{self, Role};
+use crate::state::{Region, Seal, Standing};
 use crate::store::{Access, CounterKind, Store};
 
 /// What `nivis store move` is asked to do.
@@ -100,6 +100,10 @@ impl Nivis {
             }
         };
         target.settle_format()?;
+        // The witness must learn of the target's region and windows before the target can be lost.
+        if let Standing { witness: Some(_), seal: None, .. } = Standing::read(&target.store)?.0 {
+            context.stores.level(&target.store, Role::Main)?;
+        }
         if let Some((region, path)) = order.region {
             export::write(path, &source, &target.arrival, region, progress)?;
         }

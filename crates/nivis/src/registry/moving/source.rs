@@ -83,7 +83,7 @@ impl Source {
     pub fn check_window_store(&self) -> Result<()> {
         let Some(windows) = &self.windows else { return Ok(()) };
         let is_sealed = Standing::read(windows)?.0.seal.is_some();
-        if !is_sealed && (has_counters(windows)? || home::recorded(windows)?.is_some()) {
+        if !is_sealed && (has_counters(windows)? || Identity::of_window_store(windows)?.is_some()) {
             bail!(
                 Conflict,
                 "the window store {} is also a main store, and would be sealed with its counters \

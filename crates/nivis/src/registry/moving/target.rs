@@ -192,7 +192,7 @@ fn check_vacant(store: &Store, source: &Source) -> Result<()> {
     }
     let mut is_vacant = Standing { arrival: None, ..standing } == Standing::default()
         && is_unused(store)?
-        && home::recorded(store)?.is_none();
+        && Identity::of_window_store(store)?.is_none();
     for part in Part::all(store)? {
         if let (true, Part::Records(group)) = (is_vacant, part) {
             is_vacant = is_empty(|cursor| store.record_page(&group, cursor))?;

@@ -6,7 +6,8 @@
 //! 2. The end with the higher generation is the later one. A store that names an earlier witness
 //!    than the one at hand has lost writes.
 //! 3. A witness that the store does not name is begun afresh only at the address that the store
-//!    names, or on an operator's order. One that was replaced therefore stays out.
+//!    names, or on an operator's order. One that was replaced therefore stays out, and the first node
+//!    that it refuses retires it, so that it rebuilds nothing either.
 //! 4. Every step can be cut off, and is finished by whichever node comes next.
 
 use nivis_core::{Result, bail, error};
@@ -14,6 +15,7 @@ use nivis_core::{Result, bail, error};
 use super::head::address;
 use super::levelling::Grace;
 use super::{Head, HeadState, Pact, Pair, Role};
+use crate::host::clock::{Clock, SystemClock};
 use crate::host::random;
 use crate::host::wait::lock;
 use crate::state::{Identity, Standing, is_unused};
@@ -34,6 +36,18 @@ pub(crate) enum Intent {
     Replace,
 }
 
+/// What a process last agreed on.
+pub(super) struct Agreed {
+    id: String,
+    pact: Pact,
+}
+
+/// The generation of a change that an operator orders. Taken from the clock, it stays above those of
+/// an earlier witness, which rise only by one when nodes begin it afresh.
+pub(super) fn ordered_generation(above: u64) -> u64 {
+    SystemClock.wall().0.unsigned_abs().max(above + 1)
+}
+
 /// What both ends hold at one moment.
 #[derive(PartialEq)]
 struct Found {
@@ -45,12 +59,13 @@ struct Found {
 impl Pair {
     /// Brings both ends to name each other, rebuilding either if it must.
     pub fn agree(&self, intent: Intent) -> Result<Pact> {
-        let mut known = lock(&self.identity);
+        let mut known = lock(&self.agreed);
         let mut found = self.find()?;
         for _ in 0..MAX_STEPS {
             let step = self.step(&found, known.as_ref(), intent);
             if let Ok(Some(pact)) = step {
-                (*known, *lock(&self.pact)) = (found.identity, Some(pact.clone()));
+                *known = found.identity.map(|it| Agreed { id: it.token, pact: pact.clone() });
+                *lock(&self.pact) = Some(pact.clone());
                 return Ok(pact);
             }
             *lock(&self.pact) = None;
@@ -75,26 +90,27 @@ impl Pair {
             );
         }
         let head = Head::read(&self.witness, self.role)?;
-        let identity = Identity::read(&self.store)?;
+        let identity = match &head {
+            Some(head) => head.identity_of(&self.store)?,
+            None => Identity::read(&self.store)?,
+        };
         Ok(Found { head, identity, standing: Standing::read(&self.store)?.0 })
     }
 
     /// Gives the pact if the two agree, and otherwise takes one step towards that.
-    fn step(
-        &self,
-        found: &Found,
-        known: Option<&Identity>,
-        intent: Intent,
-    ) -> Result<Option<Pact>> {
+    fn step(&self, found: &Found, known: Option<&Agreed>, intent: Intent) -> Result<Option<Pact>> {
         let Found { head, identity, standing } = found;
-        if let Some(head) = head {
-            self.check_head(head, found)?;
-        }
-        match head.as_ref().filter(|head| head.state != HeadState::Removed) {
+        let head =
+            head.as_ref().filter(|head| !self.is_of_a_former_window_store(head, found, known));
+        head.map(|head| self.check_head(head, found)).transpose()?;
+        match head.filter(|head| head.state != HeadState::Removed) {
             Some(head) if identity.is_none() => self.restore_identity(head, known)?,
             Some(head) if standing.witness.as_ref().is_some_and(|it| it.token == head.token) => {
                 if head.state == HeadState::Ready {
                     self.copy_facts()?;
+                    if known.is_none() {
+                        self.note_addresses(&head.token)?;
+                    }
                     return Ok(standing.witness.clone());
                 }
                 self.level(Grace::None)?;
@@ -111,12 +127,50 @@ impl Pair {
                 }
                 self.name(head)?;
             }
-            _ => {
-                self.check_may_begin(found, known, intent)?;
-                self.begin(found)?;
+            superseded => {
+                if let Err(refusal) = self.check_may_begin(found, known, intent) {
+                    if let Some(old) = superseded.filter(|it| it.generation < standing.generation) {
+                        let retired = Head { state: HeadState::Removed, ..old.clone() };
+                        retired.replace(&self.witness, self.role, Some(old.clone()))?;
+                    }
+                    return Err(refusal);
+                }
+                self.begin(found, intent)?;
             }
         }
         Ok(None)
+    }
+
+    /// The main store's head shows whose witness it is, and its window store may change.
+    fn is_of_a_former_window_store(
+        &self,
+        head: &Head,
+        found: &Found,
+        known: Option<&Agreed>,
+    ) -> bool {
+        let ours = found.identity.as_ref().map(|identity| &identity.token);
+        let ids = [ours, self.wanted_id.as_ref(), known.map(|known| &known.id)];
+        self.role == Role::Windows && !ids.contains(&Some(&head.identity.token))
+    }
+
+    /// Records how this process reaches both ends, so that either is known again once it is empty.
+    fn note_addresses(&self, token: &str) -> Result<()> {
+        let (token, at, store) = (token.to_owned(), address(&self.witness), address(&self.store));
+        let ours = token.clone();
+        Standing::update(&self.store, move |standing| {
+            standing
+                .witness
+                .iter_mut()
+                .filter(|it| it.token == ours)
+                .for_each(|it| it.at = at.clone());
+            Ok(())
+        })?;
+        Head::update(&self.witness, self.role, move |head| {
+            // A move may have given it the address of its target since this process looked.
+            if head.token == token && head.seal.is_none() {
+                head.store.clone_from(&store);
+            }
+        })
     }
 
     /// Refuses the witness of another store, and of one that has taken this one's place.
@@ -129,10 +183,16 @@ impl Pair {
         }
         let (name, id) = (self.witness.describe(), &head.identity.token);
         match identity {
-            // The main store's head shows whose witness it is, and its window store may change.
-            _ if self.role == Role::Windows && head.state == HeadState::Removed => Ok(()),
             Some(identity) if identity.token == *id => Ok(()),
             None if head.state != HeadState::Removed => Ok(()),
+            None => bail!(
+                Conflict,
+                "{} is empty, and {name} was given up as the witness of {}, so it lacks the latest \
+                 grants; correct the store's URL or `witness` or, if the store was emptied and has \
+                 no witness, remove `witness` and run `nivis store recover`",
+                self.store.describe(),
+                head.store
+            ),
             _ => bail!(
                 Conflict,
                 "{name} is the witness of {}, which has the id {id}, and {} is another store; \
@@ -143,7 +203,7 @@ impl Pair {
         }
     }
 
-    fn restore_identity(&self, head: &Head, known: Option<&Identity>) -> Result<()> {
+    fn restore_identity(&self, head: &Head, known: Option<&Agreed>) -> Result<()> {
         let (store, witness) = (self.store.describe(), self.witness.describe());
         let id = &head.identity.token;
         if head.state == HeadState::Filling {
@@ -158,7 +218,7 @@ impl Pair {
             Role::Windows => address(&self.store) == head.store,
         };
         match self.role {
-            _ if is_meant || known.is_some_and(|known| known.token == *id) => {}
+            _ if is_meant || known.is_some_and(|known| known.id == *id) => {}
             Role::Main => bail!(
                 Conflict,
                 "{store} is empty, and {witness} is the witness of {}; correct the store's URL or, \
@@ -173,7 +233,10 @@ impl Pair {
             ),
         }
         self.store.set_format(FORMAT)?;
-        head.identity.restore(&self.store)
+        let ours = head.identity.clone();
+        Identity::update(&self.store, move |found| {
+            found.is_none_or(|found| found.is_unclaimed).then(|| ours.clone())
+        })
     }
 
     /// Makes the standing name `head`, unless it names a later one.
@@ -189,24 +252,31 @@ impl Pair {
         })
     }
 
-    fn check_may_begin(
-        &self,
-        found: &Found,
-        known: Option<&Identity>,
-        intent: Intent,
-    ) -> Result<()> {
+    fn check_may_begin(&self, found: &Found, known: Option<&Agreed>, intent: Intent) -> Result<()> {
         let Found { head, identity, standing } = found;
         let (store, witness) = (self.store.describe(), self.witness.describe());
         let is_named = |pact: &Pact| head.as_ref().is_some_and(|head| head.token == pact.token);
+        let ours = identity.as_ref().map(|identity| &identity.token);
+        if self.role == Role::Windows && self.wanted_id.is_some() && ours != self.wanted_id.as_ref()
+        {
+            bail!(
+                Conflict,
+                "{store} is not the window store that nodes have used, or has been emptied together \
+                 with its witness; correct `window_store`, or run `nivis workers \
+                 --adopt-window-store`"
+            );
+        }
         match (&standing.witness, intent) {
             (Some(_), Intent::Replace) => Ok(()),
             (Some(pact), _) if is_named(pact) => bail!(
                 Conflict,
-                "{store} has gone back to before its witness {witness} was removed, and neither \
-                 knows what was granted since; remove `witness`, and run `nivis store sync \
-                 --remove` and then `nivis store recover`"
+                "{store} has gone back to before its witness {witness} was given up, and neither \
+                 knows what was granted since; set `witness` to the one that took its place or, if \
+                 none did, remove `witness`, and run `nivis store sync --remove` and then `nivis \
+                 store recover`"
             ),
             (Some(pact), _) if pact.at == address(&self.witness) => Ok(()),
+            (Some(pact), _) if known.is_some_and(|known| known.pact == *pact) => Ok(()),
             (Some(pact), _) => bail!(
                 Conflict,
                 "the witness of {store} is {}, and this node has {witness}; correct `witness` or, \
@@ -237,7 +307,7 @@ impl Pair {
         }
     }
 
-    fn begin(&self, Found { head, standing, .. }: &Found) -> Result<()> {
+    fn begin(&self, Found { head, standing, .. }: &Found, intent: Intent) -> Result<()> {
         // If both URLs reach one store, the witness now has an identity too.
         let identity = Identity::establish(&self.store)?;
         if Identity::read(&self.witness)?.is_some() || has_counters(&self.witness)? {
@@ -253,10 +323,15 @@ impl Pair {
             standing.is_witness = true;
             Ok(())
         })?;
-        let earlier = head.as_ref().map_or(0, |head| head.generation);
+        let earlier = head.as_ref().map_or(0, |head| head.generation).max(standing.generation);
+        let is_ordered = match intent {
+            Intent::Serve => false,
+            Intent::Add { .. } => standing.witness.is_none(),
+            Intent::Replace => true,
+        };
         let new = Head {
             token: format!("{:016x}", random()?),
-            generation: earlier.max(standing.generation) + 1,
+            generation: if is_ordered { ordered_generation(earlier) } else { earlier + 1 },
             state: HeadState::Filling,
             store: address(&self.store),
             identity,

@@ -2,6 +2,7 @@
 
 use nivis_core::Result;
 
+use super::agreeing::ordered_generation;
 use super::head::address;
 use super::{Head, HeadState, Role, tally};
 use crate::state::{Identity, Seal, Standing};
@@ -11,7 +12,9 @@ use crate::store::Store;
 pub(crate) fn remove(store: &Store, witness: Option<&Store>, role: Role) -> Result<bool> {
     let had_one = Standing::read(store)?.0.witness.is_some();
     Standing::update(store, |standing| {
-        standing.generation += u64::from(standing.witness.take().is_some());
+        if standing.witness.take().is_some() {
+            standing.generation = ordered_generation(standing.generation);
+        }
         Ok(())
     })?;
     let Some(identity) = Identity::read(store)? else { return Ok(had_one) };

@@ -5,7 +5,7 @@ use nivis_core::{Result, record};
 use serde::{Deserialize, Serialize};
 
 use super::End;
-use crate::state::{Identity, Recovery, Seal};
+use crate::state::{Identity, Recovery, Seal, is_unused};
 use crate::store::Store;
 
 const GROUP: &str = "witness";
@@ -27,12 +27,18 @@ impl Role {
 }
 
 /// The part of a store's standing that names its witness.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Eq, Serialize, Deserialize)]
 pub(crate) struct Pact {
     /// That of the witness's [`Head`].
     pub token: String,
-    /// The witness's [address].
+    /// The witness's [address], as the process that started last reaches it.
     pub at: String,
+}
+
+impl PartialEq for Pact {
+    fn eq(&self, other: &Self) -> bool {
+        self.token == other.token
+    }
 }
 
 /// Where a store is. Files of one path on two hosts are two stores.
@@ -91,6 +97,19 @@ pub(crate) struct Head {
 impl Head {
     pub fn read(witness: &Store, role: Role) -> Result<Option<Self>> {
         witness.read(GROUP, role.key())?.as_deref().map(record::decode).transpose()
+    }
+
+    /// The identity of `store`, or `None` if it is empty. A command that was run without the witness
+    /// may have given an emptied store a new identity, which counts for nothing until it is claimed.
+    pub fn identity_of(&self, store: &Store) -> Result<Option<Identity>> {
+        match Identity::read(store)? {
+            Some(new)
+                if new.token != self.identity.token && new.is_unclaimed && is_unused(store)? =>
+            {
+                Ok(None)
+            }
+            identity => Ok(identity),
+        }
     }
 
     /// Writes this head if the witness still has the one that was `found`, or none.

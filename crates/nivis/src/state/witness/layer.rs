@@ -9,16 +9,16 @@ use nivis_core::time::UnixMs;
 use nivis_core::window::WorkerRecord;
 use nivis_core::{Result, bail, witness};
 
+use super::mirror::MIRRORED;
 use super::slots::{Counted, Place, SEEN};
 use super::{Intent, Pair};
 use crate::host::clock::{Clock, SystemClock};
 use crate::host::random;
 use crate::host::wait::block_on;
-use crate::state::groups::{DEFINITIONS, META, ORDERINGS, WINDOWS, is_workers};
+use crate::state::groups::{META, WINDOWS, is_workers};
 use crate::state::{Identity, Standing};
 use crate::store::{
-    Backend, CounterKind, CounterRow, Counters, Finding, Guard, MAX_SWAPS, Page, Record, Records,
-    Store,
+    Backend, CounterKind, CounterRow, Counters, Finding, Guard, Page, Record, Records, Store,
 };
 
 /// A grant that takes longer than this is dropped. Otherwise a frozen process could begin one before
@@ -38,29 +38,6 @@ impl Pair {
     /// The two as one store.
     pub fn layered(self: &Arc<Self>) -> Store {
         Store::layer(self.clone())
-    }
-
-    /// Reads a definition or an ordering, and copies it to the end that lacks it.
-    fn read_both(&self, group: &str, key: &str) -> Result<Option<String>> {
-        for _ in 0..MAX_SWAPS {
-            let (theirs, ours) = (self.witness.read(group, key)?, self.store.read(group, key)?);
-            let is_copied = match (&ours, &theirs) {
-                _ if ours == theirs => return Ok(ours),
-                // A definition never changes, and is not used before the witness has it.
-                (_, Some(text)) if ours.is_none() || group == DEFINITIONS => {
-                    self.agree(Intent::Serve)?;
-                    self.store.swap(group, key, ours.as_deref(), text)?.then_some(theirs)
-                }
-                (Some(text), _) => {
-                    self.witness.swap(group, key, theirs.as_deref(), text)?.then_some(ours)
-                }
-                (None, _) => return Ok(None),
-            };
-            if let Some(text) = is_copied {
-                return Ok(text);
-            }
-        }
-        bail!(Unavailable, "the record {group}/{key} keeps changing; try again")
     }
 
     fn counted<'a>(&'a self, kind: CounterKind, name: &'a str) -> Counted<'a> {
@@ -86,7 +63,7 @@ impl Pair {
 impl Records for Pair {
     fn read(&self, group: &str, key: &str) -> Result<Option<Record>> {
         let text = match group {
-            DEFINITIONS | ORDERINGS => self.read_both(group, key)?,
+            _ if MIRRORED.contains(&group) => self.read_both(group, key)?,
             _ => self.store.read(group, key)?,
         };
         Ok(text.map(|text| Record::new(key, text)))
@@ -109,7 +86,7 @@ impl Records for Pair {
             );
         }
         match (self.store.swap(group, key, expected, new)?, group, key) {
-            (true, DEFINITIONS | ORDERINGS, _) => {
+            (true, ..) if MIRRORED.contains(&group) => {
                 Ok(self.read_both(group, key)?.as_deref() == Some(new))
             }
             (true, META, Identity::KEY | WINDOWS) => self.copy_facts().map(|()| true),

@@ -5,15 +5,15 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
+use nivis_core::Result;
 use nivis_core::window::WorkerRecord;
 use nivis_core::witness::{self, Seen};
-use nivis_core::{Result, record};
 
 use super::slots::{Place, SEEN, row};
 use super::{End, Head, Pair, Role};
 use crate::host::random;
 use crate::host::wait::block_on;
-use crate::state::groups::{self, DEFINITIONS, KEYS, META, ORDERINGS, WINDOWS};
+use crate::state::groups::{self, DEFINITIONS, KEYS, MARKS, META, ORDERINGS, WINDOWS};
 use crate::state::{Identity, Standing};
 use crate::store::{CounterKind, CounterRow, Record, each_page};
 
@@ -22,7 +22,7 @@ const GRACE: Duration = Duration::from_secs(2);
 const LOOK_AGAIN: Duration = Duration::from_millis(50);
 
 /// How many entries are written in one call, and how many are read singly rather than listed.
-const BATCH: usize = 1000;
+pub(super) const BATCH: usize = 1000;
 const FEW: usize = 32;
 
 /// Whether ranges may be on their way to the witness. Closing their holes would leave gaps.
@@ -62,11 +62,13 @@ impl Pair {
     pub(super) fn level(&self, grace: Grace) -> Result<Levelled> {
         let mut levelled = Levelled::default();
         self.copy_facts()?;
-        self.copy_group(DEFINITIONS)?;
+        self.mirror_group(DEFINITIONS)?;
         if self.role == Role::Main {
             // A tag must not come back before its ordering and its stride.
-            [ORDERINGS, KEYS].into_iter().try_for_each(|group| self.copy_group(group))?;
+            [ORDERINGS, KEYS].into_iter().try_for_each(|group| self.mirror_group(group))?;
             self.level_counters(grace, &mut levelled)?;
+            // A mark without its counter would say that the counter has vanished.
+            self.mirror_group(MARKS)?;
         }
         if self.keeps_windows()? {
             for (space, _) in self.store.list(DEFINITIONS)? {
@@ -77,8 +79,7 @@ impl Pair {
     }
 
     fn keeps_windows(&self) -> Result<bool> {
-        let home = self.store.read(META, WINDOWS)?;
-        let home: Option<Identity> = home.as_deref().map(record::decode).transpose()?;
+        let home = Identity::of_window_store(&self.store)?;
         let ours = Identity::read(&self.store)?.map(|identity| identity.token);
         Ok(self.role == Role::Windows || home.is_none_or(|home| Some(home.token) == ours))
     }
@@ -113,19 +114,6 @@ impl Pair {
         let copied = Head { identity, windows, recoveries, floor, ..head.clone() };
         if copied != head {
             copied.replace(&self.witness, self.role, Some(head))?;
-        }
-        Ok(())
-    }
-
-    /// Gives each end the records of `group` that it lacks.
-    fn copy_group(&self, group: &str) -> Result<()> {
-        let list =
-            |end| Result::<HashMap<_, _>>::Ok(self.end(end).list(group)?.into_iter().collect());
-        let (theirs, ours) = (list(End::Witness)?, list(End::Store)?);
-        for (from, has, to) in [(&theirs, &ours, &self.store), (&ours, &theirs, &self.witness)] {
-            let lacking = from.iter().filter(|(key, _)| !has.contains_key(*key));
-            let lacking: Vec<_> = lacking.map(|(key, text)| Record::new(key, text)).collect();
-            lacking.chunks(BATCH).try_for_each(|batch| to.load_records(group, batch))?;
         }
         Ok(())
     }

@@ -14,6 +14,7 @@ mod changing;
 mod head;
 mod layer;
 mod levelling;
+mod mirror;
 mod slots;
 mod tally;
 
@@ -30,7 +31,6 @@ pub(crate) use self::changing::{follow_move, remove};
 pub use self::head::Loss;
 pub(crate) use self::head::{Head, HeadState, Pact, Role};
 pub use self::levelling::Levelled;
-use super::Identity;
 use crate::host::wait::lock;
 use crate::store::Store;
 
@@ -64,12 +64,12 @@ pub(crate) struct Pair {
     store: Store,
     witness: Store,
     role: Role,
-    /// The configuration's `store_id`.
+    /// The id that the store must have: `store_id`, or what the main store records of its window store.
     wanted_id: Option<String>,
     /// What both ends were last found to name, unless they have been refused since.
     pact: Mutex<Option<Pact>>,
-    /// The store's identity, once this process has agreed with it. It is locked while agreeing.
-    identity: Mutex<Option<Identity>>,
+    /// It is locked while agreeing.
+    agreed: Mutex<Option<agreeing::Agreed>>,
     beats: Mutex<tally::Memory>,
     /// Whether a loss has been logged, and the two have not been found level since.
     is_alarmed: AtomicBool,
@@ -78,14 +78,14 @@ pub(crate) struct Pair {
 }
 
 impl Pair {
-    pub fn new(store: Store, witness: Store, role: Role, wanted_id: Option<&str>) -> Self {
+    pub fn new(store: Store, witness: Store, role: Role, wanted_id: Option<String>) -> Self {
         Self {
             store,
             witness,
             role,
-            wanted_id: wanted_id.map(str::to_owned),
+            wanted_id,
             pact: Mutex::default(),
-            identity: Mutex::default(),
+            agreed: Mutex::default(),
             beats: Mutex::default(),
             is_alarmed: false.into(),
             mended: Default::default(),
