@@ -2,6 +2,7 @@
 
 use nivis_core::{Result, bail};
 
+use crate::host::log;
 use crate::store::{Finding, Severity, Store};
 
 /// Refuses a store that cannot do its job, or may forget what it acknowledged. Of a store and its
@@ -18,7 +19,8 @@ pub(super) fn check(store: &Store, witness: Option<&Store>, allows_lossy: bool) 
             match (severity, durable) {
                 (Severity::Ok, _) => {}
                 (Severity::Failure, _) => bail!(Store, "{name} cannot be used: {message}"),
-                (Severity::Lossy, Some(durable)) => tracing::warn!(
+                (Severity::Lossy, Some(durable)) => log!(
+                    warn,
                     "{name} may forget what it acknowledged, which {} makes up for: {message}",
                     durable.describe()
                 ),
@@ -28,7 +30,7 @@ pub(super) fn check(store: &Store, witness: Option<&Store>, allows_lossy: bool) 
                      (a durable `witness` makes up for that, and `allow_lossy_store = true` \
                      accepts the risk)"
                 ),
-                _ => tracing::warn!("{name}: {message}"),
+                _ => log!(warn, "{name}: {message}"),
             }
         }
     }

@@ -8,6 +8,7 @@ use super::witness::{self, End, Head, HeadState, Intent, Levelled, Pair, Role};
 use super::{Identity, Region, Standing, Watch, durability, region};
 use crate::config::{Secret, Section};
 use crate::host::fork::Process;
+use crate::host::log;
 use crate::host::wait::lock;
 use crate::store::{Access, Observer, Settling, Store, anchor, default_url, open_for};
 
@@ -207,7 +208,7 @@ impl Stores {
             Standing::demand_open(&store)?;
             had_one |= witness::remove(&store, witness.as_ref(), role)?;
             if let Err(cause) = self.check_durable(&store, None) {
-                tracing::warn!("nodes will now refuse it: {cause}");
+                log!(warn, "nodes will now refuse it: {cause}");
             }
         }
         Ok(had_one)
@@ -352,7 +353,7 @@ impl Stores {
                 pair.agree(Intent::Serve)?;
                 // Grants are safe without this, and a process that runs on tries again.
                 if let Err(cause) = pair.tend() {
-                    tracing::warn!("the store and its witness may not be level: {cause}");
+                    log!(warn, "the store and its witness may not be level: {cause}");
                 }
                 store = pair.layered();
             }
@@ -369,7 +370,7 @@ impl Stores {
         if self.region.is_some()
             && let Err(refusal) = self.admit(self.role(lazy) == Role::Windows)
         {
-            tracing::debug!("{refusal}");
+            log!(debug, "{refusal}");
         }
         Ok(watch)
     }

@@ -31,6 +31,7 @@ pub(crate) use self::changing::{follow_move, remove};
 pub use self::head::Loss;
 pub(crate) use self::head::{Head, HeadState, Pact, Role};
 pub use self::levelling::Levelled;
+use crate::host::log;
 use crate::host::wait::lock;
 use crate::store::Store;
 
@@ -119,7 +120,8 @@ impl Pair {
         let is_new = !self.is_alarmed.swap(true, Relaxed);
         if is_new {
             let other = if end == End::Store { End::Witness } else { End::Store };
-            tracing::error!(
+            log!(
+                error,
                 "the {end} {} has lost writes, as after a restore, a failover or a flush; no ID \
                  repeats, and it is being mended from {}, which must lose nothing until both are \
                  level",

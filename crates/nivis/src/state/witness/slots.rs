@@ -8,6 +8,7 @@ use nivis_core::window::WorkerRecord;
 use nivis_core::witness::{Alarm, Counter, Seen, Slot};
 
 use super::{End, Intent, Pair};
+use crate::host::log;
 use crate::store::{CounterKind, CounterRow, Guard, Store};
 
 /// The group of the witness's records of counters.
@@ -77,7 +78,7 @@ impl Alarm for &Pair {
         if self.sound_alarm(End::Store)
             && let Err(cause) = self.ask_for_levelling()
         {
-            tracing::warn!("run `nivis store sync`, as the loss could not be recorded: {cause}");
+            log!(warn, "run `nivis store sync`, as the loss could not be recorded: {cause}");
         }
     }
 }

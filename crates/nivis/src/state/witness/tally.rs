@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use super::levelling::Grace;
 use super::{End, Head, Intent, Levelled, Loss, Pair};
 use crate::host::clock::{Clock, SystemClock};
+use crate::host::log;
 use crate::host::wait::lock;
 use crate::state::Standing;
 use crate::state::groups::META;
@@ -164,7 +165,7 @@ impl Pair {
         if let Some(end) = lost {
             self.mended[end as usize].fetch_add(1, Relaxed);
             self.is_alarmed.store(false, Relaxed);
-            tracing::warn!("{} and its witness are level again", self.store.describe());
+            log!(warn, "{} and its witness are level again", self.store.describe());
         }
         Ok(Levelled { lost, ..levelled })
     }
