@@ -255,8 +255,9 @@ impl Nivis {
             ),
             None => bail!(
                 Conflict,
-                "{} takes {tag:?} for a tag that it already has; choose a name that differs by \
-                 more than case or accents",
+                "{} takes {tag:?} for a tag that it already has; spell it as `nivis counter \
+                 list` does or, for a new count, choose a name that differs by more than case or \
+                 accents",
                 store.describe()
             ),
         }

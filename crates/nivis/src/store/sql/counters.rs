@@ -148,7 +148,8 @@ impl<D: Dialect> Sql<D> {
             bail!(
                 Conflict,
                 "the table's collation takes {name:?} for a tag that exists and differs only in \
-                 case, accents or spaces; choose another name"
+                 case, accents or spaces; spell it as `nivis counter list` does or, if it has never \
+                 issued an ID, choose another name"
             );
         }
         Ok(false)
