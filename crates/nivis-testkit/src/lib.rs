@@ -1,6 +1,7 @@
 //! Real servers, fault proxies and process helpers for the nivis tests.
 
 mod certificates;
+mod forgetful;
 mod installation;
 mod node;
 mod probe;
@@ -12,6 +13,7 @@ mod sql;
 mod zookeeper;
 
 pub use certificates::Certificates;
+pub use forgetful::{Forgetful, Loss};
 pub use installation::Installation;
 pub use node::{Client, Node, Reply};
 pub use process::{eventually, fake_clock, find_program, free_port, run};

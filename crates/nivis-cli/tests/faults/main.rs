@@ -12,6 +12,7 @@ mod load;
 mod outage;
 mod runs;
 mod site;
+mod witness;
 
 fn setting(name: &str, default: u64) -> u64 {
     std::env::var(name).map_or(default, |text| text.parse().expect("a whole number"))
