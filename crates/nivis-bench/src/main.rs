@@ -2,7 +2,7 @@
 //!
 //! A subject is one group of measurements; with none named, all are run. Build with `--release`,
 //! since a debug build does only enough work to show that it runs. The subjects `random` and
-//! `forks` need `--features random`.
+//! `forks` need `--features random`, and `witness-servers` needs `--features servers`.
 
 mod business;
 mod counters;
@@ -11,6 +11,7 @@ mod measure;
 #[cfg(feature = "random")]
 mod random;
 mod snowflake;
+mod witness;
 
 use std::process::ExitCode;
 
@@ -21,6 +22,9 @@ const SUBJECTS: &[(&str, fn())] = &[
     ("sustained", snowflake::sustained),
     ("trend", counters::trend),
     ("strict", counters::strict),
+    ("witness", witness::on_files),
+    #[cfg(feature = "servers")]
+    ("witness-servers", witness::on_servers),
     ("tags", counters::tags),
     ("serial-keys", counters::serial_keys),
     ("order", business::order),

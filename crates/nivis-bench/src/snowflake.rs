@@ -34,7 +34,7 @@ fn start(settings: Settings) -> (Snowflake, tempfile::TempDir) {
 
 /// Lets IDs run a day ahead of the clock, so that a burst never waits for it. The layout is the
 /// standard one, so the cost of moving to the next millisecond every 4,096 IDs is still counted.
-fn uncapped() -> Settings {
+pub fn uncapped() -> Settings {
     Settings::new().set("max_lead", "1d").set("window", "1h")
 }
 
