@@ -68,7 +68,7 @@ abstract class Dialect {
 
   abstract Fault sort(SQLException failure);
 
-  /** Whether a connection that is not in autocommit has writes that switching would commit. */
+  /** Whether a borrowed connection is in a transaction that is not ours to commit or to join. */
   abstract boolean hasWork(Connection connection) throws SQLException;
 
   abstract OptionalLong now(Session session);

@@ -15,6 +15,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.OptionalLong;
 import java.util.TreeMap;
+import java.util.function.BooleanSupplier;
 import java.util.function.Function;
 import java.util.function.Supplier;
 import java.util.stream.Stream;
@@ -38,7 +39,7 @@ final class JdbcStore implements Store {
   private final Dialect dialect;
 
   /** The settings that can undo a commit, as of the latest inspection. */
-  private List<String> lossy;
+  private volatile List<String> lossy;
 
   private long inspectedAt;
 
@@ -54,31 +55,32 @@ final class JdbcStore implements Store {
     return schema.exists(Table.RECORDS) ? Identity.read(this) : null;
   }
 
-  /** Makes the tables that are missing, and says whether no setting can undo a commit. */
-  boolean prepare() {
+  /** Makes the tables that are missing, and inspects the server. */
+  void prepare() {
     schema.prepare(this);
     lossy = schema.inspect();
+  }
+
+  /** Whether no setting could undo a commit, as of the latest inspection. */
+  boolean isDurable() {
     return lossy.isEmpty();
   }
 
   /** Refuses a server that may forget what it acknowledged, now and after each reconnection. */
-  void demandDurable(boolean isNeeded) {
-    if (!isNeeded) {
-      lossy.forEach(session::warn);
-      return;
-    }
-    if (!lossy.isEmpty()) {
+  void demandDurable(BooleanSupplier isNeeded) {
+    if (!isDurable() && isNeeded.getAsBoolean()) {
       throw STORE.error(
           "%s may forget what it acknowledged, which would repeat IDs: %s (a durable witness covers"
               + " the risk, and allowLossyStore(true) accepts it)",
           address(), String.join("; ", lossy));
     }
+    lossy.forEach(session::warn);
     inspectedAt = System.nanoTime();
     session.onConnect =
         () -> {
           if (session.keepsConnection || System.nanoTime() - inspectedAt > INSPECTED_NANOS) {
             lossy = schema.inspect();
-            demandDurable(true);
+            demandDurable(isNeeded);
           }
         };
   }
@@ -210,7 +212,7 @@ final class JdbcStore implements Store {
     if (isLeaf && counter(kind, name) == null) {
       throw CONFLICT.error(
           "the table %s cannot hold %s, or its collation takes that for a tag that differs only in"
-              + " case, accents or spaces; choose another name",
+              + " case, accents or spaces; to continue that tag, use its own spelling",
           table.name, quote(name));
     }
   }

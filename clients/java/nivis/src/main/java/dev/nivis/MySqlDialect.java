@@ -20,7 +20,7 @@ import java.util.concurrent.ConcurrentHashMap;
  */
 final class MySqlDialect extends Dialect {
   private static final String[] SESSION = {
-    "sql_mode", "innodb_lock_wait_timeout", "lock_wait_timeout", "sql_select_limit"
+    "sql_mode", "autocommit", "innodb_lock_wait_timeout", "lock_wait_timeout", "sql_select_limit"
   };
 
   /** Tables whose acknowledgements lack the sum, as they do where the table has a trigger. */
@@ -108,11 +108,14 @@ final class MySqlDialect extends Dialect {
     }
   }
 
-  /** Without a strict mode, a sum too large for its column would be clipped and granted again. */
+  /**
+   * Without a strict mode, a sum too large for its column would be clipped and granted again. The
+   * server's autocommit is set too, since a driver may not know that SQL has turned it off.
+   */
   @Override
   Undo prepare(Connection connection) throws SQLException {
     String old = ask(connection, "SELECT CONCAT_WS(';', @@" + String.join(", @@", SESSION) + ")");
-    set(connection, "STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION;1;1;18446744073709551615");
+    set(connection, "STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION;1;1;1;18446744073709551615");
     return () -> set(connection, old);
   }
 

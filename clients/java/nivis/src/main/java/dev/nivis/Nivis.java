@@ -106,16 +106,17 @@ public final class Nivis implements AutoCloseable {
     if (builder.storeId != null && !(isEmpty && builder.witness != null)) {
       Identity.demand(store, identity, builder.storeId);
     }
-    boolean isDurable = store.prepare();
+    store.prepare();
+    boolean isStrict = !builder.allowsLossy;
     if (builder.witness == null) {
-      store.demandDurable(!builder.allowsLossy);
+      store.demandDurable(() -> isStrict);
       return store;
     }
     // Either of the two may lose writes, as long as the other does not.
     JdbcStore witness = new JdbcStore(sessions.get(1), null);
-    boolean isWitnessDurable = witness.prepare();
-    store.demandDurable(!builder.allowsLossy && !isWitnessDurable);
-    witness.demandDurable(!builder.allowsLossy && !isDurable);
+    witness.prepare();
+    store.demandDurable(() -> isStrict && !witness.isDurable());
+    witness.demandDurable(() -> isStrict && !store.isDurable());
     return new WitnessedStore(store, witness, host, builder.storeId);
   }
 
@@ -485,17 +486,25 @@ public final class Nivis implements AutoCloseable {
       if (dataSource == null) {
         throw CONFIG.error("there is no store; pass a DataSource to dataSource()");
       }
-      generators.forEach(this::check);
+      Map<String, Recipe> bySpace = new HashMap<>();
+      generators.forEach((name, settings) -> check(name, settings, bySpace));
       return new Nivis(this);
     }
 
-    private void check(String name, Settings settings) {
+    private void check(String name, Settings settings, Map<String, Recipe> segments) {
       try {
         Recipe recipe = settings.values.containsKey("kind") ? new Recipe(name, settings) : null;
         if (recipe != null && recipe.window != null) {
           recipe.window.narrowTo(region);
         } else if (recipe != null && recipe.range.ownStride != null) {
           recipe.range.ownStride.within(region);
+        }
+        boolean isSegment = recipe != null && recipe.kind.equals("segment");
+        Recipe sharer = isSegment ? segments.putIfAbsent(recipe.space, recipe) : null;
+        if (sharer != null && !sharer.range.isSame(recipe.range)) {
+          throw CONFIG.error(
+              "it shares a counter with %s, so give both the same start, step and max_step",
+              quote(sharer.name));
         }
       } catch (NivisException problem) {
         throw problem.in("generator " + quote(name));

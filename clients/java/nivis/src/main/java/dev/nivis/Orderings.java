@@ -28,7 +28,8 @@ final class Orderings {
     } else if (rules.ownStride != null && !rules.ownStride.isSame(stride)) {
       throw CONFLICT.error(
           "%s has %s here but %s in the store, and running nodes would not notice a change; restore"
-              + " the stored settings, or continue under a new name",
+              + " the stored settings, or continue under a new name, with `start` above the highest"
+              + " ID in use",
           quote(name), rules.ownStride, stride);
     }
     rules.isStrict = ordering.equals("strict");

@@ -92,6 +92,11 @@ final class PostgresDialect extends Dialect {
 
   @Override
   boolean hasWork(Connection connection) throws SQLException {
+    if (connection.getAutoCommit()) {
+      // Two statements begin at the same time only if they share a transaction.
+      return ask(connection, "SELECT now()").equals(ask(connection, "SELECT now()"));
+    }
+    // Here the query itself begins a transaction, as a pool's test may have, so only writes count.
     return ask(connection, "SELECT txid_current_if_assigned()") != null;
   }
 

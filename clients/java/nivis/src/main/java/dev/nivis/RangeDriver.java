@@ -71,6 +71,7 @@ final class RangeDriver implements Counter.Holder {
   /** Whether everything was dropped since the current write began, so that its range is void. */
   private boolean isVoid;
 
+  private boolean isRetired;
   private boolean isClosed;
   private NivisException failure;
   private int setbacks;
@@ -370,7 +371,7 @@ final class RangeDriver implements Counter.Holder {
     if (!cause.isRetryable()) {
       waiters.removeIf(waiter -> waiter.isEarly && waiter.completeExceptionally(cause));
     }
-    return pauseMs();
+    return isRetired && waiters.isEmpty() ? -1 : pauseMs();
   }
 
   private long pauseMs() {
@@ -388,8 +389,10 @@ final class RangeDriver implements Counter.Holder {
     stepIn.accept(0);
   }
 
-  synchronized boolean isIdle() {
-    return waiters.isEmpty();
+  /** Stops asking the store on its own account, unless callers wait. Says whether it did. */
+  synchronized boolean retire() {
+    isRetired = waiters.isEmpty();
+    return isRetired;
   }
 
   synchronized Status status() {

@@ -51,6 +51,11 @@ final class RangeRules {
     }
   }
 
+  /** Whether both would make a counter, and take ranges from it, in the same way. */
+  boolean isSame(RangeRules other) {
+    return start == other.start && step == other.step && maxStep == other.maxStep;
+  }
+
   /** The first index that is too large. The value after the last must fit in the store too. */
   long endIndex() {
     return Math.min(stride.index(end), (Long.MAX_VALUE - stride.offset) / stride.increment);

@@ -84,7 +84,7 @@ public final class Serial {
   private void forgetOldest() {
     Iterator<RangeDriver> oldest = drivers.values().iterator();
     while (drivers.size() >= REMEMBERED && oldest.hasNext()) {
-      if (oldest.next().isIdle()) {
+      if (oldest.next().retire()) {
         oldest.remove();
       }
     }

@@ -176,14 +176,15 @@ final class Session {
 
   private void demandAutoCommit(Connection open) throws SQLException {
     if (!open.getAutoCommit()) {
-      // It belongs to whoever began that transaction, so it is neither reset nor closed.
-      connection = null;
-      undos.clear();
-      throw shared();
+      throw shared(open);
     }
   }
 
-  private NivisException shared() {
+  /** The transaction belongs to whoever began it, so the connection goes back without a reset. */
+  private NivisException shared(Connection open) throws SQLException {
+    connection = null;
+    undos.clear();
+    open.close();
     return STORE.error(
         "the DataSource of %s gave a connection that is in another's transaction, whose rollback"
             + " would take grants back; pass a pool, or one that makes a new connection each time",
@@ -282,11 +283,12 @@ final class Session {
       address = address(about.getURL(), about.getUserName());
       dialect = Dialect.of(about.getDatabaseProductName());
     }
+    // A driver's own flag misses a transaction that was begun in SQL, so the server is asked.
+    if (dialect.hasWork(open)) {
+      open.setNetworkTimeout(Runnable::run, oldTimeout);
+      throw shared(open);
+    }
     if (!open.getAutoCommit()) {
-      if (dialect.hasWork(open)) {
-        open.setNetworkTimeout(Runnable::run, oldTimeout);
-        demandAutoCommit(open);
-      }
       open.setAutoCommit(true);
       undos.push(() -> open.setAutoCommit(false));
     }

@@ -97,6 +97,13 @@ final class StoreSource implements Source {
     if (recipe.kind.equals("segment")) {
       // The store does not record where a tag starts, so only its own configuration may make it.
       recipe.range.creates = isBuiltin || values.containsKey("start");
+      if (!configured.containsKey(name)) {
+        // A process takes ranges from a tag in one way, whatever name reaches it.
+        Stream<Recipe> planned =
+            kin(recipe.space)
+                .filter(other -> other.kind.equals("segment") && other.space.equals(recipe.space));
+        planned.findFirst().ifPresent(other -> recipe.range = other.range);
+      }
     } else if (isBuiltin && !configured.containsKey(name)) {
       Recipe fenced = kin("snowflake").findFirst().orElse(null);
       if (fenced != null) {
@@ -121,10 +128,20 @@ final class StoreSource implements Source {
   /** The generators that are configured here with this name or this space, the namesake first. */
   private Stream<Recipe> kin(String space) {
     return configured.entrySet().stream()
-        .filter(entry -> entry.getValue().values.containsKey("kind"))
-        .map(entry -> new Recipe(entry.getKey(), entry.getValue()))
-        .filter(recipe -> recipe.name.equals(space) || recipe.space.equals(space))
+        .filter(
+            entry ->
+                entry.getKey().equals(space)
+                    || space.equals(spaceOf(entry.getKey(), entry.getValue())))
+        .map(entry -> find(entry.getKey()))
         .sorted(Comparator.comparing(recipe -> !recipe.name.equals(space)));
+  }
+
+  private String spaceOf(String name, Settings settings) {
+    Definition recorded = settings.values.containsKey("kind") ? null : definitions.read(name);
+    return settings
+        .values
+        .getOrDefault("space", recorded == null ? name : recorded.space(name))
+        .toString();
   }
 
   /** A space that only one generator names is taken for a slip. Two may begin one together. */
@@ -185,6 +202,10 @@ final class StoreSource implements Source {
     Map<String, String> texts = store.list(WorkerRecord.group(recipe.space));
     Map<Long, WorkerRecord> records = new TreeMap<>();
     WindowRules rules = recipe.window;
+    // The store has no record of what was granted before these times, and claims start above them.
+    Standing standing = watch.refresh();
+    long forgotten =
+        Math.max(standing.lostWindowsBefore(), standing.record.number("floor", Standing.NEVER));
     Layout layout = recipe.layout;
     long bits = layout.timeMask | layout.workerMask | layout.sequenceMask | layout.geneMask;
     LongPredicate isStranger =
@@ -192,7 +213,10 @@ final class StoreSource implements Source {
           Decoded parts = layout.decode(id);
           long worker = parts.worker();
           long tick = parts.time().toEpochMilli();
-          if (worker < rules.low || worker > rules.high || tick < rules.firstTick) {
+          if (worker < rules.low
+              || worker > rules.high
+              || tick < rules.firstTick
+              || tick <= forgotten) {
             return false;
           }
           WorkerRecord record =

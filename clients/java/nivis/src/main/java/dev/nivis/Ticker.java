@@ -16,8 +16,17 @@ final class Ticker implements Runnable {
   private static final long LOOK_NANOS = 250_000_000;
   private static final long TICK_NANOS = 1_000_000;
 
-  /** A generator that issued this many IDs between two looks is busy. */
-  private static final long BUSY = 1000;
+  /** A generator is busy if it issued this many IDs between two looks. */
+  static final long STEADY = 1000;
+
+  /**
+   * It is also busy if it issued this many in one millisecond. After a pause the processor's caches
+   * are cold, and opening a run then costs a caller more than all the rest of such a burst.
+   */
+  static final long BURST = 16;
+
+  /** Ticking stops after this many looks in a row that found it neither. */
+  static final int LINGER = 4;
 
   private final List<WindowDriver> drivers = new CopyOnWriteArrayList<>();
 
@@ -34,7 +43,7 @@ final class Ticker implements Runnable {
       while (!Thread.currentThread().isInterrupted()) {
         busy.clear();
         for (WindowDriver driver : drivers) {
-          if (driver.countDrawn() >= BUSY) {
+          if (driver.isBusy()) {
             busy.add(driver);
           } else {
             driver.stopTicking();

@@ -67,6 +67,8 @@ final class WindowDriver {
   private final Issuer issuer;
   private long workerBits;
   private long drawn;
+  private boolean hasBurst;
+  private int quietLooks = Ticker.LINGER;
   private long issued;
   private boolean isRunOpen;
   private boolean isHurried;
@@ -190,15 +192,18 @@ final class WindowDriver {
       issuer.count -= unused;
       issued -= unused;
       drawn += issuer.count;
+      hasBurst |= issuer.count >= Ticker.BURST;
       isRunOpen = false;
     }
   }
 
-  /** How many IDs have been drawn from runs since the last call. */
-  synchronized long countDrawn() {
-    long count = drawn;
+  /** Whether ticking is worth its cost until the ticker's next look, which calls this each time. */
+  synchronized boolean isBusy() {
+    closeRun();
+    quietLooks = drawn >= Ticker.STEADY || hasBurst ? 0 : Math.min(Ticker.LINGER, quietLooks + 1);
     drawn = 0;
-    return count;
+    hasBurst = false;
+    return quietLooks < Ticker.LINGER;
   }
 
   /** Opens a fresh run. From now on callers rely on this being repeated every millisecond. */

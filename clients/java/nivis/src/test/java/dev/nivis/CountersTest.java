@@ -5,6 +5,7 @@ import static dev.nivis.Checks.assertRising;
 import static dev.nivis.Checks.eventually;
 import static dev.nivis.Checks.refused;
 import static dev.nivis.Checks.together;
+import static dev.nivis.NivisException.Code.CONFIG;
 import static dev.nivis.NivisException.Code.CONFLICT;
 import static dev.nivis.NivisException.Code.EXHAUSTED;
 import static dev.nivis.NivisException.Code.INVALID_INPUT;
@@ -258,6 +259,19 @@ class CountersTest {
     assertEquals(1002, nivis.segment("ids").nextId());
     refused(CONFLICT, () -> nivis.segment("slip"), "\"idz\"");
     assertEquals(2001, site.open().segment("new").nextId());
+  }
+
+  @Test
+  void everyNameThatReachesATagStartsItAtTheSameValue() {
+    Settings high = SEGMENT.set("start", 5_000_000);
+    refused(
+        CONFIG,
+        site.builder()
+                .generator("orders", high)
+                .generator("refunds", SEGMENT.set("space", "orders"))
+            ::open,
+        "same start");
+    assertEquals(5_000_000, site.open(high.set("space", "segment")).segment("segment").nextId());
   }
 
   @Test

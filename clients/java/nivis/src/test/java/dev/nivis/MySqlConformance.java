@@ -11,6 +11,7 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import com.zaxxer.hikari.HikariDataSource;
 import java.sql.Connection;
 import java.sql.SQLException;
 import java.time.Duration;
@@ -52,6 +53,38 @@ abstract class MySqlConformance extends ServerConformance {
   }
 
   @Test
+  void grantsAreCommittedThoughSqlHasTurnedAutocommitOff() {
+    try (HikariDataSource pool = pool(1, true)) {
+      pool.setConnectionInitSql("SET autocommit = 0");
+      try (Nivis nivis = Nivis.open(pool)) {
+        assertEquals(1, nivis.segment("segment").nextId());
+        assertEquals(1001, site.sql.queryForObject("SELECT max_id FROM leaf_alloc", Long.class));
+      }
+    }
+  }
+
+  @Test
+  void aPairIsRefusedOnceBothEndsHaveBecomeLossy() {
+    try (Site witness = newSite();
+        Nivis nivis = site.builder().witness(witness.dataSource).generator("ids", STRICT).open()) {
+      assertEquals(1, nivis.segment("ids").nextId());
+      with(
+          "innodb_flush_log_at_trx_commit",
+          "2",
+          "1",
+          () -> {
+            killConnections();
+            refused(STORE, nivis.segment("ids")::nextId, "innodb_flush_log_at_trx_commit is 2");
+          });
+    }
+  }
+
+  private void killConnections() {
+    String ours = "SELECT id FROM information_schema.processlist WHERE user = 'ids'";
+    admin().queryForList(ours, Long.class).forEach(id -> admin().execute("KILL " + id));
+  }
+
+  @Test
   void aLossyStoreIsAcceptedBesideADurableWitness() {
     site.store();
     site.sql.execute("ALTER TABLE leaf_alloc ENGINE = MyISAM");
@@ -70,8 +103,7 @@ abstract class MySqlConformance extends ServerConformance {
         "2",
         "1",
         () -> {
-          String ours = "SELECT id FROM information_schema.processlist WHERE user = 'ids'";
-          admin().queryForList(ours, Long.class).forEach(id -> admin().execute("KILL " + id));
+          killConnections();
           refused(STORE, ids::nextId, "innodb_flush_log_at_trx_commit is 2");
         });
     eventually(() -> assertEquals(2, ids.nextId()));

@@ -12,6 +12,7 @@ import static org.junit.jupiter.api.Assertions.assertNotEquals;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 import static org.junit.jupiter.api.Assumptions.assumeTrue;
 
+import com.zaxxer.hikari.HikariDataSource;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -115,6 +116,15 @@ abstract class ServerConformance extends Conformance {
     Nivis nivis = site.open(limited);
     assertEquals(1, nivis.segment("segment").nextId());
     assertTrue(nivis.snowflake("snowflake").nextId() > 0);
+  }
+
+  @Test
+  void aTransactionThatWasBegunInSqlIsRefusedThoughTheDriverKnowsNothingOfIt() {
+    try (HikariDataSource pool = pool(1, true)) {
+      pool.setConnectionInitSql("START TRANSACTION");
+      refused(STORE, () -> Nivis.open(pool), "another's transaction");
+      assertEquals(0, pool.getHikariPoolMXBean().getActiveConnections());
+    }
   }
 
   @Test

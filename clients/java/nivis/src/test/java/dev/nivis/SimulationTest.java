@@ -9,6 +9,7 @@ import java.lang.reflect.InvocationTargetException;
 import java.lang.reflect.Proxy;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.HashMap;
 import java.util.HashSet;
 import java.util.LinkedHashMap;
 import java.util.List;
@@ -16,12 +17,14 @@ import java.util.Map;
 import java.util.Set;
 import java.util.SplittableRandom;
 import java.util.TreeMap;
+import java.util.concurrent.TimeUnit;
 import java.util.function.LongConsumer;
 import java.util.function.LongSupplier;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import java.util.stream.LongStream;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
 
 /**
  * Runs the real drivers, leases, counters and witness of several nodes on one thread, in virtual
@@ -33,6 +36,7 @@ import org.junit.jupiter.api.Test;
  */
 class SimulationTest {
   @Test
+  @Timeout(value = 1, unit = TimeUnit.HOURS)
   void noIdRepeatsAndEveryNodeRecovers() {
     Words.LOG.setUseParentHandlers(false);
     String one = System.getenv("NIVIS_SIM_SEED");
@@ -54,7 +58,12 @@ class SimulationTest {
     final MemoryStore witness;
     final Map<String, Settings> settings = new TreeMap<>();
     final Node[] nodes = new Node[3];
-    final Set<Long> flakes = new HashSet<>();
+
+    /**
+     * Who used each pair of a tick and a worker id. Sharing one is a fault even if no ID repeats.
+     */
+    final Map<Long, Node> owners = new HashMap<>();
+
     final Set<Long> values = new HashSet<>();
     final boolean isStrict;
     long now = ManualClock.START;
@@ -120,7 +129,7 @@ class SimulationTest {
         restart(at);
       } else if (chance(faultRate / 4)) {
         node.skewMs = chance(0.3) ? 0 : random.nextLong(-5000, 5000);
-      } else if (chance(faultRate / 8)) {
+      } else if (chance(faultRate / 3)) {
         node.close();
       } else if (forgetful != null && chance(0.02)) {
         backup = chance(0.5) ? forgetful.backup() : backup;
@@ -294,7 +303,8 @@ class SimulationTest {
           }
           for (int call = random.nextInt(6); call >= 0; call--) {
             for (long id : chance(0.8) ? new long[] {ids.nextId()} : ids.nextIds(5)) {
-              assertTrue(flakes.add(id), "a Snowflake ID came twice");
+              Node owner = owners.computeIfAbsent(id & ~ids.layout().sequenceMask, place -> this);
+              assertTrue(owner == this, "two nodes used one worker id in one tick");
               assertTrue(id > lastFlake, "a Snowflake ID fell");
               lastFlake = id;
               flakesIssued++;

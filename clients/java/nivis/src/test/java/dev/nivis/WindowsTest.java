@@ -306,6 +306,9 @@ class WindowsTest {
     assertTrue(nivis.snowflake("snowflake").nextId() > old);
     assertTrue(nivis.gene("gene").nextId(1) > old);
     assertEquals(512, nivis.gene("gene").status().worker().getAsLong());
+    Settings followed = Settings.recorded().set("worker_range", "600,700");
+    Gene genes = site.open(site.builder(clock).generator("snowflake", followed)).gene("gene");
+    assertEquals(600, genes.status().worker().getAsLong());
   }
 
   @Test
@@ -328,6 +331,8 @@ class WindowsTest {
             .snowflake("ids")
             .strangers(new long[] {older, otherWorker})
             .length);
+    site.put("meta", "standing", Json.record().put("floor", clock.wall - 5000).toString());
+    assertEquals(0, ids.strangers(new long[] {older, otherWorker}).length);
   }
 
   @Test
