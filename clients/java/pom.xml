@@ -126,6 +126,12 @@
       </modules>
     </profile>
     <profile>
+      <id>shop</id>
+      <modules>
+        <module>../../examples/shop</module>
+      </modules>
+    </profile>
+    <profile>
       <id>bench</id>
       <modules>
         <module>bench</module>

@@ -1,0 +1,4 @@
+<!-- The pods of the migration tests would otherwise log every statement. -->
+<configuration>
+  <root level="off"/>
+</configuration>
