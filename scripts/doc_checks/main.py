@@ -10,6 +10,7 @@ from pathlib import Path
 
 import commands
 import configs
+import copies
 import examples
 import prose
 from pages import ROOT, Page, Problem
@@ -38,6 +39,16 @@ def check_prose(nivis: Path, page: Page, tally: Tally) -> None:
     for place, mention in prose.mentions(page):
         with tally.check("commands named in text", place):
             prose.check_mention(nivis, mention)
+
+
+def check_copies(page: Page, tally: Tally) -> None:
+    for block in page.blocks:
+        if block.origin:
+            with tally.check("excerpts", block.place):
+                copies.check_excerpt(block)
+    if original := copies.original(page):
+        with tally.check("translations", str(page.path.relative_to(ROOT))):
+            copies.check_translation(page, original)
 
 
 def check_blocks(nivis: Path, page: Page, tally: Tally) -> None:
@@ -80,11 +91,13 @@ def main() -> int:
         sys.exit("Run scripts/checks/docs, which keeps the examples from reaching any other server")
     nivis = Path(os.environ["NIVIS_BIN"]).resolve(strict=True)
     paths = [Path(name).resolve() for name in sys.argv[1:]]
-    manual = sorted(p for folder in (".", "docs", "examples") for p in (ROOT / folder).glob("*.md"))
+    folders = (".", "docs", "examples", "examples/shop")
+    manual = sorted(p for folder in folders for p in (ROOT / folder).glob("*.md"))
     pages = [Page.read(p) for p in paths or manual]
     tally = Tally()
     for page in pages:
         check_prose(nivis, page, tally)
+        check_copies(page, tally)
         check_blocks(nivis, page, tally)
     check_examples(nivis, pages, tally)
     passed = ", ".join(f"{count} {subject}" for subject, count in tally.passed.items())

@@ -8,7 +8,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[2]
 
 BLOCK = re.compile(
-    r"(?:^ *<!-- (?P<note>given|not run):\s(?P<detail>(?:(?!-->).)*?) *-->\s*?)?"
+    r"(?:^ *<!-- (?P<note>given|not run|from):\s(?P<detail>(?:(?!-->).)*?) *-->\s*?)?"
     r"^(?P<indent> *)```(?P<language>\w*)[^\n]*\n(?P<text>.*?)^(?P=indent)```$",
     re.MULTILINE | re.DOTALL,
 )
@@ -27,6 +27,8 @@ class Block:
     """Shell commands that make what the example takes for granted."""
     excuse: str
     """Why the example cannot be run."""
+    origin: str
+    """The file of the project that it is cut from."""
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ class Page:
                 text=textwrap.dedent(found["text"]),
                 given=found["detail"] if found["note"] == "given" else "",
                 excuse=found["detail"] if found["note"] == "not run" else "",
+                origin=found["detail"] if found["note"] == "from" else "",
             )
             for found in BLOCK.finditer(text)
         ]
