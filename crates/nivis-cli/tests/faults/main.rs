@@ -8,6 +8,7 @@ mod cluster;
 mod failover;
 mod forgetting;
 mod history;
+mod java;
 mod load;
 mod outage;
 mod runs;

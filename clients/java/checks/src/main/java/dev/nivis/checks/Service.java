@@ -111,8 +111,8 @@ public final class Service {
           builder.table(table);
         }
         break;
-      case "store_id":
-        builder.storeId(value);
+      case "witness":
+        builder.witness(pool(value));
         break;
       case "region":
         Integer[] region = numbers(value).toArray(Integer[]::new);
