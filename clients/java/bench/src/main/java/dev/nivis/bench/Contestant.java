@@ -4,9 +4,11 @@ import cn.hutool.core.util.IdUtil;
 import com.baomidou.mybatisplus.core.incrementer.DefaultIdentifierGenerator;
 import dev.nivis.Nivis;
 import dev.nivis.Settings;
+import java.io.PrintStream;
 import java.sql.SQLException;
 import java.util.Arrays;
 import java.util.List;
+import java.util.concurrent.ThreadLocalRandom;
 import java.util.function.LongSupplier;
 import javax.sql.DataSource;
 import me.ahoo.cosid.provider.IdGeneratorProvider;
@@ -15,8 +17,9 @@ import org.springframework.boot.autoconfigure.EnableAutoConfiguration;
 import org.springframework.boot.builder.SpringApplicationBuilder;
 
 /**
- * One process of bench/trials.py. It prints ten IDs every millisecond until it is killed, and the
- * name of each exception after a "!".
+ * One process of bench/trials.py. Every millisecond until it is killed, it prints a random number
+ * of IDs, up to the property {@code burst}. Even bursts would let two sequences stay out of step
+ * for good. It also prints the name of each exception after a "!".
  *
  * <p>Its arguments are a library, a JDBC URL, and that library's settings as {@code key=value}.
  * Hutool and MyBatis-Plus have one setting, {@code worker}.
@@ -29,25 +32,29 @@ public final class Contestant {
   private Contestant() {}
 
   public static void main(String[] arguments) throws InterruptedException {
+    // The libraries log to the standard output.
+    PrintStream out = System.out;
+    System.setOut(System.err);
     LongSupplier ids;
     try {
       List<String> settings = Arrays.asList(arguments).subList(2, arguments.length);
       ids = open(arguments[0], new MariaDbDataSource(arguments[1]), settings);
     } catch (RuntimeException | SQLException refusal) {
-      System.out.println("!" + describe(refusal));
+      out.println("!" + describe(refusal));
       System.exit(1);
       return;
     }
-    while (!System.out.checkError()) {
+    int most = Integer.getInteger("burst");
+    while (!out.checkError()) {
       StringBuilder lines = new StringBuilder();
       try {
-        for (int call = 0; call < 10; call++) {
+        for (int left = ThreadLocalRandom.current().nextInt(most) + 1; left > 0; left--) {
           lines.append(ids.getAsLong()).append('\n');
         }
       } catch (RuntimeException refusal) {
         lines.append('!').append(describe(refusal)).append('\n');
       }
-      System.out.print(lines);
+      out.print(lines);
       Thread.sleep(1);
     }
   }

@@ -79,6 +79,8 @@ public final class Race {
             .operationsPerInvocation(Math.max(1, work.size()))
             .threads(work.threads())
             .forks(1)
+            // A short run then reaches the code that a long-lived process would have.
+            .jvmArgsAppend("-XX:CompileThresholdScaling=0.05")
             .warmupIterations(2)
             .warmupTime(TimeValue.milliseconds(600))
             .measurementIterations(1)

@@ -88,12 +88,12 @@ public class Speed {
     @Param("1")
     public int everyMs;
 
-    /** Rare bursts alone would end the benchmark before the JVM had compiled them. */
+    /** Rare bursts alone would not get compiled in time. This makes no generator busy. */
     @Setup
     public void compile(Shared shared, Blackhole sink) {
-      for (long end = System.nanoTime() + 300_000_000; System.nanoTime() < end; ) {
-        take(shared.ids, 20, sink);
-        LockSupport.parkNanos(1000);
+      for (int round = 0; everyMs > 1 && round < 700; round++) {
+        take(shared.ids, 2, sink);
+        LockSupport.parkNanos(1_200_000);
       }
     }
 
