@@ -104,4 +104,18 @@
       <scope>provided</scope>
     </dependency>
   </dependencies>
+
+  <build>
+    <plugins>
+      <plugin>
+        <artifactId>maven-compiler-plugin</artifactId>
+        <configuration>
+          <!-- The frameworks' jars name annotations and other jars that nobody needs. -->
+          <compilerArgs combine.children="append">
+            <arg>-Xlint:-classfile,-path</arg>
+          </compilerArgs>
+        </configuration>
+      </plugin>
+    </plugins>
+  </build>
 </project>

@@ -109,6 +109,13 @@
       <version>3.1.8</version>
       <scope>provided</scope>
     </dependency>
+    <!-- Spring's annotations refer to these, and the compiler warns if they are absent. -->
+    <dependency>
+      <groupId>com.google.code.findbugs</groupId>
+      <artifactId>jsr305</artifactId>
+      <version>3.0.2</version>
+      <scope>provided</scope>
+    </dependency>
   </dependencies>
 
   <build>
@@ -116,6 +123,10 @@
       <plugin>
         <artifactId>maven-compiler-plugin</artifactId>
         <configuration>
+          <!-- The frameworks' jars name annotations and other jars that nobody needs. -->
+          <compilerArgs combine.children="append">
+            <arg>-Xlint:-classfile,-path</arg>
+          </compilerArgs>
           <!-- Writes the list of keys that an IDE completes. -->
           <annotationProcessorPaths combine.children="append">
             <path>

@@ -54,6 +54,20 @@ class ActuatorTest {
   }
 
   @Test
+  void anInstanceThatWasTakenOutOfServiceRecoversWithoutACall() {
+    try (ConfigurableApplicationContext context =
+        app.keys("nivis.generators.serial.kind=serial").start()) {
+      JdbcTemplate sql = context.getBean(JdbcTemplate.class);
+      sql.execute("ALTER TABLE nivis_serials RENAME TO away");
+      assertThat(App.messages(() -> context.getBean(Nivis.class).serial("serial").nextId()))
+          .isNotEmpty();
+      assertThat(health(context, ".status.code")).isEqualTo("DOWN");
+      sql.execute("ALTER TABLE away RENAME TO nivis_serials");
+      StarterTest.await(() -> health(context, ".status.code").equals("UP"));
+    }
+  }
+
+  @Test
   void theIndicatorCanBeTurnedOff() {
     try (ConfigurableApplicationContext context =
         app.keys("management.health.nivis.enabled=false").start()) {
@@ -63,7 +77,7 @@ class ActuatorTest {
 
   @Test
   void metersCountAndHaveTheNamesOfTheServersMetrics() throws IOException {
-    try (ConfigurableApplicationContext context = app.keys(App.SHOP).start()) {
+    try (ConfigurableApplicationContext context = app.withShop().start()) {
       Nivis nivis = context.getBean(Nivis.class);
       MeterRegistry meters = context.getBean(MeterRegistry.class);
       for (int round = 0; round < 5; round++) {

@@ -26,13 +26,6 @@ import org.springframework.expression.spel.standard.SpelExpressionParser;
  * test asks for, by a pattern that fits their names in every generation of Spring Boot.
  */
 public final class App implements AutoConfigurationImportFilter, EnvironmentAware {
-  /** A gene, an order number and a strict serial. */
-  public static final String[] SHOP = {
-    "nivis.generators.sales.kind=gene",
-    "nivis.generators.numbers.kind=order",
-    "nivis.generators.invoices.kind=serial",
-    "nivis.generators.invoices.pattern={key}-{seq:3}"
-  };
 
   @EnableAutoConfiguration
   static class Main {}
@@ -65,6 +58,15 @@ public final class App implements AutoConfigurationImportFilter, EnvironmentAwar
     return with("SqlInitialization|DataSourceInitialization")
         .keys(
             "spring.sql.init.mode=always", "spring.sql.init.schema-locations=classpath:tables.sql");
+  }
+
+  /** Adds a gene, an order number and a strict serial. */
+  public App withShop() {
+    return keys(
+        "nivis.generators.sales.kind=gene",
+        "nivis.generators.numbers.kind=order",
+        "nivis.generators.invoices.kind=serial",
+        "nivis.generators.invoices.pattern={key}-{seq:3}");
   }
 
   /** A later key replaces an earlier one. */

@@ -110,6 +110,7 @@ class FieldTest {
   }
 
   @Test
+  @SuppressWarnings("UnusedVariable") // The fields are read by reflection.
   void aMistakeNamesTheFieldAndTheRemedy() {
     assertThat(
             refusal(

@@ -151,7 +151,7 @@ public class MyBatisPlusTest {
 
   @Test
   void marksAreFilledInSingleAndBatchInserts() {
-    app.with(WithSales.class).keys(App.SHOP).keys("spring.datasource.hikari.maximum-pool-size=1");
+    app.with(WithSales.class).withShop().keys("spring.datasource.hikari.maximum-pool-size=1");
     try (ConfigurableApplicationContext context = app.start()) {
       Sales sales = context.getBean(Sales.class);
       sales.insert(new Sale(5));
@@ -185,6 +185,51 @@ public class MyBatisPlusTest {
         .contains("Sale.id", "no such generator");
     assertThat(new App().with(ByHand.class).keys("nivis.default-generator=gene").refusal())
         .contains("make a snowflake or a segment the default");
+  }
+
+  @TableName("note")
+  public static class Copied {
+    @TableId(type = IdType.INPUT)
+    Long id;
+  }
+
+  @TableName("label")
+  public static class Marked {
+    @TableId(type = IdType.INPUT)
+    @NivisId("segment")
+    String id;
+  }
+
+  public interface Copieds extends BaseMapper<Copied> {}
+
+  public interface Markeds extends BaseMapper<Marked> {}
+
+  static class WithInput {
+    @Bean
+    SqlSessionFactory sessions(DataSource source) throws Exception {
+      return new ByHand().sessions(source);
+    }
+
+    @Bean
+    Copieds copieds(SqlSessionFactory sessions) {
+      return mapper(sessions, Copieds.class);
+    }
+
+    @Bean
+    Markeds markeds(SqlSessionFactory sessions) {
+      return mapper(sessions, Markeds.class);
+    }
+  }
+
+  @Test
+  void aKeyOfTheTypeInputMayBeCopiedOrMarked() {
+    stockPodInserts("note", 2, 2);
+    assertThat(app.refusal()).contains("@TableId(type = IdType.INPUT)");
+    try (ConfigurableApplicationContext context =
+        new App().with(WithInput.class).keys("spring.datasource.url=" + app.url).start()) {
+      context.getBean(Markeds.class).insert(new Marked());
+      assertThat(context.getBean(Markeds.class).selectById("1")).isNotNull();
+    }
   }
 
   static class Farewell {

@@ -75,7 +75,7 @@ class MyBatisTest {
   }
 
   private static void insertsInEveryForm(App app) {
-    try (ConfigurableApplicationContext context = app.withTables().keys(App.SHOP).start()) {
+    try (ConfigurableApplicationContext context = app.withTables().withShop().start()) {
       SqlSessionFactory sessions = context.getBean(SqlSessionFactory.class);
       sessions.getConfiguration().addMapper(Sales.class);
       try (SqlSession session = sessions.openSession()) {

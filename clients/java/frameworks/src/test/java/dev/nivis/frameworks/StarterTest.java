@@ -10,6 +10,7 @@ import dev.nivis.NivisIds;
 import dev.nivis.Settings;
 import dev.nivis.Snowflake;
 import dev.nivis.spring.GeneratorProperties;
+import dev.nivis.spring.NivisAutoConfiguration;
 import dev.nivis.spring.NivisCustomizer;
 import dev.nivis.spring.NivisProperties;
 import java.lang.reflect.Method;
@@ -36,6 +37,9 @@ import org.junit.jupiter.api.io.TempDir;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.junit.jupiter.params.provider.ValueSource;
+import org.springframework.boot.WebApplicationType;
+import org.springframework.boot.autoconfigure.ImportAutoConfiguration;
+import org.springframework.boot.builder.SpringApplicationBuilder;
 import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.context.annotation.Bean;
 import org.springframework.context.annotation.Primary;
@@ -251,7 +255,7 @@ class StarterTest {
   void aStrictSerialIsServedWhileTransactionsHoldTheWholePool(int size) throws Exception {
     App app =
         new App()
-            .keys(App.SHOP)
+            .withShop()
             .keys(
                 "spring.datasource.hikari.maximum-pool-size=" + size,
                 "spring.datasource.hikari.auto-commit=false");
@@ -285,7 +289,7 @@ class StarterTest {
   void aBrokenConnectionIsReplacedWhileThePoolIsEmptyAndWithTheNewPassword() {
     App app =
         new App()
-            .keys(App.SHOP)
+            .withShop()
             .keys(
                 "spring.datasource.username=sa",
                 "spring.datasource.hikari.maximum-pool-size=1",
@@ -397,6 +401,26 @@ class StarterTest {
       Snowflake ids = context.getBean(Nivis.class).snowflake("snowflake");
       assertThat(ids.decode(ids.nextId()).time())
           .isBefore(Instant.now().minus(Duration.ofHours(23)));
+    }
+  }
+
+  @ImportAutoConfiguration(NivisAutoConfiguration.class)
+  static class Slice {
+    @Bean
+    DataSource source() {
+      return plain();
+    }
+  }
+
+  @Test
+  void aTestSliceCanImportIt() {
+    try (ConfigurableApplicationContext context =
+        new SpringApplicationBuilder(Slice.class)
+            .web(WebApplicationType.NONE)
+            .properties("kept=Nivis", "nivis.allow-lossy-store=true", "spring.main.banner-mode=off")
+            .run()) {
+      assertThat(NivisIds.shared().generator(""))
+          .isSameAs(context.getBean(Nivis.class).snowflake("snowflake"));
     }
   }
 

@@ -2,6 +2,7 @@ package dev.nivis.spring;
 
 import static dev.nivis.spring.NivisAutoConfiguration.LOG;
 
+import dev.nivis.Decoded;
 import dev.nivis.Gene;
 import dev.nivis.IdRange;
 import dev.nivis.Layout;
@@ -17,6 +18,7 @@ import java.time.Instant;
 import java.util.ArrayList;
 import java.util.Arrays;
 import java.util.List;
+import java.util.Locale;
 import java.util.Map;
 import java.util.TreeMap;
 import java.util.stream.LongStream;
@@ -177,26 +179,17 @@ final class ColumnCheck {
   }
 
   private static String refusal(String generator, String column, long id, Layout layout) {
-    String keys = "nivis.generators." + generator;
-    return column
-        + " holds the ID "
-        + id
-        + " ("
-        + layout.decode(id).time()
-        + ", worker id "
-        + layout.decode(id).worker()
-        + "), which the store never granted. Another generator, such as that of MyBatis-Plus or Hutool, has been writing there, and \""
-        + generator
-        + "\" could repeat its IDs.\n"
-        + "If that writer has stopped for good, set "
-        + keys
-        + ".above="
-        + id
-        + ".\n"
-        + "To run beside it, first pin each of its pods to a datacenter from 0 to 15 and a worker of its own. When the last unpinned pod has stopped, set "
-        + keys
-        + ".worker-range=512,1023, and "
-        + keys
-        + ".above to the largest ID that an unpinned pod made.";
+    Decoded parts = layout.decode(id);
+    return String.format(
+        Locale.ROOT,
+        "%1$s holds the ID %2$d (%3$s, worker id %4$d), which the store never granted. Another generator, such as that of MyBatis-Plus or Hutool, has been writing there, and \"%5$s\" could repeat its IDs.%n"
+            + "- If that writer has stopped for good, set nivis.generators.%5$s.above=%2$d.%n"
+            + "- To run beside it, first pin each of its pods to a datacenter from 0 to 15 and a worker of its own. When the last unpinned pod has stopped, set nivis.generators.%5$s.worker-range=512,1023, and nivis.generators.%5$s.above to the largest ID that an unpinned pod made.%n"
+            + "- If the column only copies IDs from elsewhere, say so with @TableId(type = IdType.INPUT).",
+        column,
+        id,
+        parts.time(),
+        parts.worker(),
+        generator);
   }
 }

@@ -65,7 +65,9 @@ class MyBatisPlusSupport {
           if (global.getIdentifierGenerator() instanceof DefaultIdentifierGenerator) {
             global.setIdentifierGenerator(new NivisIdentifierGenerator(ids));
           }
-          IdWorker.setIdentifierGenerator(shared);
+          if (global.getIdentifierGenerator() instanceof NivisIdentifierGenerator) {
+            IdWorker.setIdentifierGenerator(shared);
+          }
         }
         return bean;
       }

@@ -70,16 +70,12 @@ final class Stores implements AutoCloseable {
   }
 
   DataSource open(Role role, String bean, String url, String username, String password) {
-    if (url == null
-        ? username != null || password != null
-        : bean != null || !url.startsWith("jdbc:")) {
-      throw role.refusal(
-          url == null
-              ? "there is an account and no URL"
-              : bean != null
-                  ? "both a URL and a bean are given"
-                  : role.urlKey + " does not begin with jdbc:",
-          null);
+    if (url == null && (username != null || password != null)) {
+      throw role.refusal("there is an account and no URL", null);
+    } else if (url != null && bean != null) {
+      throw role.refusal("both a URL and a bean are given", null);
+    } else if (url != null && !url.startsWith("jdbc:")) {
+      throw role.refusal(role.urlKey + " does not begin with jdbc:", null);
     }
     try {
       DataSource source =

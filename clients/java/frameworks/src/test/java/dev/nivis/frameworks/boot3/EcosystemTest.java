@@ -6,6 +6,7 @@ import com.alibaba.druid.pool.DruidDataSource;
 import com.baomidou.dynamic.datasource.DynamicRoutingDataSource;
 import com.baomidou.mybatisplus.core.incrementer.IdentifierGenerator;
 import com.baomidou.mybatisplus.core.toolkit.IdWorker;
+import dev.nivis.Layout;
 import dev.nivis.Nivis;
 import dev.nivis.frameworks.App;
 import dev.nivis.frameworks.MyBatisPlusTest.Note;
@@ -40,11 +41,15 @@ class EcosystemTest {
         .keys("mybatis-plus.global-config.banner=false");
   }
 
+  private static long worker(long id) {
+    return Layout.parse("mybatis-plus").decode(id).worker();
+  }
+
   private static long insert(App app) {
     try (ConfigurableApplicationContext context = app.start()) {
       Note note = new Note();
       context.getBean(Notes.class).insert(note);
-      assertThat(IdWorker.getId() >> 12 & 1023).isEqualTo(note.id >> 12 & 1023);
+      assertThat(worker(IdWorker.getId())).isEqualTo(worker(note.id));
       return note.id;
     }
   }
@@ -56,9 +61,9 @@ class EcosystemTest {
             .keys(
                 "mybatis-plus.global-config.sequence.datacenter-id=1",
                 "mybatis-plus.global-config.sequence.worker-id=2");
-    assertThat(insert(app.keys("nivis.enabled=false")) >> 12 & 1023).isEqualTo(34);
+    assertThat(worker(insert(app.keys("nivis.enabled=false")))).isEqualTo(34);
     assertThat(app.keys("nivis.enabled=true").refusal()).contains("worker id 34");
-    assertThat(insert(app.keys("nivis.generators.snowflake.worker-range=512,1023")) >> 12 & 1023)
+    assertThat(worker(insert(app.keys("nivis.generators.snowflake.worker-range=512,1023"))))
         .isEqualTo(512);
   }
 
@@ -88,7 +93,7 @@ class EcosystemTest {
 
   @Test
   void anotherPoolMustSpareOneConnection() {
-    App app = new App().with(Druid.class).keys(App.SHOP);
+    App app = new App().with(Druid.class).withShop();
     assertThat(app.keys("size=1").refusal()).contains("Raise its size to 2");
     try (ConfigurableApplicationContext context = app.keys("size=2").start()) {
       String number =

@@ -3,7 +3,9 @@ package dev.nivis.frameworks.jpa;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import com.baomidou.mybatisplus.core.incrementer.DefaultIdentifierGenerator;
+import dev.nivis.Nivis;
 import dev.nivis.NivisId;
+import dev.nivis.NivisIds;
 import dev.nivis.frameworks.App;
 import jakarta.persistence.CascadeType;
 import jakarta.persistence.Column;
@@ -19,12 +21,14 @@ import java.util.ArrayList;
 import java.util.List;
 import java.util.function.Consumer;
 import org.hibernate.SessionFactory;
+import org.hibernate.cfg.Configuration;
 import org.hibernate.stat.Statistics;
 import org.junit.jupiter.api.Test;
 import org.springframework.boot.autoconfigure.AutoConfigurationPackage;
 import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.data.jpa.repository.support.SimpleJpaRepository;
 import org.springframework.jdbc.core.JdbcTemplate;
+import org.springframework.jdbc.datasource.DriverManagerDataSource;
 
 class HibernateTest {
   @AutoConfigurationPackage
@@ -79,7 +83,7 @@ class HibernateTest {
     return new App()
         .with("HibernateJpa")
         .with(Here.class)
-        .keys(App.SHOP)
+        .withShop()
         .keys(
             "spring.jpa.hibernate.ddl-auto=update",
             "spring.jpa.properties.hibernate.jdbc.batch_size=50",
@@ -160,6 +164,25 @@ class HibernateTest {
         commit(context, manager -> manager.persist(new Sale(9)));
         assertThat(sales(context)).containsExactly("9 UK-001");
       }
+    }
+  }
+
+  @Test
+  void withoutSpringTheSharedNivisServes() {
+    try (Nivis nivis = Nivis.open(new DriverManagerDataSource(App.database()));
+        NivisIds ids = new NivisIds(() -> nivis, "snowflake");
+        SessionFactory sessions =
+            new Configuration()
+                .addAnnotatedClass(Receipt.class)
+                .setProperty("hibernate.connection.url", App.database())
+                .setProperty("hibernate.hbm2ddl.auto", "create")
+                .buildSessionFactory()) {
+      Receipt receipt = new Receipt();
+      assertThat(App.messages(() -> sessions.inTransaction(session -> session.persist(receipt))))
+          .contains("call NivisIds.share()");
+      ids.share();
+      sessions.inTransaction(session -> session.persist(receipt));
+      assertThat(receipt.number).isEqualTo(1);
     }
   }
 
