@@ -42,6 +42,9 @@ public final class Race {
     System.out.println(
         "| Work | Threads | Generator | ns per ID | Time over nivis's | Bytes per ID |");
     for (Work work : WORK) {
+      if (!work.name().contains(arguments[1])) {
+        continue;
+      }
       int count = work.generators().size();
       double[][] nanos = new double[count][rounds];
       double[][] bytes = new double[count][rounds];
