@@ -14,7 +14,7 @@ use nivis_core::time::UnixMs;
 use nivis_core::{Error, ErrorKind, Result, bail, error};
 
 use super::pulse::Pulse;
-use super::witness::{Intent, Pair};
+use super::witness::{End, Intent, Pair};
 use super::{Arrival, Identity, Standing};
 use crate::host::clock::{Clock, SystemClock};
 use crate::host::wait::lock;
@@ -238,7 +238,8 @@ impl Watch {
 
     /// Marks the store as having lost writes, and gives it back its identity.
     fn mark(&self, evidence: &mut Evidence) -> Result<()> {
-        let (store, now) = (&self.store, SystemClock.wall());
+        let store = self.pair().map_or(&self.store, |pair| pair.end(End::Store));
+        let now = SystemClock.wall();
         // A process that was cut off may learn of a loss only after the store has been recovered.
         let (last_known, now) = (evidence.recovered_at, store.now()?.unwrap_or(now));
         Standing::update(store, move |standing| {

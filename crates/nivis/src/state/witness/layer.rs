@@ -64,6 +64,11 @@ impl Records for Pair {
     fn read(&self, group: &str, key: &str) -> Result<Option<Record>> {
         let text = match group {
             _ if MIRRORED.contains(&group) => self.read_both(group, key)?,
+            // An emptied store must get its old identity back before anyone gives it a new one.
+            META if key == Identity::KEY => match self.store.read(group, key)? {
+                None => self.agree(Intent::Serve).and_then(|_| self.store.read(group, key))?,
+                found => found,
+            },
             _ => self.store.read(group, key)?,
         };
         Ok(text.map(|text| Record::new(key, text)))

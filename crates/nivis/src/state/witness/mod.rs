@@ -108,7 +108,8 @@ impl Pair {
         self.mended[end as usize].load(Relaxed)
     }
 
-    fn end(&self, end: End) -> &Store {
+    /// One of the two, by itself.
+    pub fn end(&self, end: End) -> &Store {
         match end {
             End::Store => &self.store,
             End::Witness => &self.witness,
