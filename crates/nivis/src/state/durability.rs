@@ -2,7 +2,6 @@
 
 use nivis_core::{Result, bail};
 
-use crate::host::log;
 use crate::store::{Finding, Severity, Store};
 
 /// Refuses a store that cannot do its job, or may forget what it acknowledged. Of a store and its
@@ -19,8 +18,7 @@ pub(super) fn check(store: &Store, witness: Option<&Store>, allows_lossy: bool) 
             match (severity, durable) {
                 (Severity::Ok, _) => {}
                 (Severity::Failure, _) => bail!(Store, "{name} cannot be used: {message}"),
-                (Severity::Lossy, Some(durable)) => log!(
-                    warn,
+                (Severity::Lossy, Some(durable)) => tracing::warn!(
                     "{name} may forget what it acknowledged, which {} makes up for: {message}",
                     durable.describe()
                 ),
@@ -30,7 +28,7 @@ pub(super) fn check(store: &Store, witness: Option<&Store>, allows_lossy: bool) 
                      (a durable `witness` makes up for that, and `allow_lossy_store = true` \
                      accepts the risk)"
                 ),
-                _ => log!(warn, "{name}: {message}"),
+                _ => tracing::warn!("{name}: {message}"),
             }
         }
     }

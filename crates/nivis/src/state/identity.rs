@@ -6,7 +6,6 @@ use serde::{Deserialize, Serialize};
 
 use super::groups::{META, WINDOWS};
 use super::{Region, is_zero};
-use crate::host::log;
 use crate::host::random;
 use crate::store::{FORMAT, Store, is_unused};
 
@@ -97,12 +96,11 @@ impl Identity {
         let Self { token, store: name, .. } = &fresh;
         match fresh.is_unclaimed {
             _ if kept != fresh => {}
-            true => log!(
-                warn,
+            true => tracing::warn!(
                 "made a new store in {name}, with the id {token}; it knows of no ID that was \
                  issued elsewhere"
             ),
-            false => log!(info, "gave the store {name} the id {token}"),
+            false => tracing::info!("gave the store {name} the id {token}"),
         }
         Ok(kept)
     }
