@@ -250,7 +250,10 @@ fn tls_checks_both_ends() {
     let files = Certificates::new(folder.path());
     let (ca, cert, key) = (files.ca(), files.cert(), files.key());
     let both = folder.path().join("both.pem");
-    std::fs::write(&both, [&key, &cert].map(|path| std::fs::read(path).unwrap()).concat()).unwrap();
+    // The server reads a key only as PKCS #8, which this prints.
+    let mut openssl = std::process::Command::new("openssl");
+    let pkcs8 = nivis_testkit::run(openssl.args(["pkey", "-in", &key])).unwrap();
+    std::fs::write(&both, format!("{pkcs8}\n{}", std::fs::read_to_string(&cert).unwrap())).unwrap();
     let port = free_port();
     let _server = Server::zookeeper(&format!(
         "secureClientPortAddress=127.0.0.1\nsecureClientPort={port}\n\
