@@ -97,7 +97,7 @@
         <artifactId>maven-javadoc-plugin</artifactId>
         <version>3.11.2</version>
         <configuration>
-          <doclint>all,-missing,-reference</doclint>
+          <doclint>all,-missing</doclint>
           <quiet>true</quiet>
         </configuration>
         <executions>

@@ -45,8 +45,8 @@ public final class Settings {
    * Returns these settings with one more.
    *
    * @param key a key of the configuration file, such as {@code layout} or {@code max_step}
-   * @param value text, a number or a boolean; or a {@link Duration}, {@link Instant}, {@link
-   *     ZoneId}, {@link Layout} or {@link Collection} where the key takes such a thing
+   * @param value text, a number or a boolean; or a {@code Duration}, {@code Instant}, {@code
+   *     ZoneId}, {@code Layout} or {@code Collection} where the key takes such a thing
    */
   public Settings set(String key, Object value) {
     if (key == null || value == null) {
