@@ -70,6 +70,10 @@ pub trait Counters: Send + Sync {
     /// Atomically sets a counter's `next` to at least `next`. Returns false if there is none.
     fn raise(&self, kind: CounterKind, name: &str, next: i64) -> Result<bool>;
 
+    /// Deletes a counter if its `next` is exactly `expected`. Its values could then be granted
+    /// again, so the caller must first have made sure that nobody makes it anew.
+    fn delete(&self, kind: CounterKind, name: &str, expected: i64) -> Result<bool>;
+
     /// One counter.
     fn get(&self, kind: CounterKind, name: &str) -> Result<Option<CounterRow>>;
 
@@ -124,6 +128,10 @@ impl Store {
 
     pub fn raise_counter(&self, kind: CounterKind, name: &str, next: i64) -> Result<bool> {
         self.on_counter(Call::Admin, name, |counters| counters.raise(kind, name, next))
+    }
+
+    pub fn delete_counter(&self, kind: CounterKind, name: &str, expected: i64) -> Result<bool> {
+        self.on_counter(Call::Admin, name, |counters| counters.delete(kind, name, expected))
     }
 
     pub fn counter(&self, kind: CounterKind, name: &str) -> Result<Option<CounterRow>> {

@@ -21,7 +21,7 @@ pub enum Call {
     Swap,
     /// Taking a range from a counter.
     Advance,
-    /// Making or raising a counter.
+    /// Making, raising or deleting a counter.
     Admin,
 }
 

@@ -219,6 +219,15 @@ fn sealed() -> Error {
     )
 }
 
+/// The error for a deletion by an account that lacks `right`.
+fn may_not_delete(right: &str) -> Error {
+    error!(
+        Store,
+        "this account may not delete, so what is no longer needed stays in the store; IDs are not \
+         affected; grant it {right}"
+    )
+}
+
 /// How much a [`Finding`] matters.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Severity {

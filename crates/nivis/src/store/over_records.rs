@@ -83,6 +83,15 @@ impl<R: Records> Counters for OverRecords<R> {
         Ok(self.update(kind, name, &[], move |old| raise(old?))?.is_some())
     }
 
+    fn delete(&self, kind: CounterKind, name: &str, expected: i64) -> Result<bool> {
+        match self.0.read(kind.as_str(), name)? {
+            Some(Record { text, .. }) if Body::parse(name, &text)?.next == expected => {
+                self.0.delete(kind.as_str(), name, &text)
+            }
+            _ => Ok(false),
+        }
+    }
+
     fn get(&self, kind: CounterKind, name: &str) -> Result<Option<CounterRow>> {
         self.0.read(kind.as_str(), name)?.map(row).transpose()
     }

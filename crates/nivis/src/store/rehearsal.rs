@@ -20,7 +20,8 @@ struct Rehearsal {
     real: Store,
     /// By group and key. `None` is a record that was deleted.
     records: Mutex<BTreeMap<(String, String), Option<String>>>,
-    counters: Mutex<BTreeMap<(CounterKind, String), CounterRow>>,
+    /// Likewise, by kind and name.
+    counters: Mutex<BTreeMap<(CounterKind, String), Option<CounterRow>>>,
 }
 
 impl Store {
@@ -58,7 +59,13 @@ impl Rehearsal {
         change: impl FnOnce(&mut CounterRow) -> Result<T>,
     ) -> Result<Option<T>> {
         let Some(row) = self.get(kind, name)? else { return Ok(None) };
-        change(lock(&self.counters).entry((kind, name.to_owned())).or_insert(row)).map(Some)
+        let mut counters = lock(&self.counters);
+        counters
+            .entry((kind, name.to_owned()))
+            .or_insert(Some(row))
+            .as_mut()
+            .map(change)
+            .transpose()
     }
 }
 
@@ -160,7 +167,7 @@ impl Counters for Rehearsal {
         if is_new {
             self.real.backend().check_addable(Some(kind))?;
             let row = CounterRow { name: name.to_owned(), next: start, step, updated: None };
-            lock(&self.counters).entry((kind, name.to_owned())).or_insert(row);
+            lock(&self.counters).entry((kind, name.to_owned())).or_default().get_or_insert(row);
         }
         Ok(is_new)
     }
@@ -173,6 +180,13 @@ impl Counters for Rehearsal {
         Ok(self.change(kind, name, raise)?.is_some())
     }
 
+    fn delete(&self, kind: CounterKind, name: &str, expected: i64) -> Result<bool> {
+        let real = self.get(kind, name)?;
+        let mut counters = lock(&self.counters);
+        let row = counters.entry((kind, name.to_owned())).or_insert(real);
+        Ok(row.take_if(|row| row.next == expected).is_some())
+    }
+
     fn load(&self, kind: CounterKind, rows: &[CounterRow]) -> Result<()> {
         rows.iter().try_for_each(|CounterRow { name, next, step, .. }| {
             self.create(kind, name, *next, *step)?;
@@ -182,7 +196,7 @@ impl Counters for Rehearsal {
 
     fn get(&self, kind: CounterKind, name: &str) -> Result<Option<CounterRow>> {
         let written = lock(&self.counters).get(&(kind, name.to_owned())).cloned();
-        written.map_or_else(|| self.real.backend().counters().get(kind, name), |row| Ok(Some(row)))
+        written.map_or_else(|| self.real.backend().counters().get(kind, name), Ok)
     }
 
     fn page(&self, kind: CounterKind, cursor: Option<&str>) -> Result<Page<CounterRow>> {
@@ -192,8 +206,29 @@ impl Counters for Rehearsal {
         let written: BTreeMap<_, _> = written.map(|((_, name), row)| (name, row)).collect();
         page.items.retain(|row| !written.contains_key(&row.name));
         if page.next.is_none() {
-            page.items.extend(written.into_values().cloned());
+            page.items.extend(written.into_values().flatten().cloned());
         }
         Ok(page)
+    }
+}
+
+#[cfg(all(test, feature = "sqlite"))]
+mod tests {
+    use crate::store::CounterKind::Serial;
+
+    #[test]
+    fn a_deletion_shows_only_in_the_rehearsal() {
+        let folder = tempfile::tempdir().unwrap();
+        let real = crate::store::open(&format!("sqlite:{}/ids.db", folder.path().display()));
+        let real = real.unwrap();
+        real.create_counter(Serial, "old", 7, 1).unwrap();
+        let rehearsal = real.clone().rehearsed();
+        assert!(!rehearsal.delete_counter(Serial, "old", 6).unwrap());
+        assert!(rehearsal.delete_counter(Serial, "old", 7).unwrap());
+        assert_eq!(rehearsal.advance(Serial, "old", 1).unwrap(), None);
+        assert_eq!(rehearsal.counters(Serial).unwrap(), []);
+        assert!(rehearsal.create_counter(Serial, "old", 1, 1).unwrap());
+        assert_eq!(rehearsal.advance(Serial, "old", 1).unwrap(), Some(1..2));
+        assert_eq!(real.counter(Serial, "old").unwrap().unwrap().next, 7);
     }
 }

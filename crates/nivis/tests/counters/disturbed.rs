@@ -156,6 +156,10 @@ impl Counters for Disturbed {
         self.reach()?.raise_counter(kind, name, next)
     }
 
+    fn delete(&self, kind: CounterKind, name: &str, expected: i64) -> Result<bool> {
+        self.reach()?.delete_counter(kind, name, expected)
+    }
+
     fn get(&self, kind: CounterKind, name: &str) -> Result<Option<CounterRow>> {
         self.reach()?.counter(kind, name)
     }

@@ -26,12 +26,30 @@ pub(crate) use run;
 
 /// Runs every case that needs only a URL, on a store that is empty and durable.
 pub fn check(url: &str) {
-    check_without_deleting(url);
-    run!(url; a_record_is_deleted_only_with_the_expected_text);
+    check_granting(url);
+    run!(url;
+        a_record_is_deleted_only_with_the_expected_text,
+        a_counter_is_deleted_only_at_the_expected_value,
+    );
 }
 
-/// Runs those of the cases that an account without the right to delete must pass.
-pub fn check_without_deleting(url: &str) {
+/// Runs the cases for an account that lacks only `right`, the one to delete.
+#[allow(dead_code)]
+pub fn check_without_deleting(url: &str, right: &str) {
+    check_granting(url);
+    let store = open(url);
+    let words = ["may not delete", right];
+    store.swap("kept", "k", None, "one").unwrap();
+    assert_refused(store.delete("kept", "k", "one"), ErrorKind::Store, &words);
+    assert!(store.swap("kept", "k", Some("one"), "two").unwrap());
+    for kind in [Segment, Serial] {
+        store.create_counter(kind, "kept", 5, 1).unwrap();
+        assert_refused(store.delete_counter(kind, "kept", 5), ErrorKind::Store, &words);
+        assert_eq!(store.advance(kind, "kept", 1).unwrap(), Some(5..6));
+    }
+}
+
+fn check_granting(url: &str) {
     run!(url;
         many_may_open_an_empty_store_at_once,
         a_durable_store_passes_inspection,
@@ -158,6 +176,26 @@ fn a_record_is_deleted_only_with_the_expected_text(url: &str) {
     assert_eq!(open(url).list("gone").unwrap(), [("K".to_owned(), "one".to_owned())]);
     assert!(!store.swap("gone", "k", Some("one"), "two").unwrap());
     assert!(store.swap("gone", "k", None, "two").unwrap());
+}
+
+fn a_counter_is_deleted_only_at_the_expected_value(url: &str) {
+    // Its neighbours are the same number to a store that computes in floating point.
+    const NEXT: i64 = i64::MAX - 5;
+    let store = open(url);
+    for kind in [Segment, Serial] {
+        store.create_counter(kind, "gone", NEXT, 9).unwrap();
+    }
+    for kind in [Segment, Serial] {
+        for (name, stale) in [("gone", NEXT - 1), ("gone", NEXT + 1), ("GONE", NEXT), ("", NEXT)] {
+            assert!(!store.delete_counter(kind, name, stale).unwrap(), "{name:?} at {stale}");
+        }
+        let deleted = race(6, |_| store.delete_counter(kind, "gone", NEXT).unwrap());
+        assert_eq!(deleted.iter().filter(|deleted| **deleted).count(), 1);
+        assert_eq!(store.advance(kind, "gone", 1).unwrap(), None);
+        assert!(open(url).counters(kind).unwrap().iter().all(|row| row.name != "gone"));
+        assert!(store.create_counter(kind, "gone", 1, 1).unwrap());
+        assert_eq!(store.advance(kind, "gone", 1).unwrap(), Some(1..2));
+    }
 }
 
 fn a_counter_grants_half_open_ranges(url: &str) {
@@ -561,6 +599,8 @@ fn nothing_is_granted_once_a_seal_returns(url: &str) {
         refused(store.raise_counter(Segment, "sealed", i64::MAX).map(drop));
         refused(store.swap("a new group", "k", None, "text").map(drop));
         refused(store.delete("racing", "0", "text").map(drop));
+        refused(store.delete_counter(Segment, "sealed", at_seal[0]).map(drop));
+        refused(store.delete_counter(Serial, "sealed", at_seal[1]).map(drop));
         refused(store.load_counters(Segment, &[row("too late", 1, 1)]));
         refused(store.load_records("racing", &[Record::new("too late", "text")]));
         assert_eq!(held(store), at_seal);

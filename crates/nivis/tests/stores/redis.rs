@@ -168,7 +168,7 @@ fn the_documented_account_is_enough() {
          +time +ping +select +wait +info +config|get",
     );
     let url = |account| server.url().replace("//", &format!("//{account}@"));
-    conformance::check_without_deleting(&format!("{}/3", url("ids:p@ss:/#")));
+    conformance::check_without_deleting(&format!("{}/3", url("ids:p@ss:/#")), "+hdel");
     assert_eq!(worst(&url(":hunter2")).0, Severity::Ok);
     assert_eq!(open(&url(":hunter2")).counters(Segment).unwrap(), []);
 

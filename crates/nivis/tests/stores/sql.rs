@@ -372,6 +372,19 @@ fn an_account_without_ddl_rights_works_once_the_schema_is_applied(server: &Serve
     assert!(store.swap("g", "k", Some("one"), "two").unwrap());
     assert!(store.create_counter(Serial, "serial", 1, 1).unwrap());
     assert_eq!(store.advance(Segment, "tag", 5).unwrap(), Some(1..6));
+
+    let delete = || {
+        [
+            (store.delete_counter(Segment, "tag", 6), tags),
+            (store.delete_counter(Serial, "serial", 1), "nivis_serials"),
+            (store.delete("g", "k", "two"), "nivis_records"),
+        ]
+    };
+    for (outcome, table) in delete() {
+        assert_refused(outcome, ErrorKind::Store, &["may not delete", "DELETE on table", table]);
+    }
+    grant("DELETE");
+    assert_eq!(delete().map(|(outcome, _)| outcome.unwrap()), [true; 3]);
 }
 
 fn a_newer_format_is_refused_untouched(server: &Server) {

@@ -7,7 +7,8 @@ use std::time::Duration;
 
 use nivis_core::time::UnixMs;
 use nivis_core::window::WorkerRecord;
-use nivis_core::{Result, bail, witness};
+use nivis_core::witness::{self, Seen};
+use nivis_core::{Result, bail};
 
 use super::mirror::MIRRORED;
 use super::slots::{Counted, Place, SEEN};
@@ -99,8 +100,21 @@ impl Records for Pair {
         }
     }
 
+    /// The witness's copy goes too, or it would be put back. A worker id's horizon is never forgotten.
     fn delete(&self, group: &str, key: &str, expected: &str) -> Result<bool> {
-        self.store.delete(group, key, expected)
+        let holds = |found: Option<String>| found.as_deref() == Some(expected);
+        if !holds(self.read(group, key)?.map(|record| record.text)) {
+            return Ok(false);
+        }
+        let has_copy = !is_workers(group) && holds(self.witness.read(group, key)?);
+        if has_copy && !self.witness.delete(group, key, expected)? {
+            return Ok(false);
+        }
+        let outcome = self.store.delete(group, key, expected);
+        if has_copy && outcome.is_err() {
+            self.witness.swap(group, key, None, expected)?;
+        }
+        outcome
     }
 }
 
@@ -147,6 +161,25 @@ impl Counters for Pair {
             self.close(kind, name, next, row.step)?;
         }
         Ok(exists)
+    }
+
+    /// The witness forgets first, since a counter that only it knows is taken for a lost one.
+    fn delete(&self, kind: CounterKind, name: &str, expected: i64) -> Result<bool> {
+        let Some(row) = self.get(kind, name)?.filter(|row| row.next == expected) else {
+            return Ok(false);
+        };
+        let key = kind.key(name);
+        if let Some(text) = self.witness.read(SEEN, &key)? {
+            let has_moved = Seen::from_text(text.clone())?.top() > expected;
+            if has_moved || !self.witness.delete(SEEN, &key, &text)? {
+                return Ok(false);
+            }
+        }
+        let outcome = self.store.delete_counter(kind, name, expected);
+        if outcome != Ok(true) && self.store.counter(kind, name)?.is_some() {
+            self.close(kind, name, expected, row.step)?;
+        }
+        outcome
     }
 
     fn get(&self, kind: CounterKind, name: &str) -> Result<Option<CounterRow>> {
@@ -218,6 +251,38 @@ impl Backend for Pair {
 mod tests {
     use super::*;
     use crate::ManualClock;
+
+    #[test]
+    #[cfg(feature = "sqlite")]
+    fn what_is_deleted_leaves_both_ends_and_is_not_mended() {
+        use super::super::{End, Role};
+        use crate::state::groups::{KEYS, MARKS};
+        use crate::store::CounterKind::Serial;
+
+        let folder = tempfile::tempdir().unwrap();
+        let open = |name| crate::store::open(&format!("sqlite:{}/{name}", folder.path().display()));
+        let pair = Arc::new(Pair::new(open("a").unwrap(), open("b").unwrap(), Role::Main, None));
+        pair.agree(Intent::Serve).unwrap();
+        let (store, text) = (pair.layered(), r#"{"format":1}"#);
+        store.create_counter(Serial, "old", 1, 1).unwrap();
+        assert_eq!(store.advance(Serial, "old", 5).unwrap(), Some(1..6));
+        for group in [MARKS, KEYS] {
+            assert!(store.swap(group, "k", None, text).unwrap());
+        }
+        pair.sync(Intent::Serve).unwrap();
+        let held = |end| {
+            let lists = [SEEN, MARKS, KEYS].map(|group| pair.end(end).list(group).unwrap().len());
+            (pair.end(end).counters(Serial).unwrap().len(), lists)
+        };
+        assert!(!store.delete_counter(Serial, "old", 5).unwrap());
+        assert!(!store.delete(MARKS, "k", "another").unwrap());
+        assert_eq!([End::Store, End::Witness].map(held), [(1, [0, 1, 1]), (0, [1, 1, 1])]);
+
+        assert!(store.delete_counter(Serial, "old", 6).unwrap());
+        assert!([MARKS, KEYS].iter().all(|group| store.delete(group, "k", text).unwrap()));
+        assert_eq!(pair.sync(Intent::Serve).unwrap().lost, None);
+        assert_eq!([End::Store, End::Witness].map(held), [(0, [0; 3]); 2]);
+    }
 
     #[test]
     fn a_grant_that_a_pause_has_stretched_is_dropped() {

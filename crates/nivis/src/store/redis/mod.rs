@@ -33,7 +33,7 @@ use super::pem::PemFiles;
 use super::url::{Options, StoreUrl};
 use super::{
     Access, Backend, CounterKind, CounterRow, Counters, Finding, Guard, PLAIN_FORMAT, Page, Record,
-    Records, handle, runtime,
+    Records, handle, may_not_delete, runtime,
 };
 
 const PORT: u16 = 6379;
@@ -131,6 +131,11 @@ impl Redis {
             Ok(reply)
         };
         runtime::call(pool.timeout, async move { pool.with(Purpose::Write, write).await })
+    }
+
+    /// Runs a script that deletes, and says whether it did.
+    fn deleted(&self, script: &Cmd) -> Result<bool> {
+        self.confirmed::<Option<bool>>(script)?.ok_or_else(|| may_not_delete("+hdel"))
     }
 
     /// Why a write would be refused, if it would. Nothing is written.
@@ -263,7 +268,7 @@ impl Records for Redis {
     }
 
     fn delete(&self, group: &str, key: &str, expected: &str) -> Result<bool> {
-        self.confirmed(self.record_script(scripts::DELETE, group).arg(key).arg(expected))
+        self.deleted(self.record_script(scripts::DELETE, group).arg(key).arg(expected))
     }
 }
 
@@ -298,6 +303,10 @@ impl Counters for Redis {
             None => Ok(false),
             old => number(name, "next", old).map(|_| true),
         }
+    }
+
+    fn delete(&self, kind: CounterKind, name: &str, expected: i64) -> Result<bool> {
+        self.deleted(self.counter_script(scripts::DELETE_COUNTER, kind).arg(name).arg(expected))
     }
 
     fn get(&self, kind: CounterKind, name: &str) -> Result<Option<CounterRow>> {

@@ -57,10 +57,36 @@ pub const SWAP: &str = write_script!(
      return 1"
 );
 
-/// Arguments: key, expected text. Returns 0 or 1.
-pub const DELETE: &str = write_script!(
+/// A write that deletes fields. It returns 0 or 1, or nil if the account may not delete, which the
+/// versions of Redis and Valkey word in several ways.
+macro_rules! deleting_script {
+    ($body:literal) => {
+        write_script!(
+            "local function delete(...)
+               local reply = redis.pcall('HDEL', hash, ...)
+               if type(reply) ~= 'table' then return 1 end
+               for _, words in ipairs({'no permissions', 'run this command'}) do
+                 if string.find(reply.err, words, 1, true) then return false end
+               end
+               return reply
+             end
+            ",
+            $body
+        )
+    };
+}
+
+/// Arguments: key, expected text.
+pub const DELETE: &str = deleting_script!(
     "if redis.call('HGET', hash, ARGV[1]) ~= ARGV[2] then return 0 end
-     return redis.call('HDEL', hash, ARGV[1])"
+     return delete(ARGV[1])"
+);
+
+/// Arguments: name, expected next value.
+pub const DELETE_COUNTER: &str = deleting_script!(
+    "local name = ARGV[1]
+     if redis.call('HGET', hash, 'next:' .. name) ~= ARGV[2] then return 0 end
+     return delete('next:' .. name, 'step:' .. name, 'updated:' .. name)"
 );
 
 /// Arguments: the key and text of each record.

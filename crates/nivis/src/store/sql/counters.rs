@@ -73,6 +73,14 @@ impl<D: Dialect> Counters for Sql<D> {
         self.raise_in(self.table(kind)?, name, next)
     }
 
+    fn delete(&self, kind: CounterKind, name: &str, expected: i64) -> Result<bool> {
+        let table = self.table(kind)?;
+        let condition = format!("{} AND {} = $2", matches::<D>(table), table.shape.column());
+        let sql = format!("DELETE FROM {table} WHERE {condition} {}", D::CHANGED);
+        let statement = Statement::write(sql, [name.into(), Value::Int(expected)]);
+        Ok(one_row(name, self.delete_from(table, statement.locking(&table.name, name)))?.is_some())
+    }
+
     fn get(&self, kind: CounterKind, name: &str) -> Result<Option<CounterRow>> {
         if kind == CounterKind::Serial && !self.keeps_records {
             return Ok(None);

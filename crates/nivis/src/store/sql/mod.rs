@@ -34,7 +34,10 @@ use self::tls::SslMode;
 use self::url::SqlUrl;
 use super::kinds::Driver;
 use super::url::Host;
-use super::{Access, Backend, CounterKind, Counters, Finding, Page, Records, Severity, handle};
+use super::{
+    Access, Backend, CounterKind, Counters, Finding, Page, Records, Severity, handle,
+    may_not_delete,
+};
 
 /// The most rows in one page, and in one statement of a load.
 const BATCH_ROWS: usize = 2000;
@@ -199,6 +202,14 @@ impl<D: Dialect> Sql<D> {
             }
             outcome => outcome,
         }
+    }
+
+    /// Like [`write`](Self::write), for the one kind of statement that needs the right to delete.
+    fn delete_from(&self, table: &Table, statement: Statement) -> Result<Vec<Row>, Fault> {
+        self.write(table, statement).map_err(|fault| match fault.cause {
+            Cause::NoAccess => may_not_delete(&format!("DELETE on table {}", table.name)).into(),
+            _ => fault,
+        })
     }
 
     /// The rows of `table` that follow the name `cursor`, within `group` if they are records. A row

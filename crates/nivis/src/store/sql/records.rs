@@ -63,6 +63,8 @@ impl<D: Dialect> Records for Sql<D> {
 
     fn delete(&self, group: &str, key: &str, expected: &str) -> Result<bool> {
         let sql = "DELETE FROM nivis_records WHERE grp = $1 AND name = $2 AND body = $3";
-        self.write_record(format!("{sql} {}", D::CHANGED), group, key, &[expected])
+        let arguments = [group, key, expected].map(Value::from);
+        let statement = Statement::write(format!("{sql} {}", D::CHANGED), arguments);
+        Ok(self.delete_from(&self.tables.records, statement.locking(group, key))?.len() == 1)
     }
 }

@@ -338,6 +338,13 @@ impl Counters for Sqlite {
         })
     }
 
+    fn delete(&self, kind: CounterKind, name: &str, expected: i64) -> Result<bool> {
+        let sql = "DELETE FROM nivis_counters WHERE space = ?1 AND name = ?2 AND next_value = ?3";
+        self.write(|db| {
+            Ok(db.prepare_cached(sql)?.execute(params![kind.as_str(), name, expected])? == 1)
+        })
+    }
+
     fn get(&self, kind: CounterKind, name: &str) -> Result<Option<CounterRow>> {
         self.call(|db| find_counter(db, kind, name))
     }

@@ -12,10 +12,11 @@ use crate::conformance::{open, row};
 pub type Write = fn(&Store) -> Result<()>;
 
 /// Every kind of write. Run in this order on a store with the tag `tag`, each changes a row.
-pub const WRITES: [Write; 9] = [
+pub const WRITES: [Write; 10] = [
     |store| store.advance(Segment, "tag", 3).map(drop),
     |store| store.raise_counter(Segment, "tag", 500).map(drop),
     |store| store.create_counter(Segment, "new", 1, 1).map(drop),
+    |store| store.delete_counter(Segment, "new", 1).map(drop),
     |store| store.load_counters(Segment, &[row("loaded", 7, 1)]),
     |store| store.swap("group", "key", None, "one").map(drop),
     |store| store.swap("group", "key", Some("one"), "two").map(drop),
