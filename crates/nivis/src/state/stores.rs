@@ -352,7 +352,7 @@ impl Stores {
             Some(pair) => {
                 pair.agree(Intent::Serve)?;
                 // Grants are safe without this, and a process that runs on tries again.
-                if let Err(cause) = pair.tend() {
+                if let Err(cause) = pair.look().and_then(|look| pair.tend(&look)) {
                     log!(warn, "the store and its witness may not be level: {cause}");
                 }
                 store = pair.layered();

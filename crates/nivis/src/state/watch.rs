@@ -223,7 +223,8 @@ impl Watch {
         if before.closure(&self.store).is_some() {
             return Ok(());
         }
-        if pair.have_both_lost()? {
+        let look = pair.look()?;
+        if look.have_both_lost() {
             self.mark(&mut lock(evidence))?;
             pair.start_afresh();
             return Ok(());
@@ -233,7 +234,7 @@ impl Watch {
             pair.agree(Intent::Serve)?;
             self.read()?;
         }
-        if is_beat { pair.tend().and_then(|()| pair.level_if_due()) } else { Ok(()) }
+        if is_beat { pair.tend(&look).and_then(|()| pair.level_if_due(&look)) } else { Ok(()) }
     }
 
     /// Marks the store as having lost writes, and gives it back its identity.

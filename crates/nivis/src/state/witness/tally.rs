@@ -49,10 +49,18 @@ pub(super) struct Memory {
 }
 
 /// Both tallies at one moment.
-struct Look {
+pub(crate) struct Look {
     ours: Tally,
     theirs: Tally,
     lost: Vec<End>,
+}
+
+impl Look {
+    /// Whether both ends have lost writes that this process saw them hold. Every look finds that
+    /// until [`Pair::start_afresh`].
+    pub fn have_both_lost(&self) -> bool {
+        self.lost.len() > 1
+    }
 }
 
 impl Pair {
@@ -79,7 +87,7 @@ impl Pair {
     }
 
     /// Each end is judged by what was known before it was read, so a beat meanwhile is no loss.
-    fn look(&self) -> Result<Look> {
+    pub fn look(&self) -> Result<Look> {
         let reached = lock(&self.beats).reached;
         let (mut theirs, ours) = (self.tally(End::Witness)?, self.tally(End::Store)?);
         let mut lost = Vec::from_iter((ours.beat < theirs.beat.max(reached)).then_some(End::Store));
@@ -102,20 +110,15 @@ impl Pair {
         Ok(())
     }
 
-    /// Whether both ends have lost writes that this process saw them hold. It is true until
-    /// [`start_afresh`](Self::start_afresh).
-    pub fn have_both_lost(&self) -> Result<bool> {
-        Ok(self.look()?.lost.len() > 1)
-    }
-
     /// Forgets what the ends have held, once the store has been marked for its loss.
     pub fn start_afresh(&self) {
         *lock(&self.beats) = Memory::default();
     }
 
     /// Mends the end that has lost writes, if one has, and beats unless another node just has.
-    pub fn tend(&self) -> Result<()> {
-        let look = self.look()?;
+    ///
+    /// A beat swaps from what `look` saw, so it cannot cover up a loss that came after the look.
+    pub fn tend(&self, look: &Look) -> Result<()> {
         match look.lost[..] {
             [] => {
                 self.is_alarmed.store(false, Relaxed);
@@ -125,19 +128,19 @@ impl Pair {
                 drop(memory);
                 if last.is_none_or(|last| last == look.ours.beat) {
                     self.pact()?;
-                    self.beat(&look)?;
+                    self.beat(look)?;
                 }
             }
-            [end] => self.mend(&look, Some(end), Intent::Serve).map(drop)?,
+            [end] => self.mend(look, Some(end), Intent::Serve).map(drop)?,
             _ => {}
         }
         Ok(())
     }
 
-    /// Levels the two if it is time to.
-    pub fn level_if_due(&self) -> Result<()> {
+    /// Levels the two if it is time to. `look` must have been tended.
+    pub fn level_if_due(&self, look: &Look) -> Result<()> {
         let is_due = lock(&self.beats).level_at.is_none_or(|at| at <= Instant::now());
-        if is_due { self.sync(Intent::Serve).map(drop) } else { Ok(()) }
+        if is_due { self.mend(look, None, Intent::Serve).map(drop) } else { Ok(()) }
     }
 
     /// Brings both ends level, whether or not one is known to have lost writes.
