@@ -14,17 +14,31 @@ const RETRY: Duration = Duration::from_secs(60);
 #[derive(Serialize)]
 #[serde(tag = "status", rename_all = "snake_case")]
 pub enum Trace {
-    Held { host: String, pid: u32, since: String, until: String },
+    Held {
+        host: String,
+        pid: u32,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        client: Option<String>,
+        /// All three, for people.
+        #[serde(skip)]
+        described: String,
+        since: String,
+        until: String,
+    },
     Nobody,
-    Forgotten { history_since: String },
-    Unknown { error: String },
+    Forgotten {
+        history_since: String,
+    },
+    Unknown {
+        error: String,
+    },
 }
 
 impl fmt::Display for Trace {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Held { host, pid, since, until } => {
-                write!(f, "{} (pid {pid}), granted {since} to {until}", host.escape_debug())
+            Self::Held { described, since, until, .. } => {
+                write!(f, "{described}, granted {since} to {until}")
             }
             Self::Nobody => f.write_str(
                 "nobody held this worker id then: the ID is from another generator or store, \
@@ -78,6 +92,8 @@ fn look_up(workers: &Result<Vec<Worker>>, id: u64, time: UnixMs) -> Trace {
         Some(tenure) => Trace::Held {
             host: tenure.holder.host.clone(),
             pid: tenure.holder.pid,
+            client: tenure.holder.client().map(Into::into),
+            described: tenure.holder.to_string(),
             since: tenure.start.to_string(),
             until: tenure.horizon.to_string(),
         },

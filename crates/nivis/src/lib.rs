@@ -34,6 +34,8 @@ pub use config::{Secret, Section, charset, read_text};
 pub use generator::{Generator, Id, Ids};
 pub use grant::{CounterStatus, State, Status, Worker, WorkerState};
 pub use host::clock::{Clock, ManualClock};
+#[doc(hidden)]
+pub use kinds::lending;
 pub use kinds::{Gene, LocalSnowflake, ObjectId, Order, Segment, Serial, Snowflake, Ulid, Uuid};
 #[doc(hidden)]
 pub use leaf::LeafModes;

@@ -60,7 +60,7 @@ pub fn run(args: Args, global: &Global) -> Outcome {
 }
 
 fn object(name: &str, worker: &Worker) -> serde_json::Value {
-    json!({
+    let mut object = json!({
         "generator": name,
         "worker": worker.id,
         "state": worker.state.as_str(),
@@ -69,7 +69,11 @@ fn object(name: &str, worker: &Worker) -> serde_json::Value {
         "pid": worker.current.holder.pid,
         "since": worker.current.start.to_string(),
         "until": worker.current.horizon.to_string(),
-    })
+    });
+    if let Some(client) = worker.current.holder.client() {
+        object["client"] = client.into();
+    }
+    object
 }
 
 fn row(name: &str, worker: &Worker) -> [String; 6] {

@@ -1,8 +1,10 @@
 //! `nivis serve` and `nivis doctor`, as real processes.
 
 mod access;
+mod clients;
 mod counters;
 mod doctor;
+mod grants;
 mod http;
 mod lifecycle;
 mod limits;

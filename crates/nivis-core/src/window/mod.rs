@@ -2,7 +2,8 @@
 //!
 //! A *window* is the right to use one worker id up to a time, its *horizon*. A [`Leaser`] gets
 //! windows from the store, and an [`Issuer`] makes IDs inside them. Neither knows the other, and
-//! either can run alone. [`Window`] joins one of each for a process that does both.
+//! either can run alone. [`Window`] joins one of each for a process that does both, and a [`Lender`]
+//! leases for an issuer in another process.
 //!
 //! 1. An ID is taken only from a grant that the store has acknowledged.
 //! 2. A claim starts at or above the record's horizon, and every write is a compare-and-swap, so
@@ -23,7 +24,8 @@ mod switch;
 pub use grant::{Demand, Grant, Stopped, Supply};
 pub use issuing::{Issuer, Span, Take};
 pub use leasing::{
-    Holder, Leaser, Outcome, Poll, Reply, Request, Reserved, Tenure, WorkerRecord, Written,
+    Handle, Holder, Leaser, Lender, Loan, Outcome, Poll, Receipt, Reply, Request, Reserved, Tenure,
+    WorkerRecord, Written,
 };
 pub use notice::{Level, Notice};
 pub use rules::{Geometry, OnClockBack, Rules};
@@ -69,6 +71,11 @@ impl Window {
         let now = self.leaser.observe(reading);
         self.drop_needless_switch(now);
         self.leaser.poll(reading, self.issuer.demand())
+    }
+
+    /// See [`Leaser::observe`].
+    pub fn observe(&mut self, reading: Reading) -> Reading {
+        self.leaser.observe(reading)
     }
 
     /// See [`Leaser::is_due`].

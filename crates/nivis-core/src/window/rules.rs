@@ -114,6 +114,11 @@ impl Rules {
         self.window_ms / self.geometry.tick_ms / 6 * self.geometry.tick_ms
     }
 
+    /// How much of the end of a grant is kept for coasting.
+    pub fn coast_ms(&self) -> i64 {
+        if self.max_lag_ms == 0 { self.geometry.tick_ms } else { self.sixth_ms() }
+    }
+
     /// How far ahead of the clock a healthy holder may leave its horizon when it releases.
     pub(super) fn reach_ms(&self) -> i64 {
         self.max_lead_ms + self.geometry.tick_ms

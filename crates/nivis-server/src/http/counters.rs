@@ -4,17 +4,14 @@ use axum::Json;
 use axum::body::Body;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use nivis::internal::error;
 use nivis::{Counter, NewCounter, Ordering};
-use serde::de::{DeserializeOwned, Error as _};
+use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
 
-use super::problem::Problem;
-use super::query;
-use crate::listener::MAX_REQUEST_BYTES;
-use crate::service::{Caller, Refusal, Role};
+use super::{body, query};
+use crate::service::{Caller, Need, Refusal};
 
 #[derive(Serialize, ToSchema)]
 pub(super) struct Counters {
@@ -101,26 +98,6 @@ pub(super) struct Raise {
     key: Option<String>,
 }
 
-/// An administrator's JSON body. Its content type is not checked, so that `curl -d` works.
-async fn admin_body<T: DeserializeOwned>(caller: &Caller, body: Body) -> Result<T, Response> {
-    caller.require(Role::Admin).map_err(Refusal::into_response)?;
-    let Ok(bytes) = axum::body::to_bytes(body, MAX_REQUEST_BYTES).await else {
-        let detail = format!("the body is broken off or over {MAX_REQUEST_BYTES} bytes");
-        return Err(
-            Problem::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", detail).into_response()
-        );
-    };
-    let text = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
-    let read = match text.trim_ascii_start().first() {
-        Some(b'{') => serde_json::from_slice(text).map_err(|cause| cause.to_string()),
-        _ => Err("it is not a JSON object".to_owned()),
-    };
-    read.map_err(|cause| {
-        let unreadable = error!(InvalidInput, "cannot read the body: {cause}; see /openapi.json");
-        caller.refused(unreadable).into_response()
-    })
-}
-
 /// Every counter in the store
 #[utoipa::path(
     get, path = "/v1/counters", operation_id = "counters", tag = "state",
@@ -137,7 +114,7 @@ pub(super) async fn list(caller: Caller) -> Result<Json<Counters>, Refusal> {
     responses((status = 201, description = "The new counter", body = CounterRow)),
 )]
 pub(super) async fn add(caller: Caller, body: Body) -> Result<Response, Response> {
-    let NewTag { name, start, step, ordering } = admin_body(&caller, body).await?;
+    let NewTag { name, start, step, ordering } = body::json(&caller, Need::Admin, body).await?;
     let new = NewCounter::default();
     let new = start.map_or(new, |start| new.start(start));
     let new = step.map_or(new, |step| new.step(step));
@@ -158,7 +135,7 @@ pub(super) async fn add(caller: Caller, body: Body) -> Result<Response, Response
     responses((status = 200, description = "The raised counter", body = CounterRow)),
 )]
 pub(super) async fn raise(caller: Caller, uri: Uri, body: Body) -> Result<Response, Response> {
-    let Raise { to, key } = admin_body(&caller, body).await?;
+    let Raise { to, key } = body::json(&caller, Need::Admin, body).await?;
     let name = query::segment(query::subject(&uri))
         .map_err(|error| caller.refused(error).into_response())?;
     let raised = caller.raise_counter(name.into_owned(), key, to).await;

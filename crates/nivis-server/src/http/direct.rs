@@ -16,7 +16,7 @@ use super::ids::{self, Format};
 use super::{MAX_HEADERS, problem};
 use crate::leaf;
 use crate::listener::{Connection, MAX_REQUEST_BYTES};
-use crate::service::{Caller, Protocol, Refusal, Role, Service};
+use crate::service::{Caller, Need, Protocol, Refusal, Role, Service};
 
 /// Replies to pipelined requests are sent once they reach this size, and a buffer that grew past
 /// it is not kept.
@@ -71,7 +71,7 @@ pub(super) async fn serve(service: &Arc<Service>, connection: &mut Connection) -
                 }
                 Subject::Leaf { path, target } => {
                     leaf_caller.present(token);
-                    if let Err(refusal) = leaf_caller.require(Role::User) {
+                    if let Err(refusal) = leaf_caller.require(Need::Token) {
                         output.refuse(&refusal);
                     } else if let Err(failure) =
                         leaf::issue(&mut leaf_caller, &target, &mut output.body).await

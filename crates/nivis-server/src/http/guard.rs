@@ -10,7 +10,7 @@ use axum::http::{HeaderValue, Version};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
-use crate::service::{Caller, Protocol, Role, Service};
+use crate::service::{Caller, Need, Protocol, Service};
 use crate::{dashboard, grpc};
 
 pub(super) async fn guard(
@@ -25,10 +25,10 @@ pub(super) async fn guard(
     let protocol = if is_grpc { Protocol::Grpc } else { Protocol::Http };
     let path = request.uri().path();
     let is_open = matches!(path, "/healthz" | "/readyz") || dashboard::is_shell(path);
-    let needed = if is_open { Role::Stranger } else { Role::User };
     let is_http1 = request.version() < Version::HTTP_2;
 
-    let admitted = Caller::new(&service, protocol, role).require(needed);
+    let admitted =
+        if is_open { Ok(()) } else { Caller::new(&service, protocol, role).require(Need::Token) };
     let mut response = match admitted {
         Ok(()) => {
             request.extensions_mut().insert(role);

@@ -12,7 +12,7 @@ use utoipa::{IntoParams, ToSchema};
 
 use super::query;
 use crate::listener::MAX_REQUEST_BYTES;
-use crate::service::{Caller, Refusal, Role, Usage};
+use crate::service::{Caller, Need, Refusal, Usage};
 
 pub(super) const PATH: &str = "/v1/ids/";
 
@@ -102,7 +102,7 @@ pub(super) async fn answer(
     format: Format,
     body: &mut Vec<u8>,
 ) -> Result<(), Refusal> {
-    caller.require(Role::User)?;
+    caller.require(Need::Token)?;
     let refused = |error| caller.refused(error);
     let name = query::segment(name).map_err(refused)?;
     let wanted = Wanted::read(query, caller.service().options().max_count).map_err(refused)?;

@@ -1,7 +1,9 @@
 //! The HTTP port: the direct path for IDs, and hyper with a router for everything else.
 
+mod body;
 mod counters;
 mod direct;
+mod grants;
 mod guard;
 mod ids;
 mod openapi;
@@ -43,6 +45,9 @@ pub(crate) struct Http {
 fn router(service: &Arc<Service>) -> Router {
     Router::new()
         .route("/v1/ids/{name}", get(ids::get).post(ids::post))
+        .route("/v1/grants/{name}", post(grants::borrow))
+        .route("/v1/grants/{name}/renew", post(grants::renew))
+        .route("/v1/grants/{name}/release", post(grants::release))
         .route("/v1/decode/{id}", get(state::decode))
         .route("/v1/generators", get(state::generators))
         .route("/v1/layouts", get(state::layouts))

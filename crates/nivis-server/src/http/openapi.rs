@@ -8,7 +8,7 @@ use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
 use utoipa::{OpenApi, ToSchema};
 
 use super::problem::{self, Problem};
-use super::{counters, ids, state, workers};
+use super::{counters, grants, ids, state, workers};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -16,6 +16,9 @@ use super::{counters, ids, state, workers};
     paths(
         ids::get,
         ids::post,
+        grants::borrow,
+        grants::renew,
+        grants::release,
         state::decode,
         state::generators,
         state::layouts,
@@ -55,7 +58,7 @@ pub(super) struct DecodedId {
 const PROBLEMS: [(&str, &str); 8] = [
     ("400", "Bad input"),
     ("401", "The token is missing or wrong"),
-    ("403", "This needs the admin token"),
+    ("403", "The token does not allow this"),
     ("404", "No such generator or counter"),
     ("409", "Used up, or in conflict with the store"),
     ("413", "The body is too large"),
@@ -68,9 +71,10 @@ pub(super) async fn document() -> Json<openapi::OpenApi> {
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     api.components.get_or_insert_default().add_security_scheme("token", bearer);
     for (path, item) in &mut api.paths.paths {
+        let takes_body = item.post.as_ref().is_some_and(|post| post.request_body.is_some());
         let applies = |status: &str| {
-            (path.starts_with("/v1/") && (status != "413" || path.starts_with("/v1/counters")))
-                || (path == "/metrics" && status == "401")
+            (path.starts_with("/v1/") && (status != "413" || takes_body))
+                || (path == "/metrics" && matches!(status, "401" | "403"))
         };
         for operation in [&mut item.get, &mut item.post].into_iter().flatten() {
             for (status, description) in PROBLEMS.into_iter().filter(|row| applies(row.0)) {

@@ -22,6 +22,9 @@ struct WorkerRow {
     pinned: bool,
     host: String,
     pid: u32,
+    /// The client that it is lent to, if it is lent.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    client: Option<String>,
     since: String,
     /// No ID at or past this time has been granted.
     until: String,
@@ -34,6 +37,7 @@ impl WorkerRow {
             worker: worker.id,
             state: worker.state.as_str(),
             pinned: worker.pinned,
+            client: worker.current.holder.client().map(Into::into),
             host: worker.current.holder.host,
             pid: worker.current.holder.pid,
             since: worker.current.start.to_string(),

@@ -151,8 +151,14 @@ impl From<Refusal> for Failure {
     /// Leaf's clients know one status for every failure, and codes for "no such tag" and "no ID".
     fn from(refusal: Refusal) -> Self {
         let unknown = matches!(refusal.kind(), Some(ErrorKind::NotFound | ErrorKind::InvalidInput));
+        // Leaf has no clients with rights of their own, so there is no reply of its to imitate.
+        let is_forbidden = matches!(refusal, Refusal::Forbidden(_));
         Self {
-            status: StatusCode::INTERNAL_SERVER_ERROR,
+            status: if is_forbidden {
+                StatusCode::FORBIDDEN
+            } else {
+                StatusCode::INTERNAL_SERVER_ERROR
+            },
             exception: "com.sankuai.inf.leaf.server.exception.LeafServerException",
             message: format!("Result{{id={}, status=EXCEPTION}}", if unknown { -2 } else { -3 }),
             reason: format!("{}: {refusal}", refusal.code()),

@@ -1,5 +1,6 @@
 //! The `[server]` table, and the `NIVIS_…` variables that override each of its keys.
 
+mod clients;
 mod tls;
 mod token;
 
@@ -8,14 +9,14 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use nivis::internal::{bail, error};
+use nivis::lending::Borrower;
 use nivis::{Config, Generator, Result, Secret, Section, Value};
 
+pub(crate) use self::clients::{Action, Client};
 pub(crate) use self::token::Token;
 
-const MAX_TOKEN_BYTES: usize = 4096;
-
 /// The keys that `NIVIS_` and the key in capitals can set.
-const VARIABLE_KEYS: [&str; 16] = [
+const VARIABLE_KEYS: [&str; 18] = [
     "http",
     "resp",
     "preload",
@@ -24,6 +25,8 @@ const VARIABLE_KEYS: [&str; 16] = [
     "max_waiting",
     "auto_create",
     "max_auto_created",
+    "lend",
+    "max_workers",
     "idle_timeout",
     "client_timeout",
     "drain_delay",
@@ -49,12 +52,16 @@ pub struct Options {
     pub(crate) max_waiting: usize,
     pub(crate) auto_create: bool,
     pub(crate) max_auto_created: usize,
+    /// Whether callers that are no named client may borrow, and as whom.
+    pub(crate) lend: bool,
+    pub(crate) shared_borrower: Borrower,
     pub(crate) idle_timeout: Duration,
     pub(crate) client_timeout: Duration,
     pub(crate) drain_delay: Duration,
     pub(crate) drain_timeout: Duration,
     pub(crate) token: Option<Token>,
     pub(crate) admin_token: Option<Token>,
+    pub(crate) clients: Vec<Client>,
     pub(crate) tls: Option<rustls::ServerConfig>,
     /// The certificates that `tls` presents.
     chain: tls::Chain,
@@ -80,12 +87,15 @@ impl Default for Options {
             max_waiting: 10_000,
             auto_create: false,
             max_auto_created: 10_000,
+            lend: false,
+            shared_borrower: Borrower { client: clients::SHARED.to_owned(), max_workers: None },
             idle_timeout: Duration::from_secs(3600),
             client_timeout: Duration::from_secs(30),
             drain_delay: Duration::ZERO,
             drain_timeout: Duration::from_secs(10),
             token: None,
             admin_token: None,
+            clients: Vec::new(),
             tls: None,
             chain: tls::Chain::default(),
         }
@@ -106,6 +116,7 @@ impl Options {
             let layer = Config::default().set(key, value);
             options.apply(&mut layer.root(), &mut secrets).map_err(|e| e.context(source))?;
         }
+        options.clients = Client::read_all(config)?;
         options.load(secrets)?;
         Ok(options)
     }
@@ -113,6 +124,11 @@ impl Options {
     /// The built-in generators and tags that start with the server.
     pub fn preload(&self) -> &[String] {
         &self.preload
+    }
+
+    /// Whether callers need no token.
+    pub(crate) fn is_open(&self) -> bool {
+        self.token.is_none() && self.clients.is_empty()
     }
 
     /// It is an error if a certificate is not valid now, and gives a warning if one expires soon.
@@ -138,12 +154,12 @@ impl Options {
                  `nivis store move` first"
             );
         }
-        let warning = match (&self.token, &self.tls) {
-            (None, _) => format!(
+        let warning = match (self.is_open(), &self.tls) {
+            (true, _) => format!(
                 "{address} is beyond loopback and no token is set, so whoever reaches it can take \
                  IDs and read the server's state; set NIVIS_TOKEN"
             ),
-            (Some(_), None) => format!(
+            (false, None) => format!(
                 "{address} is beyond loopback without TLS, so tokens travel in the clear; set \
                  tls_cert_file and tls_key_file, unless the network or a proxy encrypts"
             ),
@@ -162,6 +178,9 @@ impl Options {
         set(&mut self.resp, section.parsed("resp", address)?.map(Some));
         set(&mut self.preload, names(section, "preload")?);
         set(&mut self.auto_create, section.boolean("auto_create")?);
+        set(&mut self.lend, section.boolean("lend")?);
+        let max_workers = section.integer("max_workers", 1..=clients::MAX_WORKERS)?;
+        set(&mut self.shared_borrower.max_workers, max_workers.map(Some));
         for (key, limit) in [
             ("max_count", &mut self.max_count),
             ("max_connections", &mut self.max_connections),
@@ -200,6 +219,7 @@ impl Options {
                  administrator; give them different values"
             );
         }
+        self.check_clients_apart()?;
         self.tls = match (secrets.tls_cert, secrets.tls_key) {
             (Some(certificate), Some(key)) => {
                 self.chain = tls::Chain::read(&certificate)?;
@@ -208,6 +228,24 @@ impl Options {
             (None, None) => None,
             _ => bail!(Config, "only one of tls_cert_file and tls_key_file is set; set both"),
         };
+        Ok(())
+    }
+
+    fn check_clients_apart(&self) -> Result<()> {
+        let shared = [("the server's token", &self.token), ("the admin token", &self.admin_token)];
+        let mut known: Vec<_> = shared
+            .iter()
+            .filter_map(|(whose, token)| Some((whose.to_string(), token.as_ref()?)))
+            .collect();
+        for client in &self.clients {
+            let is_shared = |token: &Token| client.tokens.iter().any(|own| own.is_same(token));
+            let name = client.name();
+            if let Some((whose, _)) = known.iter().find(|(_, token)| is_shared(token)) {
+                bail!(Config, "client {name} has {whose}; give it one of its own");
+            }
+            let whose = format!("a token of client {name}");
+            known.extend(client.tokens.iter().map(|token| (whose.clone(), token)));
+        }
         Ok(())
     }
 }
@@ -222,8 +260,8 @@ fn variables() -> Result<Vec<(String, &'static str, Value)>> {
             text.to_str().ok_or_else(|| error!(Config, "{name} is not UTF-8; set it again"))?;
         let value = match (key, text.trim().to_lowercase().as_str()) {
             (_, "") if !key.ends_with("_file") => continue,
-            ("auto_create", "true" | "1") => true.into(),
-            ("auto_create", "false" | "0") => false.into(),
+            ("auto_create" | "lend", "true" | "1") => true.into(),
+            ("auto_create" | "lend", "false" | "0") => false.into(),
             _ => text.into(),
         };
         found.push((name, key, value));
@@ -265,13 +303,5 @@ fn names(section: &mut Section<'_>, key: &str) -> Result<Option<Vec<String>>> {
 }
 
 fn token(what: &str, secret: &Secret) -> Result<Token> {
-    let text = secret.read().map_err(|cause| cause.context(what))?;
-    if text.len() > MAX_TOKEN_BYTES || !text.bytes().all(|byte| byte.is_ascii_graphic()) {
-        bail!(
-            Config,
-            "the {what} cannot travel in a header; use up to {MAX_TOKEN_BYTES} ASCII characters \
-             without blanks, such as the output of `openssl rand -hex 32`"
-        );
-    }
-    Ok(Token::new(&text))
+    Token::parse(what, &secret.read().map_err(|cause| cause.context(what))?)
 }

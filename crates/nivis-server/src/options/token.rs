@@ -2,15 +2,27 @@
 
 use std::fmt;
 
+use nivis::Result;
+use nivis::internal::bail;
 use subtle::ConstantTimeEq;
+
+const MAX_BYTES: usize = 4096;
 
 /// A secret that prints as nothing and compares in constant time.
 #[derive(Clone)]
 pub(crate) struct Token(Box<[u8]>);
 
 impl Token {
-    pub(crate) fn new(text: &str) -> Self {
-        Self(text.as_bytes().into())
+    /// `what` names it in an error.
+    pub(super) fn parse(what: &str, text: &str) -> Result<Self> {
+        if text.len() > MAX_BYTES || !text.bytes().all(|byte| byte.is_ascii_graphic()) {
+            bail!(
+                Config,
+                "the {what} cannot travel in a header; use up to {MAX_BYTES} ASCII characters \
+                 without blanks, such as the output of `openssl rand -hex 32`"
+            );
+        }
+        Ok(Self(text.as_bytes().into()))
     }
 
     /// The time this takes depends on the length of `offered` alone.
@@ -38,7 +50,7 @@ mod tests {
 
     #[test]
     fn only_the_whole_token_matches() {
-        let token = Token::new("abc");
+        let token = Token::parse("token", "abc").unwrap();
         assert!(token.matches(b"abc"));
         for wrong in ["", "ab", "abd", "ABC", "abca", "abcabc"] {
             assert!(!token.matches(wrong.as_bytes()), "{wrong:?}");

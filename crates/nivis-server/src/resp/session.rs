@@ -7,7 +7,7 @@ use nivis::{ErrorKind, Id, Name, Result};
 
 use super::command::{Command, Fixed};
 use super::reply::Replies;
-use crate::service::{Caller, Class, Protocol, Refusal, Role, Service};
+use crate::service::{Caller, Class, Need, Protocol, Refusal, Role, Service};
 
 /// The most that commands between `MULTI` and `EXEC` may take up: about 8,000 `INCR`s.
 const MAX_TRANSACTION_BYTES: usize = 256 * 1024;
@@ -46,7 +46,7 @@ impl Session {
 
     /// Whether a command would be run now, as opposed to refused or queued.
     pub(super) fn runs_commands(&self) -> bool {
-        self.caller.role() >= Role::User && self.transaction.is_none()
+        self.caller.role() != Role::Stranger && self.transaction.is_none()
     }
 
     /// Answers with an error that nothing has counted yet.
@@ -74,7 +74,9 @@ impl Session {
             // Even a stranger is told what is wrong with a command, since some clients try a
             // newer way to log in first and choose the older one by that answer.
             Err(problem) => self.refuse(problem),
-            Ok(command) if self.caller.role() < Role::User && !command.is_open_to_strangers() => {
+            Ok(command)
+                if self.caller.role() == Role::Stranger && !command.is_open_to_strangers() =>
+            {
                 self.refuse(Refusal::Unauthenticated);
             }
             Ok(Command::Http) => return Then::Close,
@@ -179,7 +181,7 @@ impl Session {
             }
             Command::Hello { resp3, token } => {
                 if token.is_none_or(|token| self.log_in(token)) {
-                    self.caller.require(Role::User)?;
+                    self.caller.require(Need::Token)?;
                     self.replies.resp3 = resp3.unwrap_or(self.replies.resp3);
                     hello(&mut self.replies);
                 }

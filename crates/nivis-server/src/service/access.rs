@@ -1,16 +1,35 @@
 //! Who is asking, and what they may do.
 
-use super::{Refusal, Service};
-use crate::options::Token;
+use nivis::internal::excerpt;
+use nivis::lending::Borrower;
 
-/// What a caller may do. Each role may do all that the one before it may.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+use super::{Refusal, Service};
+use crate::options::{Action, Token};
+
+/// Whose token a caller has shown.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) enum Role {
-    /// Asking whether the node is alive or ready, and loading the dashboard's empty page.
+    /// Nobody's. It may ask whether the node is alive or ready, and load the dashboard's empty page.
     #[default]
     Stranger,
-    /// Taking and decoding IDs, and reading state.
+    /// That of the named client at this place in the options.
+    Client(usize),
+    /// The shared token, or none where the server asks for none.
     User,
+    Admin,
+}
+
+/// What a request needs its caller to be allowed. A name is that of a generator or a tag.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Need<'a> {
+    /// Any token that the server knows.
+    Token,
+    /// Taking IDs, and reading or making their counter.
+    Issue(&'a str),
+    Decode(Option<&'a str>),
+    Borrow(&'a str),
+    /// Reading the state of every generator.
+    Status,
     /// Changing state, and reversing scrambled IDs.
     Admin,
 }
@@ -18,27 +37,65 @@ pub(crate) enum Role {
 impl Service {
     /// The role of a caller who offers this token, or none.
     pub(crate) fn role(&self, offered: Option<&[u8]>) -> Role {
-        let is = |token: &Option<Token>| {
-            token.as_ref().zip(offered).is_some_and(|(token, offered)| token.matches(offered))
-        };
-        match (is(&self.options.admin_token), is(&self.options.token)) {
-            (true, _) => Role::Admin,
-            (false, user) if user || self.options.token.is_none() => Role::User,
-            _ => Role::Stranger,
+        let is = |token: &Token| offered.is_some_and(|offered| token.matches(offered));
+        let options = &self.options;
+        if options.admin_token.as_ref().is_some_and(is) {
+            Role::Admin
+        } else if options.is_open() || options.token.as_ref().is_some_and(is) {
+            Role::User
+        } else {
+            let client = options.clients.iter().position(|client| client.tokens.iter().any(is));
+            client.map_or(Role::Stranger, Role::Client)
         }
     }
 
-    pub(super) fn permit(&self, role: Role, needed: Role) -> Result<(), Refusal> {
-        Err(match role {
-            _ if role >= needed => return Ok(()),
-            Role::Stranger => Refusal::Unauthenticated,
-            _ if self.options.admin_token.is_some() => {
-                Refusal::Forbidden("this needs the admin token")
+    pub(super) fn permit(&self, role: Role, need: Need<'_>) -> Result<(), Refusal> {
+        let reason = match (role, need) {
+            (Role::Stranger, _) => return Err(Refusal::Unauthenticated),
+            (Role::Client(at), _) => return self.permit_client(at, need),
+            (_, Need::Borrow(_)) if !self.options.lend => {
+                "lending is closed; set `lend = true` under [server], or use the token of a client \
+                 that may \"borrow\""
             }
-            _ => Refusal::Forbidden(
-                "this is closed, since the server has no admin token; set NIVIS_ADMIN_TOKEN on \
-                 it, or use the command line",
-            ),
-        })
+            (Role::User, Need::Admin) if self.options.admin_token.is_some() => {
+                "this needs the admin token"
+            }
+            (Role::User, Need::Admin) => {
+                "this is closed, since the server has no admin token; set NIVIS_ADMIN_TOKEN on it, \
+                 or use the command line"
+            }
+            _ => return Ok(()),
+        };
+        Err(Refusal::Forbidden(reason.to_owned()))
+    }
+
+    /// The answer is the same whether or not a generator exists, so it gives no name away.
+    fn permit_client(&self, at: usize, need: Need<'_>) -> Result<(), Refusal> {
+        let client = &self.options.clients[at];
+        let (action, name) = match need {
+            Need::Token => return Ok(()),
+            Need::Issue(name) => (Action::Issue, Some(name)),
+            Need::Decode(name) => (Action::Decode, name),
+            Need::Borrow(name) => (Action::Borrow, Some(name)),
+            Need::Status => (Action::Status, None),
+            Need::Admin => (Action::Admin, None),
+        };
+        let (lacking, key) = match name {
+            _ if !client.may.contains(&action) => (format!("{:?}", action.word()), "may"),
+            Some(name) if !client.owns(name) => (excerpt(name).to_string(), "generators"),
+            _ => return Ok(()),
+        };
+        let client = client.name();
+        Err(Refusal::Forbidden(format!(
+            "client {client} is not allowed {lacking}; add it to `{key}` under [clients.{client}]"
+        )))
+    }
+
+    /// The client that a caller in this role is, to the store.
+    pub(super) fn borrower(&self, role: Role) -> &Borrower {
+        match role {
+            Role::Client(at) => &self.options.clients[at].borrower,
+            _ => &self.options.shared_borrower,
+        }
     }
 }

@@ -7,10 +7,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use nivis::internal::bail;
+use nivis::lending::Borrower;
 use nivis::{Generator, Ids, Nivis, Result};
 
 use super::metrics::Tally;
-use super::{Portion, Protocol, Refusal, Role, Service};
+use super::{Need, Portion, Protocol, Refusal, Role, Service};
 
 /// The longest generator name: 128 characters of UTF-8, and a prefix.
 const MAX_NAME_BYTES: usize = 520;
@@ -53,6 +54,11 @@ impl Caller {
         self.role
     }
 
+    /// The client that it is, to the store.
+    pub(super) fn borrower(&self) -> &Borrower {
+        self.service.borrower(self.role)
+    }
+
     /// Takes on the role of `token`, for a protocol in which each request carries its own.
     pub(crate) fn present(&mut self, token: Option<&[u8]>) {
         self.role = self.service.role(token);
@@ -61,14 +67,14 @@ impl Caller {
     /// Takes on the role of `token`. A wrong token is refused, and the role stays as it was.
     pub(crate) fn log_in(&mut self, token: &[u8]) -> Result<(), Refusal> {
         let role = self.service.role(Some(token));
-        self.service.permit(role, Role::User).map_err(|refusal| self.refused(refusal))?;
+        self.service.permit(role, Need::Token).map_err(|refusal| self.refused(refusal))?;
         self.role = role;
         Ok(())
     }
 
-    /// Refuses a caller whose role is less than `needed`. Each operation checks this for itself; a
+    /// Refuses a caller that is not allowed `needed`. Each operation checks this for itself; a
     /// protocol calls it too in order to refuse before it reads the rest of a request.
-    pub(crate) fn require(&self, needed: Role) -> Result<(), Refusal> {
+    pub(crate) fn require(&self, needed: Need<'_>) -> Result<(), Refusal> {
         self.service.permit(self.role, needed).map_err(|refusal| self.refused(refusal))
     }
 
@@ -77,10 +83,10 @@ impl Caller {
         self.service.refused(self.protocol, reason)
     }
 
-    /// Makes a call that may block on the store, if the caller has the role `needed`.
+    /// Makes a call that may block on the store, if the caller is allowed `needed`.
     pub(super) async fn ask<T: Send + 'static>(
         &self,
-        needed: Role,
+        needed: Need<'_>,
         call: impl FnOnce(&Nivis) -> Result<T> + Send + 'static,
     ) -> Result<T, Refusal> {
         self.require(needed)?;
@@ -100,7 +106,7 @@ impl Caller {
         count: usize,
         key: Option<&str>,
     ) -> Result<&Ids, Refusal> {
-        self.require(Role::User)?;
+        self.require(Need::Issue(name))?;
         let started = Instant::now();
         let issued = async {
             self.check(count, key)?;
@@ -115,7 +121,7 @@ impl Caller {
 
     /// The last of `count` consecutive values of a counter.
     pub(crate) async fn issue_block(&mut self, name: &str, count: usize) -> Result<u64, Refusal> {
-        self.require(Role::User)?;
+        self.require(Need::Issue(name))?;
         let started = Instant::now();
         let issued = async {
             self.check(count, None)?;
@@ -170,7 +176,7 @@ impl Caller {
         Ok(Some(unsent.take(count * BYTES_PER_ID)))
     }
 
-    async fn find(&mut self, name: &str) -> Result<usize> {
+    pub(super) async fn find(&mut self, name: &str) -> Result<usize> {
         if let Some(at) = self.remembered.iter().position(|known| *known.name == *name) {
             return Ok(at);
         }
@@ -191,7 +197,7 @@ impl Caller {
         Ok(self.remembered.len() - 1)
     }
 
-    fn record<T>(
+    pub(super) fn record<T>(
         &self,
         started: Instant,
         count: usize,

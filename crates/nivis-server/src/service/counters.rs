@@ -11,7 +11,7 @@ use nivis::{
     Counter, CounterKind, CounterStatus, ErrorKind, Name, NewCounter, Nivis, Ordering, Result,
 };
 
-use super::{Caller, Refusal, Role};
+use super::{Caller, Need, Refusal};
 
 /// How long a count of the store's strict counters is trusted.
 const CENSUS_LIFE: Duration = Duration::from_secs(1);
@@ -63,13 +63,13 @@ impl Census {
 impl Caller {
     /// Every counter in the store.
     pub(crate) async fn counters(&self) -> Result<Vec<Counter>, Refusal> {
-        self.ask(Role::User, Nivis::counters).await
+        self.ask(Need::Status, Nivis::counters).await
     }
 
     /// The ranges that this node holds, and the store's counters. An operator wants the ranges most
     /// while the store is down, so then the counters are left out and the call still succeeds.
     pub(crate) async fn ranges(&self) -> Result<(Vec<CounterStatus>, Vec<Counter>), Refusal> {
-        self.require(Role::User)?;
+        self.require(Need::Status)?;
         let counters = self.service().blocking(Nivis::counters).await.unwrap_or_default();
         Ok((self.service().nivis.counter_statuses(), counters))
     }
@@ -79,7 +79,7 @@ impl Caller {
         name: String,
         new: NewCounter,
     ) -> Result<Counter, Refusal> {
-        self.ask(Role::Admin, move |nivis| {
+        self.ask(Need::Admin, move |nivis| {
             let counter = nivis.add_counter(&name, new)?;
             tracing::info!(name, next = counter.next, "added a counter");
             Ok(counter)
@@ -93,7 +93,7 @@ impl Caller {
         key: Option<String>,
         to: u64,
     ) -> Result<Counter, Refusal> {
-        self.ask(Role::Admin, move |nivis| {
+        self.ask(Need::Admin, move |nivis| {
             let counter = nivis.raise_counter(&name, key.as_deref(), to)?;
             tracing::info!(name = counter.name, next = counter.next, "raised a counter");
             Ok(counter)
@@ -104,7 +104,7 @@ impl Caller {
     /// Starts the generator `name`. If there is none and `auto_create` is on, makes it as a counter.
     /// Returns whether its IDs are integers.
     pub(crate) async fn start_or_create(&mut self, name: &str) -> Result<bool, Refusal> {
-        self.require(Role::User)?;
+        self.require(Need::Issue(name))?;
         let mut tries = if self.service().options.auto_create { CREATE_TRIES } else { 0 };
         loop {
             match self.generator(name).await {
@@ -123,7 +123,7 @@ impl Caller {
             return Ok(false);
         }
         let (service, tag) = (Arc::clone(self.service()), Name::parse(name).tag().to_owned());
-        self.ask(Role::User, move |nivis| {
+        self.ask(Need::Issue(name), move |nivis| {
             if !service.options.auto_create {
                 bail!(
                     NotFound,
@@ -139,22 +139,22 @@ impl Caller {
 
     /// Whether `name` is a generator or a tag.
     pub(crate) async fn exists(&self, name: &str) -> Result<bool, Refusal> {
-        self.require(Role::User)?;
+        self.require(Need::Issue(name))?;
         let is_defined = self.service().nivis.defined().any(|(defined, _)| defined == name);
         Ok(is_defined || self.last_granted(name).await?.is_some())
     }
 
     /// The highest value of a counter that any node has been granted, if the counter exists.
     pub(crate) async fn last_granted(&self, name: &str) -> Result<Option<i64>, Refusal> {
-        self.require(Role::User)?;
+        self.require(Need::Issue(name))?;
         let is_other_kind = |(defined, kind)| defined == name && kind != "segment";
         if self.service().nivis.defined().any(is_other_kind) {
             let problem =
                 error!(InvalidInput, "{name:?} is not a plain counter; take its IDs with NEXT");
             return Err(self.refused(problem));
         }
-        let name = Name::Tag(Name::parse(name).tag()).to_string();
-        let counter = self.ask(Role::User, move |nivis| nivis.counter(&name, None)).await?;
+        let tag = Name::Tag(Name::parse(name).tag()).to_string();
+        let counter = self.ask(Need::Issue(name), move |nivis| nivis.counter(&tag, None)).await?;
         Ok(counter.map(|counter| counter.next.saturating_sub(1)))
     }
 }

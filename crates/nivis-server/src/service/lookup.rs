@@ -3,7 +3,7 @@
 use nivis::internal::error;
 use nivis::{Decoded, Layout, Worker};
 
-use super::{Caller, Refusal, Role};
+use super::{Caller, Need, Refusal};
 
 impl Caller {
     /// Explains an ID by a layout, by a generator or, with neither, by its shape.
@@ -13,14 +13,14 @@ impl Caller {
         layout: Option<&str>,
         generator: Option<&str>,
     ) -> Result<Decoded, Refusal> {
-        self.require(Role::User)?;
+        self.require(Need::Decode(generator))?;
         let decoded = match (layout, generator) {
             (Some(_), Some(_)) => {
                 Err(error!(InvalidInput, "give a layout or a generator, not both"))
             }
             (None, Some(name)) => {
                 let is_secret = self.service().nivis.is_scrambled(name);
-                let needed = if is_secret { Role::Admin } else { Role::User };
+                let needed = if is_secret { Need::Admin } else { Need::Decode(generator) };
                 let (name, id) = (name.to_owned(), id.to_owned());
                 return self.ask(needed, move |nivis| nivis.decode(&name, &id)).await;
             }
@@ -35,14 +35,14 @@ impl Caller {
 
     /// Each configured and built-in generator, with its layout if its IDs are made of bit fields.
     pub(crate) fn layouts(&self) -> Result<Vec<(&str, Option<Layout>)>, Refusal> {
-        self.require(Role::User)?;
+        self.require(Need::Status)?;
         let nivis = &self.service().nivis;
         Ok(nivis.defined().map(|(name, _)| (name, nivis.layout(name).ok().flatten())).collect())
     }
 
     /// Every worker id that any node has claimed, with the name of its generator.
     pub(crate) async fn workers(&self) -> Result<Vec<(String, Worker)>, Refusal> {
-        self.ask(Role::User, |nivis| {
+        self.ask(Need::Status, |nivis| {
             let mut workers = Vec::new();
             for name in nivis.worker_spaces() {
                 workers.extend(nivis.workers(name)?.into_iter().map(|w| (name.to_owned(), w)));

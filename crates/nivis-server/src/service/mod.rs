@@ -7,6 +7,7 @@
 mod access;
 mod caller;
 mod counters;
+mod lending;
 mod lookup;
 mod metrics;
 mod readiness;
@@ -25,9 +26,10 @@ use nivis::{Generator, LeafModes, Nivis, Result};
 use tokio::sync::Semaphore;
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
-pub(crate) use self::access::Role;
+pub(crate) use self::access::{Need, Role};
 pub(crate) use self::caller::Caller;
 use self::counters::Census;
+pub(crate) use self::lending::{Lent, Receipt, Wish};
 pub(crate) use self::metrics::{Metrics, Protocol};
 pub(crate) use self::readiness::Readiness;
 use self::readiness::StoreProbe;

@@ -9,7 +9,9 @@ pub(crate) enum Refusal {
     /// The token is missing or wrong.
     Unauthenticated,
     /// The caller's role is not enough, for the reason given.
-    Forbidden(&'static str),
+    Forbidden(String),
+    /// The request is about a lent window that is not, or no longer, the caller's to change.
+    StaleGrant,
     Failed(Error),
 }
 
@@ -33,7 +35,7 @@ impl Refusal {
     pub(crate) fn kind(&self) -> Option<ErrorKind> {
         match self {
             Self::Failed(error) => Some(error.kind()),
-            Self::Unauthenticated | Self::Forbidden(_) => None,
+            Self::Unauthenticated | Self::Forbidden(_) | Self::StaleGrant => None,
         }
     }
 
@@ -42,6 +44,7 @@ impl Refusal {
         match self {
             Self::Unauthenticated => "unauthenticated",
             Self::Forbidden(_) => "forbidden",
+            Self::StaleGrant => "stale_grant",
             Self::Failed(error) => error.kind().code(),
         }
     }
@@ -50,6 +53,7 @@ impl Refusal {
         let kind = match self {
             Self::Unauthenticated => return Class::Unauthenticated,
             Self::Forbidden(_) => return Class::Forbidden,
+            Self::StaleGrant => return Class::Conflict,
             Self::Failed(error) => error.kind(),
         };
         match kind {
@@ -77,6 +81,10 @@ impl fmt::Display for Refusal {
                  with AUTH over the Redis protocol",
             ),
             Self::Forbidden(reason) => f.write_str(reason),
+            Self::StaleGrant => f.write_str(
+                "this window is over or not this client's, or the request is older than one that \
+                 has been served; stop issuing from the window, and borrow another",
+            ),
             Self::Failed(error) => error.fmt(f),
         }
     }

@@ -8,7 +8,7 @@ use serde::{Serialize, Serializer};
 use utoipa::ToSchema;
 
 use super::readiness::NodeState;
-use super::{Caller, Refusal, Role, Service};
+use super::{Caller, Need, Refusal, Service};
 
 /// One node and its generators.
 #[derive(Serialize, ToSchema)]
@@ -107,7 +107,7 @@ pub(crate) fn holds_grant(status: &Status) -> bool {
 
 impl Caller {
     pub(crate) async fn report(&self) -> Result<NodeReport, Refusal> {
-        self.require(Role::User)?;
+        self.require(Need::Status)?;
         Ok(NodeReport::of(self.service()).await)
     }
 }

@@ -46,6 +46,11 @@ impl Gene {
         Self { mask: (1 << ids.layout().gene_bits()) - 1, ids, shards }
     }
 
+    /// Its IDs with a gene of 0, and the count of shards for which `for_shards` gives its genes.
+    pub(super) fn parts(&self) -> (Snowflake, u64) {
+        (self.ids.clone(), self.shards.unwrap_or(self.mask + 1))
+    }
+
     #[inline(always)]
     fn with_gene(&self, base: u64, key: u64) -> u64 {
         base | self.shards.map_or(key & self.mask, |shards| gene::for_shards(key, base, shards))

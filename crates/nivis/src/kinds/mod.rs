@@ -8,6 +8,7 @@ mod context;
 mod defined;
 mod definition;
 mod gene;
+pub mod lending;
 mod order;
 mod random;
 mod recipe;

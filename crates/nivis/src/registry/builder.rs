@@ -151,8 +151,9 @@ impl Builder {
         let context = Context { host, stores, ranges, leaf };
         let mut defined = generators::read(&mut root, &context)?;
         let has_builtins = root.boolean("builtins")?.unwrap_or(true);
-        // The server reads this table.
+        // The server reads these tables.
         root.table("server")?;
+        root.table("clients")?;
         root.finish()?;
         let configured = defined.keys().cloned().collect();
         if has_builtins {

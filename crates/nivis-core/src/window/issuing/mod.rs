@@ -50,8 +50,7 @@ impl Issuer {
     /// An issuer that has no grant yet. The seed picks where sequences start.
     pub fn new(rules: Rules, seed: u64, now: MonoMs) -> Self {
         let (random, cursor) = (fastrand::Rng::with_seed(seed), Cursor::new(&rules, now));
-        let coast_ms =
-            if rules.max_lag_ms == 0 { rules.geometry.tick_ms } else { rules.sixth_ms() };
+        let coast_ms = rules.coast_ms();
         Self {
             rules,
             coast_ms,

@@ -5,6 +5,7 @@
 mod covering;
 mod exchange;
 mod lease;
+mod lending;
 mod patience;
 mod record;
 mod reserved;
@@ -12,6 +13,7 @@ mod search;
 mod timekeeper;
 
 pub use exchange::{Outcome, Poll, Reply, Request, Written};
+pub use lending::{Handle, Lender, Loan, Receipt};
 pub use record::{Holder, Tenure, WorkerRecord};
 pub use reserved::Reserved;
 
@@ -110,6 +112,16 @@ impl Leaser {
     /// Whether it holds all the worker ids that it wants.
     pub fn is_complete(&self) -> bool {
         self.held().count() >= self.rules.lanes
+    }
+
+    /// The rules that it keeps.
+    pub fn rules(&self) -> &Rules {
+        &self.rules
+    }
+
+    /// The worker ids that it keeps off.
+    pub fn reserved(&self) -> &Reserved {
+        &self.reserved
     }
 
     /// Why no worker id can be had, once waiting for one is no longer reasonable.

@@ -41,7 +41,7 @@ impl Leaser {
             }
             // A running holder keeps its horizon a window ahead of its own clock, and may be stopping.
             let usual_ms = record.window_ms + rules.reach_ms() + rules.max_skew_ms;
-            self.is_free(record, now + left_ms, demand)
+            self.rules.is_free(record, now + left_ms, demand)
                 || (!released && record.window_ms <= whole_ms && horizon <= now + usual_ms)
         };
         let missing = rules.lanes - self.held().count();
@@ -52,7 +52,7 @@ impl Leaser {
     pub(super) fn none_free(&self, listing: &Listing, now: UnixMs, demand: Demand) -> String {
         let is_busy = |record: &WorkerRecord| match self.rules.pinned {
             true => !record.current.released,
-            false => !self.is_free(record, now, demand),
+            false => !self.rules.is_free(record, now, demand),
         };
         let mut busy: Vec<_> = listing.iter().filter(|(_, record)| is_busy(record)).collect();
         let more = busy.len().saturating_sub(NAMED_HOLDERS);

@@ -18,19 +18,42 @@ pub struct Holder {
     pub host: String,
     /// Its process id.
     pub pid: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    loan: Option<Box<Borrowed>>,
+}
+
+/// The request by which a holder was lent its worker id.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+struct Borrowed {
+    client: String,
+    nonce: String,
 }
 
 impl Holder {
     /// Names a process.
     #[doc(hidden)]
     pub fn new(host: String, pid: u32) -> Self {
-        Self { host, pid }
+        Self { host, pid, loan: None }
+    }
+
+    /// If a server lent it the worker id, the client whose token it showed.
+    pub fn client(&self) -> Option<&str> {
+        self.loan.as_ref().map(|loan| loan.client.as_str())
+    }
+
+    pub(super) fn borrowing(self, client: &str, nonce: &str) -> Self {
+        let (client, nonce) = (client.to_owned(), nonce.to_owned());
+        Self { loan: Some(Box::new(Borrowed { client, nonce })), ..self }
     }
 }
 
 impl fmt::Display for Holder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} (pid {})", self.host.escape_debug(), self.pid)
+        write!(f, "{} (pid {}", self.host.escape_debug(), self.pid)?;
+        self.client()
+            .iter()
+            .try_for_each(|client| write!(f, ", client {}", client.escape_debug()))?;
+        f.write_str(")")
     }
 }
 
@@ -55,6 +78,11 @@ impl Tenure {
     pub fn is_same(&self, other: &Self) -> bool {
         self.id == other.id
     }
+
+    /// Releases it at `horizon`, or as near to that as its own ticks allow.
+    pub(super) fn end_at(&mut self, horizon: UnixMs) {
+        (self.horizon, self.released) = (horizon.min(self.horizon).max(self.start), true);
+    }
 }
 
 /// The record of one worker id of one generator.
@@ -68,6 +96,9 @@ pub struct WorkerRecord {
     pub window_ms: i64,
     /// Whether the holder is pinned: it asked for this very id with `worker = N`.
     pub pinned: bool,
+    /// The number of the borrower's latest request, if the current tenure is lent.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub(super) turn: u64,
     /// The latest tenure. No ID at or past its horizon has been granted to anyone.
     pub current: Tenure,
     /// The tenures before it, oldest first.
@@ -77,6 +108,10 @@ pub struct WorkerRecord {
     /// The text that it was read from, which a swap must present unchanged.
     #[serde(skip)]
     text: Option<String>,
+}
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
 }
 
 impl WorkerRecord {
@@ -91,6 +126,11 @@ impl WorkerRecord {
         self.text.clone().unwrap_or_else(|| record::encode(self))
     }
 
+    /// A copy to be changed, and swapped in for this one.
+    pub(super) fn next_write(&self, token: u64) -> Self {
+        Self { version: self.version.saturating_add(1), token, text: None, ..self.clone() }
+    }
+
     /// The record that puts `current` after whatever `previous` holds.
     pub(super) fn succeeding(
         previous: Option<&Self>,
@@ -103,6 +143,16 @@ impl WorkerRecord {
         let mut earlier: Vec<_> = tenures.cloned().collect();
         let dropped = earlier.drain(..earlier.len().saturating_sub(HISTORY)).count();
         let forgotten = forgotten.saturating_add(dropped as u64);
-        Self { version, token: 0, window_ms, pinned, current, earlier, forgotten, text: None }
+        Self {
+            version,
+            token: 0,
+            window_ms,
+            pinned,
+            turn: 0,
+            current,
+            earlier,
+            forgotten,
+            text: None,
+        }
     }
 }

@@ -6,7 +6,7 @@ use super::lease::Lease;
 use super::{Leaser, Poll, Request, Tenure, WorkerRecord};
 use crate::error;
 use crate::time::{MonoMs, Reading, UnixMs};
-use crate::window::{Demand, Notice};
+use crate::window::{Demand, Notice, Rules};
 
 /// How often to look again while every worker id is taken.
 const LOOK_AGAIN_MS: i64 = 200;
@@ -58,7 +58,8 @@ impl Leaser {
         let demand = self.demand_on_claims(demand);
         let listing: Listing =
             records.into_iter().filter(|(worker, _)| self.rules.workers.contains(worker)).collect();
-        let busy = listing.iter().filter(|(_, record)| !self.is_free(record, now.wall, demand));
+        let busy =
+            listing.iter().filter(|(_, record)| !self.rules.is_free(record, now.wall, demand));
         let reserved = self.reserved.taken.range(self.rules.workers.clone());
         let unavailable: BTreeSet<_> = busy.map(|(worker, _)| worker).chain(reserved).collect();
         let allowed = self.rules.workers.end() - self.rules.workers.start() + 1;
@@ -117,7 +118,8 @@ impl Leaser {
         if let Some(worker) = self.choose(search, &listing, now, demand) {
             // Start above the horizon of every free id. Processes that run one after another then
             // give rising IDs, even when a lower worker id has come free in between.
-            let free = listing.values().filter(|record| self.is_free(record, now.wall, demand));
+            let free =
+                listing.values().filter(|record| self.rules.is_free(record, now.wall, demand));
             let ended = free.map(|record| record.current.horizon).fold(now.wall, Ord::max);
             let start = self.rules.geometry.tick_of(ended).max(demand.first_unused);
             let found = listing.remove(&worker);
@@ -174,22 +176,10 @@ impl Leaser {
             };
             return allowed.find(|w| listing.get(w).is_none_or(|record| is_abandoned(w, record)));
         }
-        let mut free =
-            allowed.filter(|w| listing.get(w).is_none_or(|r| self.is_free(r, now.wall, demand)));
+        let mut free = allowed
+            .filter(|w| listing.get(w).is_none_or(|r| self.rules.is_free(r, now.wall, demand)));
         let unpinned = free.clone().filter(|w| listing.get(w).is_none_or(|record| !record.pinned));
         unpinned.take(skip + 1).last().or_else(|| free.next())
-    }
-
-    /// Whether a record's id can be had without waiting and without putting our IDs far ahead.
-    pub(super) fn is_free(&self, record: &WorkerRecord, now: UnixMs, demand: Demand) -> bool {
-        // The `above` setting can put a generator ahead of the clock. It must then accept horizons
-        // that are ahead too, or it would pass over the ids that it released itself, at each start.
-        let ahead_ms = (demand.position - now - self.rules.reach_ms()).max(0);
-        // Waiting out a short tick keeps IDs rising across a restart. A long one is not worth it.
-        let wait_ms = self.rules.geometry.tick_ms.min(MAX_TICK_WAIT_MS);
-        let reach_ms = self.rules.max_lead_ms + wait_ms + ahead_ms.saturating_mul(2);
-        let limit = if record.current.released { now + reach_ms } else { now };
-        record.current.horizon <= limit
     }
 
     fn claim(
@@ -212,5 +202,19 @@ impl Leaser {
         let request = lease.request(horizon, self.random.u64(..), now);
         self.leases.push(lease);
         request
+    }
+}
+
+impl Rules {
+    /// Whether a record's id can be had without waiting and without putting our IDs far ahead.
+    pub(super) fn is_free(&self, record: &WorkerRecord, now: UnixMs, demand: Demand) -> bool {
+        // The `above` setting can put a generator ahead of the clock. It must then accept horizons
+        // that are ahead too, or it would pass over the ids that it released itself, at each start.
+        let ahead_ms = (demand.position - now - self.reach_ms()).max(0);
+        // Waiting out a short tick keeps IDs rising across a restart. A long one is not worth it.
+        let wait_ms = self.geometry.tick_ms.min(MAX_TICK_WAIT_MS);
+        let reach_ms = self.max_lead_ms + wait_ms + ahead_ms.saturating_mul(2);
+        let limit = if record.current.released { now + reach_ms } else { now };
+        record.current.horizon <= limit
     }
 }

@@ -151,6 +151,11 @@ impl RangeDriver {
         })
     }
 
+    /// The rules that its values are taken by.
+    pub fn rules(&self) -> nivis_core::range::Rules {
+        self.stored.rules()
+    }
+
     /// Passes `count` values to `emit`, in rising order.
     pub async fn take(&self, count: usize, wait: Wait, mut emit: impl FnMut(Series)) -> Result<()> {
         let drawn = self.draw_many(count as u64);

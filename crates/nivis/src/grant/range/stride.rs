@@ -131,22 +131,25 @@ impl Stride {
 
 /// Some values of one stride that follow each other.
 #[derive(Clone, Copy)]
-pub(crate) struct Series {
-    first: u64,
-    increment: u64,
-    count: usize,
+pub struct Series {
+    /// The lowest.
+    pub first: u64,
+    /// The distance from each to the next.
+    pub increment: u64,
+    /// How many there are.
+    pub count: usize,
 }
 
 impl Series {
     #[inline]
-    pub fn iter(self) -> impl ExactSizeIterator<Item = u64> {
+    pub(crate) fn iter(self) -> impl ExactSizeIterator<Item = u64> {
         (0..self.count).map(move |at| self.first + at as u64 * self.increment)
     }
 
     /// Writes the values to the start of `places`, and returns how many they are.
     #[inline]
-    pub fn write(self, places: &mut [u64]) -> usize {
-        // Adding, unlike multiplying, compiles to vector instructions on every processor.
+    pub(crate) fn write(self, places: &mut [u64]) -> usize {
+        // Adding compiles to vector instructions, where a 64-bit multiplication may not.
         let mut value = self.first;
         for place in &mut places[..self.count] {
             *place = value;

@@ -21,7 +21,7 @@ const MAX_SLEEP_MS: i64 = 10_000;
 /// The pause before a clock that has panicked is read again.
 const PANIC_PAUSE_MS: i64 = 250;
 
-pub(super) fn spawn<const N: usize>(shared: &Arc<Shared<N>>, records: Records) -> Result<()> {
+pub(super) fn spawn<const N: usize>(shared: &Arc<Shared<N>>, records: Arc<Records>) -> Result<()> {
     let driven = shared.clone();
     let spawned = crate::host::spawn("nivis-window", move || {
         if let Err(panic) = contain(|| driven.drive(&records)) {

@@ -14,14 +14,16 @@ mod config;
 pub(crate) mod home;
 pub(crate) mod horizons;
 mod lease;
+mod lending;
 mod neighbour;
 mod records;
 mod ticker;
 mod workers;
 
+use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Condvar, Mutex};
-use std::time::Duration;
+use std::sync::{Arc, Condvar, Mutex, Weak};
+use std::time::{Duration, Instant};
 
 use event_listener::Event;
 use nivis_core::time::{MonoMs, format_duration};
@@ -29,6 +31,7 @@ use nivis_core::window::{Holder, Rules, Take, Window};
 use nivis_core::{Error, Result};
 
 pub(crate) use config::WindowConfig;
+pub use lending::Borrower;
 pub(crate) use neighbour::Neighbour;
 pub(crate) use nivis_core::window::{Geometry, Span};
 pub use workers::{Worker, WorkerState};
@@ -74,6 +77,10 @@ struct Shared<const N: usize> {
     wake_ticker: Condvar,
     /// Fires after each reply of the store, and on closing.
     changed: Event,
+    /// The lease thread owns them, so that the store closes when that ends.
+    records: Weak<Records>,
+    /// The clients that could not be lent a worker id, each with the time of its last try.
+    refused_borrowers: Mutex<HashMap<String, Instant>>,
 }
 
 struct State {
@@ -107,6 +114,7 @@ impl<const N: usize> WindowDriver<N> {
         let mut window = Window::new(rules, holder, random()?, host.clock.read());
         window.reserve(reserved.clone());
         let is_precise = settings.precise.unwrap_or(host.clock_is_injected);
+        let records = Arc::new(Records::new(watch, space, &settings.rules));
         let shared = Arc::new(Shared {
             dispenser: Dispenser::new(),
             process: host.process,
@@ -127,9 +135,11 @@ impl<const N: usize> WindowDriver<N> {
             wake_leaser: Condvar::new(),
             wake_ticker: Condvar::new(),
             changed: Event::new(),
+            records: Arc::downgrade(&records),
+            refused_borrowers: Mutex::default(),
         });
         let driver = Self { owner: Arc::new(Owner(shared.clone())), shared };
-        lease::spawn(&driver.shared, Records::new(watch, space, &settings.rules))?;
+        lease::spawn(&driver.shared, records)?;
         if !is_precise {
             ticker::spawn(&driver.shared)?;
         }

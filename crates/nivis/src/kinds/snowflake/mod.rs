@@ -12,6 +12,7 @@ pub use self::local::LocalSnowflake;
 pub(super) use self::recipe::{Packed, read};
 use crate::generator::Source;
 use crate::grant::Draw;
+use crate::grant::range::Series;
 use crate::grant::window::WindowDriver;
 use crate::host::wait::{BoxFuture, Wait, block_on};
 use crate::{Ids, Status};
@@ -85,18 +86,29 @@ impl Snowflake {
         self.fill_with(ids, Wait::yielding(self.driver.timeout())).await
     }
 
-    pub(crate) async fn fill_with(&self, mut ids: &mut [u64], mut wait: Wait) -> Result<()> {
-        while !ids.is_empty() {
-            let draw = self.driver.draw_waiting(ids.len() as u64, &mut wait).await?;
-            let (run, rest) = ids.split_at_mut(draw.count as usize);
-            let mut next = self.first_of(draw);
-            for id in run {
-                *id = next;
-                next += self.stride;
-            }
-            ids = rest;
+    pub(crate) async fn fill_with(&self, ids: &mut [u64], wait: Wait) -> Result<()> {
+        let (count, mut filled) = (ids.len() as u64, 0);
+        self.take(count, wait, |run| filled += run.write(&mut ids[filled..])).await
+    }
+
+    /// Passes `count` IDs to `emit`, in rising order.
+    pub(super) async fn take(
+        &self,
+        mut count: u64,
+        mut wait: Wait,
+        mut emit: impl FnMut(Series),
+    ) -> Result<()> {
+        while count > 0 {
+            let draw = self.driver.draw_waiting(count, &mut wait).await?;
+            count -= draw.count;
+            let (first, increment) = (self.first_of(draw), self.stride);
+            emit(Series { first, increment, count: draw.count as usize });
         }
         Ok(())
+    }
+
+    pub(super) fn driver(&self) -> &WindowDriver<1> {
+        &self.driver
     }
 
     /// A handle for one thread, which takes no atomic add per ID.
