@@ -1,0 +1,3 @@
+module nivis.internal/nivis
+
+go 1.23

@@ -1,0 +1,7 @@
+module driver
+
+go 1.23
+
+require nivis.internal/nivis v0.1.0
+
+replace nivis.internal/nivis => ../../../../clients/go
