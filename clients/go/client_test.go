@@ -167,15 +167,16 @@ func TestAStaleWindowIsReplacedAndTheLastIsReleased(t *testing.T) {
 		case body.Handle == "" && borrowed.Add(1) == 2:
 			granted.Handle, granted.Base, granted.RenewMs = "second", 0x60, granted.MaxLagMs
 			granted.CoastFrom, granted.Horizon = 1e7, 2e7
-		case body.Handle == granted.Handle && body.LastID != nil:
+		case body.Handle == granted.Handle && body.LastID != "":
 			says(409, `{"code":"stale_grant","detail":"over"}`)(w, r)
 			return
 		}
 		json.NewEncoder(w).Encode(reply{Type: "window", terms: granted})
 	}))
-	var last int64
+	var stale, last int64
 	eventually(t, func() (replaced bool) {
 		var err error
+		stale = last
 		if last, err = client.Snowflake("a").NextID(ctx); err != nil {
 			t.Fatal(err)
 		}
@@ -185,7 +186,7 @@ func TestAStaleWindowIsReplacedAndTheLastIsReleased(t *testing.T) {
 	mu.Lock()
 	defer mu.Unlock()
 	claim, release := asked[len(asked)-2], asked[len(asked)-1]
-	if *claim.LastID&0xf0 != 0x50 || claim.Nonce == asked[0].Nonce || release.Handle != "second" || *release.LastID != last {
+	if claim.LastID != fmt.Sprint(stale) || claim.Nonce == asked[0].Nonce || release.Handle != "second" || release.LastID != fmt.Sprint(last) {
 		t.Fatalf("%+v", asked)
 	}
 }

@@ -22,7 +22,7 @@ type request struct {
 	ElapsedMs *int64 `json:"elapsed_ms,omitempty"`
 	Handle    string `json:"handle,omitempty"`
 	Turn      int64  `json:"turn,omitempty"`
-	LastID    *int64 `json:"last_id,omitempty,string"`
+	LastID    string `json:"last_id,omitempty"`
 }
 
 // reply has the fields of every kind of reply.

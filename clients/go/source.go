@@ -41,13 +41,13 @@ type source struct {
 	window  *window
 	values  values
 	fetches bool
-	lastID  *int64
+	lastID  int64         // It is -1 before the first.
 	failure error         // Of the keeper's latest round.
 	news    chan struct{} // It is closed and replaced after each round.
 }
 
 func newSource(client *Client, g generator) *source {
-	return &source{generator: g, client: client, born: time.Now(), wake: make(chan struct{}, 1), news: make(chan struct{})}
+	return &source{generator: g, client: client, born: time.Now(), lastID: -1, wake: make(chan struct{}, 1), news: make(chan struct{})}
 }
 
 func (s *source) now() time.Duration { return time.Since(s.born) }
@@ -67,8 +67,7 @@ func (s *source) await(ctx context.Context) (int64, error) {
 	began, timeout := s.now(), s.client.servers.timeout
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for earlier := s.failure; ; {
-		now := s.now()
+	for now, earlier := began, s.failure; ; now = s.now() {
 		if err := s.client.admit(s.name); err != nil {
 			return 0, err
 		}
@@ -137,8 +136,7 @@ func (s *source) settle() {
 		return
 	}
 	count := r.seal()
-	last := r.id(count - 1)
-	s.lastID = &last
+	s.lastID = r.id(count - 1)
 	if s.window != nil {
 		s.window.sequence += count
 	} else {
@@ -198,21 +196,27 @@ func (s *source) report(err error, stale bool) {
 
 func (s *source) path(act string) string { return "/v1/grants/" + url.PathEscape(s.name) + act }
 
+func idText(id int64) string {
+	if id < 0 {
+		return ""
+	}
+	return strconv.FormatInt(id, 10)
+}
+
 func (s *source) claim() request {
 	host, _ := os.Hostname()
 	nonce := fmt.Sprintf("%016x%016x", rand.Uint64(), rand.Uint64())
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.settle()
-	r := request{Kind: s.kind, Host: cmp.Or(host, "unknown"), PID: os.Getpid(), Nonce: nonce, LastID: s.lastID}
+	r := request{Kind: s.kind, Host: cmp.Or(host, "unknown"), PID: os.Getpid(), Nonce: nonce, LastID: idText(s.lastID)}
 	if v := s.values; v.arrived > 0 {
 		elapsed := (s.now() - v.arrived).Milliseconds()
 		r.Drawn, r.ElapsedMs = &v.drawn, &elapsed
 		if v.left > 0 {
 			// Callers go on drawing while this is under way, and a window must start above them all.
 			end := v.spans[len(v.spans)-1]
-			last := end.id(end.Count - 1)
-			r.LastID = &last
+			r.LastID = idText(end.id(end.Count - 1))
 		}
 	}
 	return r
@@ -243,7 +247,7 @@ func (s *source) nextTurn() request {
 	defer s.mu.Unlock()
 	s.settle()
 	s.window.turn++
-	return request{Handle: s.window.Handle, Turn: s.window.turn, LastID: s.lastID}
+	return request{Handle: s.window.Handle, Turn: s.window.turn, LastID: idText(s.lastID)}
 }
 
 func (s *source) extend(r *reply) error {

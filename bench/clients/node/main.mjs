@@ -39,7 +39,10 @@ async function burst(fill, ids) {
  * layout's ceiling, of 244 ns for each ID. The peer does not wait there, but repeats IDs.
  */
 async function sustained(fill, ids) {
-  for (const began = performance.now(); performance.now() - began < 1200; await delay(0)) await fill(ids);
+  const leadMs = () => TwitterSnowflake.timestampFrom(handle.nextIdSync()) - Date.now();
+  for (const began = performance.now(); leadMs() < 980 && performance.now() - began < 2000; await delay(0)) {
+    contenders["nivis nextIdSync()"](ids);
+  }
   return timed(fill, ids);
 }
 
