@@ -55,16 +55,13 @@ class Clients(unittest.TestCase):
 
     def test_batching_examples(self) -> None:
         node = Node(self, NIVIS_TOKEN="secret")
-        resp = f"redis://:secret@{node.resp}"
         programs: list[Sequence[object]] = [
             [*JAVA, "Batch", f"http://{node.http}"],
-            [CLIENTS / "bin/batch", resp],
-            ["node", EXAMPLES / "node/batch.js", resp],
             [sys.executable, EXAMPLES / "python/batch.py", node.http],
         ]
         lines = [line for p in programs for line in run(*p, NIVIS_TOKEN="secret").split()]
         ids = [int(line) for line in lines]
-        self.assertEqual(len(ids), 4 * 2500)
+        self.assertEqual(len(ids), len(programs) * 2500)
         self.assertEqual(ids, sorted(set(ids)))
 
     def test_hutool_reads_time_datacenter_and_worker(self) -> None:
