@@ -91,7 +91,15 @@ def main() -> int:
         sys.exit("Run scripts/checks/docs, which keeps the examples from reaching any other server")
     nivis = Path(os.environ["NIVIS_BIN"]).resolve(strict=True)
     paths = [Path(name).resolve() for name in sys.argv[1:]]
-    folders = (".", "docs", "examples", "examples/shop", "clients/go", "clients/node")
+    folders = (
+        ".",
+        "docs",
+        "examples",
+        "examples/shop",
+        "clients/go",
+        "clients/node",
+        "clients/python",
+    )
     manual = sorted(p for folder in folders for p in (ROOT / folder).glob("*.md"))
     pages = [Page.read(p) for p in paths or manual]
     tally = Tally()
