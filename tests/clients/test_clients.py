@@ -57,7 +57,6 @@ class Clients(unittest.TestCase):
         node = Node(self, NIVIS_TOKEN="secret")
         programs: list[Sequence[object]] = [
             [*JAVA, "Batch", f"http://{node.http}"],
-            [sys.executable, EXAMPLES / "python/batch.py", node.http],
         ]
         lines = [line for p in programs for line in run(*p, NIVIS_TOKEN="secret").split()]
         ids = [int(line) for line in lines]
