@@ -92,8 +92,11 @@ func TestBadArgumentsAreRefusedAtOnce(t *testing.T) {
 	}
 	_, err := Connect(nil, Options{})
 	wantError(t, err, CodeInvalidInput, "at least one")
-	_, err = connect(t, Options{}, serve(t, says(500, ""))).Snowflake("").NextID(ctx)
-	wantError(t, err, CodeInvalidInput, "name is empty")
+	client := connect(t, Options{Timeout: patience}, serve(t, says(500, "")))
+	for name, words := range map[string]string{"": "name is empty", strings.Repeat("a", 5000): "5011 bytes"} {
+		_, err = client.Snowflake(name).NextID(ctx)
+		wantError(t, err, CodeInvalidInput, words)
+	}
 }
 
 func TestWhatIsNotNivisIsPassedOverAndNeverQuoted(t *testing.T) {

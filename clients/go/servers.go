@@ -20,7 +20,11 @@ import (
 	"time"
 )
 
-const maxReplyBytes = 16 << 20
+const (
+	maxReplyBytes = 16 << 20
+	// More than any name and key need. A server refuses a very long path with no problem object.
+	maxPathBytes = 4096
+)
 
 var (
 	errUnreadable = errors.New("the reply is not one that nivis gives")
@@ -86,6 +90,9 @@ func newServers(urls []string, options Options) (*servers, error) {
 // round tries each server once, with a new body each time, until read accepts a reply. It returns a
 // server's final refusal as an *Error, and otherwise the last failure.
 func (s *servers) round(ctx context.Context, path string, body func() request, read func(*reply) error) error {
+	if len(path) > maxPathBytes {
+		return invalid("the name and key make a path of %d bytes, and %d fit; use shorter ones", len(path), maxPathBytes)
+	}
 	var failure error
 	first := int(s.answered.Load())
 	for i := range s.urls {

@@ -65,4 +65,4 @@ async function compare(title, rounds, size, measure) {
 
 await compare("bursts of 1,000", 501, 1000, burst);
 await compare("one ID every 2 ms", 301, 1, burst);
-await compare("sustained", 3, 1_000_000, sustained);
+await compare("sustained", 3, 500_000, sustained);

@@ -12,6 +12,8 @@ import type { Options } from "./index";
 export const LONGEST_TIMER_MS = 2 ** 31 - 1;
 export const SILENCE = "no answer";
 const MAX_REPLY_BYTES = 16 << 20;
+/** More than any name and key need. A server refuses a very long path with no problem object. */
+const MAX_PATH_BYTES = 4096;
 
 export type Reply = Record<string, unknown>;
 
@@ -102,6 +104,11 @@ export class Servers {
 
   /** Tries each server once. It throws a `NivisError` for a final refusal, and otherwise the last failure. */
   async round<T>(call: Call<T>): Promise<T> {
+    if (call.path.length > MAX_PATH_BYTES) {
+      throw invalid(
+        `the name and key make a path of ${call.path.length} bytes, and ${MAX_PATH_BYTES} fit; use shorter ones`,
+      );
+    }
     const all = this.#servers;
     let failure = SILENCE;
     for (const server of [...all.slice(this.#answered), ...all.slice(0, this.#answered)]) {

@@ -59,10 +59,7 @@ export class Source implements Numbers {
   }
 
   nextId(): Promise<bigint> {
-    if (this.#isOpen()) return Promise.resolve(this.#draw());
-    return this.#once<bigint>((began) =>
-      this.#fetches ? this.#servers.fetch(this.#name, undefined, big, began) : this.#draw(),
-    );
+    return this.#isOpen() ? Promise.resolve(this.#draw()) : this.#once(this.#take);
   }
 
   nextIdSync(): bigint {
@@ -96,6 +93,9 @@ export class Source implements Numbers {
     this.#left--;
     return (this.#cursor += this.#increment);
   }
+
+  readonly #take = (began: number): bigint | Promise<bigint> =>
+    this.#fetches ? this.#servers.fetch(this.#name, undefined, big, began) : this.#draw();
 
   /** Opens a new run and returns 0, or else returns how long to wait. */
   #open(graceMs: number, hungry: () => void): number {
@@ -142,7 +142,8 @@ export class Source implements Numbers {
   /** Waits for an open run, and uses it before any other caller can. */
   async #once<T>(use: (began: number) => T | Promise<T>): Promise<T> {
     const { timeoutMs } = this.#servers;
-    const [began, earlier] = [performance.now(), this.#failure];
+    const began = performance.now();
+    const earlier = this.#failure;
     while (!this.#isOpen()) {
       const failure = this.#failure;
       const refusal = failure instanceof NivisError && failure !== earlier ? failure : undefined;

@@ -52,6 +52,7 @@ test("bad arguments are refused at once", async (t) => {
   for (const key of [-1, 1.5, 2 ** 53, 2n ** 64n, "1", undefined]) {
     await assert.rejects(client.gene("a").nextId(key), failure("invalid_input", "does not fit"));
   }
+  await assert.rejects(client.snowflake("a".repeat(5000)).nextId(), failure("invalid_input", "5011 bytes"));
   await assert.rejects(client.order("a").nextId(2 ** 53), failure("invalid_input", "9007199254740992"));
 });
 
