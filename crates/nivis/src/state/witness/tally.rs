@@ -116,8 +116,7 @@ impl Pair {
     }
 
     /// Mends the end that has lost writes, if one has, and beats unless another node just has.
-    ///
-    /// A beat swaps from what `look` saw, so it cannot cover up a loss that came after the look.
+    /// A beat swaps from what `look` saw, so it fails if an end has gone back since.
     pub fn tend(&self, look: &Look) -> Result<()> {
         match look.lost[..] {
             [] => {
@@ -161,6 +160,10 @@ impl Pair {
             self.sound_alarm(end);
             let loss = Loss { at: SystemClock.wall(), end };
             Head::update(&self.witness, self.role, move |head| head.lost = Some(loss))?;
+        }
+        // Both may have gone back between the two reads of the look. A beat would then hide that.
+        if look.lost == [End::Store] && self.look()?.have_both_lost() {
+            return Ok(Levelled { lost, ..levelled });
         }
         self.beat(look)?;
         let pause = if lost.is_some() { LEVEL_AFTER_LOSS } else { LEVEL_EVERY };
