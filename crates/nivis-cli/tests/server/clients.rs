@@ -56,6 +56,13 @@ fn a_client_reaches_only_its_own_generators_and_actions() {
         assert_eq!(get(path, BILLING).status, 403, "{path}");
     }
     assert_problem(&get("/v1/ids/snowflake", MONITOR), 403, "forbidden", "\"issue\"");
+    assert_eq!(get("/decodeSnowflakeId?snowflakeId=1", MONITOR).status, 403);
+    assert_eq!(
+        get("/v1/generators/snowflake", BILLING).body,
+        r#"{"kind":"snowflake","text":false}"#
+    );
+    assert_eq!(get("/v1/generators/order", MONITOR).body, r#"{"kind":"order","text":true}"#);
+    assert_eq!(get("/v1/generators/order", BILLING).status, 403);
     let added = node.request("POST", "/v1/counters", &[BILLING], r#"{"name":"billing-a"}"#);
     assert_problem(&added, 403, "forbidden", "\"admin\"");
 
@@ -92,6 +99,7 @@ fn a_client_that_is_written_wrongly_stops_the_start() {
         (format!("{table}\nmay = ['lend']"), "use some of issue, decode, borrow"),
         (format!("{table}\nmay = ['status']\ngenerators = ['a']"), "reaches every generator"),
         (format!("{table}\ngenerators = ['*-a']"), "use one, at the end"),
+        (format!("{table}\ngenerators = ['segment:*']"), "has a prefix"),
         (format!("{table}\nmax_workers = 0"), "0 does not fit"),
         (format!("{table}\ngenerator = ['a']"), "did you mean `generators`"),
         (format!("{table}\n[server]\ntoken_file = 'billing.token'"), "has the server's token"),

@@ -164,12 +164,35 @@ fn a_borrower_cannot_push_a_horizon_past_the_servers_clock() {
     let site = Site::new(LENDS);
     let node = site.start();
     let window = desk(&node).window("snowflake");
-    let next_year = id_at(&window, number(&window["now"]) + 365 * 86_400_000);
-    let renewal = with(holding(&window, 1), "last_id", next_year.clone());
-    let renewed = desk(&node).granted("snowflake/renew", &renewal);
+    let renew = |turn, ahead_ms| {
+        let last_id = id_at(&window, number(&window["now"]) + ahead_ms);
+        desk(&node).post("snowflake/renew", &with(holding(&window, turn), "last_id", last_id))
+    };
+    let renewed = renew(1, 45_000).json();
     assert!(number(&renewed["horizon"]) <= number(&renewed["now"]) + 61_001, "{renewed}");
-    let claim = with(wish("snowflake"), "last_id", next_year);
+    assert_eq!(
+        number(&renewed["now"]) + number(&renewed["max_lead_ms"]),
+        number(&window["now"]) + 45_000
+    );
+
+    assert_problem(&renew(2, 86_400_000), 409, "stale_grant", "borrow another");
+    let tomorrow = id_at(&window, number(&window["now"]) + 86_400_000);
+    let claim = with(wish("snowflake"), "last_id", tomorrow);
     assert_eq!(desk(&node).granted("snowflake", &claim)["type"], "values");
+    desk(&node).window("snowflake");
+}
+
+#[test]
+fn a_loan_ends_when_its_worker_id_or_its_time_is_no_longer_the_generators() {
+    let (site, events) = (Site::new(""), "[generators.events]\nkind = 'snowflake'");
+    site.write("nivis.toml", &format!("{LENDS}{events}"));
+    let window = desk(&site.start()).window("events");
+    let above = format!("above = '{}'", id_at(&window, number(&window["now"]) + 3_600_000));
+    for change in ["worker_range = [0, 127]", &above] {
+        site.write("nivis.toml", &format!("{LENDS}{events}\n{change}"));
+        let renewal = desk(&site.start()).post("events/renew", &holding(&window, 1));
+        assert_problem(&renewal, 409, "stale_grant", "borrow another");
+    }
 }
 
 #[test]

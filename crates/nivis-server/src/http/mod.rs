@@ -50,6 +50,7 @@ fn router(service: &Arc<Service>) -> Router {
         .route("/v1/grants/{name}/release", post(grants::release))
         .route("/v1/decode/{id}", get(state::decode))
         .route("/v1/generators", get(state::generators))
+        .route("/v1/generators/{name}", get(state::generator))
         .route("/v1/layouts", get(state::layouts))
         .route("/v1/workers", get(workers::list))
         .route("/v1/counters", get(counters::list).post(counters::add))

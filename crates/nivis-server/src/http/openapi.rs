@@ -21,6 +21,7 @@ use super::{counters, grants, ids, state, workers};
         grants::release,
         state::decode,
         state::generators,
+        state::generator,
         state::layouts,
         workers::list,
         counters::list,

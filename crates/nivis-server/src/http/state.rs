@@ -46,6 +46,26 @@ pub(super) async fn generators(caller: Caller) -> Result<Json<NodeReport>, Refus
 }
 
 #[derive(Serialize, ToSchema)]
+pub(super) struct Kind {
+    #[schema(example = "snowflake")]
+    kind: &'static str,
+    /// Whether its IDs are anything but plain integers.
+    text: bool,
+}
+
+/// What kind of ID a name gives
+#[utoipa::path(
+    get, path = "/v1/generators/{name}", operation_id = "generator", tag = "state",
+    params(("name" = String, Path, min_length = 1, example = "snowflake")),
+    responses((status = 200, description = "Its kind", body = Kind)),
+)]
+pub(super) async fn generator(mut caller: Caller, uri: Uri) -> Result<Json<Kind>, Refusal> {
+    let name = query::segment(query::subject(&uri)).map_err(|error| caller.refused(error))?;
+    let (kind, is_plain) = caller.kind(&name).await?;
+    Ok(Json(Kind { kind, text: !is_plain }))
+}
+
+#[derive(Serialize, ToSchema)]
 pub(super) struct Layouts {
     presets: Vec<NamedLayout>,
     /// Every configured and built-in generator.

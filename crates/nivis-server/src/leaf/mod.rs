@@ -18,7 +18,7 @@ use serde_json::json;
 use self::route::Route;
 pub(crate) use self::route::Target;
 use crate::listener::MAX_REQUEST_BYTES;
-use crate::service::{Caller, Refusal};
+use crate::service::{Caller, Need, Refusal};
 
 const JSON: &str = "application/json;charset=UTF-8";
 const HTML: &str = "text/html;charset=UTF-8";
@@ -55,7 +55,10 @@ async fn body(
             issue(caller, target, &mut id).await?;
             return Ok((content_type, id));
         }
-        Route::Decode => return Ok((JSON, decode(request).await?.into())),
+        Route::Decode => {
+            caller.require(Need::Decode(None))?;
+            return Ok((JSON, decode(request).await?.into()));
+        }
         Route::Cache => {
             require_mode(caller, target)?;
             let (held, tags) = caller.ranges().await?;

@@ -80,9 +80,16 @@ impl Client {
             );
             return Err(section.error("may", problem));
         }
-        let has_inner_star = |name: &&String| name.strip_suffix('*').unwrap_or(name).contains('*');
-        if let Some(pattern) = generators.iter().flatten().find(has_inner_star) {
-            let problem = format!("{pattern:?} has a * before its end; use one, at the end");
+        for pattern in generators.iter().flatten() {
+            let problem = match Name::parse(pattern) {
+                Name::Tag(_) => {
+                    format!("{pattern:?} has a prefix; name generators and tags alike without one")
+                }
+                Name::Bare(name) if name.strip_suffix('*').unwrap_or(name).contains('*') => {
+                    format!("{pattern:?} has a * before its end; use one, at the end")
+                }
+                Name::Bare(_) => continue,
+            };
             return Err(section.error("generators", problem));
         }
         let secret = secret.ok_or_else(|| {
@@ -104,7 +111,6 @@ impl Client {
     pub(crate) fn owns(&self, name: &str) -> bool {
         let name = Name::parse(name).tag();
         let fits = |pattern: &String| {
-            let pattern = Name::parse(pattern).tag();
             pattern.strip_suffix('*').map_or(pattern == name, |start| name.starts_with(start))
         };
         self.generators.as_ref().is_none_or(|patterns| patterns.iter().any(fits))

@@ -28,6 +28,8 @@ pub(crate) enum Need<'a> {
     Issue(&'a str),
     Decode(Option<&'a str>),
     Borrow(&'a str),
+    /// Learning its kind, which any use of it would show.
+    Know(&'a str),
     /// Reading the state of every generator.
     Status,
     /// Changing state, and reversing scrambled IDs.
@@ -77,6 +79,7 @@ impl Service {
             Need::Issue(name) => (Action::Issue, Some(name)),
             Need::Decode(name) => (Action::Decode, name),
             Need::Borrow(name) => (Action::Borrow, Some(name)),
+            Need::Know(name) => (*client.may.first().unwrap_or(&Action::Issue), Some(name)),
             Need::Status => (Action::Status, None),
             Need::Admin => (Action::Admin, None),
         };

@@ -6,9 +6,10 @@
 //! 1. Only an acknowledged write grants anything, and it changes only the caller's own tenure.
 //! 2. A renewal never lowers a horizon, and raises it no further than a node could raise its own.
 //! 3. A release is final, and leaves the horizon above the borrower's last ID.
-//! 4. A client's worker ids are counted again after the write that claims one. Of several racing
-//!    claims the last therefore sees all, and together they never exceed the limit.
+//! 4. A client's worker ids are counted again after the write that takes one. Of several racing
+//!    requests the last therefore sees all, and together they never exceed the limit.
 
+use std::cell::Cell;
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
@@ -78,7 +79,7 @@ impl Lender<'_> {
         let first = rules.first_tick;
         let first_unused = last.map_or(first, |last| first.max(last + rules.geometry.tick_ms));
         if first_unused > self.furthest() {
-            bail!(NoWorker, "its last ID is ahead of this server's clock by more than max_lead");
+            bail!(Clock, "its last ID is ahead of this server's clock by more than max_lead");
         }
         let demand = Demand { position: first_unused, first_unused };
         let holder = holder.borrowing(self.client, nonce);
@@ -94,7 +95,8 @@ impl Lender<'_> {
             if let Some(Outcome::Written(written)) = outcome {
                 let handle = Handle { worker: written.worker, tenure: written.tenure.id };
                 let grant = leaser.accept(written).expect("a claim was acknowledged");
-                self.confirm(handle)?;
+                let counted = self.list().and_then(|records| self.check_share(&records, 0));
+                counted.inspect_err(|_| self.take_back(handle, 0, grant.start))?;
                 return Ok(Loan { handle, grant, position: grant.start });
             }
         }
@@ -108,20 +110,36 @@ impl Lender<'_> {
     /// Moves the horizon on. `None` means that the receipt is stale, and the loan over for its sender.
     pub fn renew(&self, receipt: Receipt) -> Result<Option<Loan>> {
         let Receipt { handle, turn, last } = receipt;
-        if handle.worker < self.reserved.near || self.reserved.taken.contains(&handle.worker) {
+        let (rules, worker) = (self.rules, handle.worker);
+        // The generator's share may have changed since the claim, as when its store became a region.
+        let is_reserved = worker < self.reserved.near || self.reserved.taken.contains(&worker);
+        if is_reserved || !rules.workers.contains(&worker) {
             return Ok(None);
         }
-        let now = self.tick_now();
-        let position = last.map_or(now, |last| last.clamp(now, self.furthest().max(now)));
+        let (now, furthest) = (self.tick_now(), self.furthest());
+        let position = last.map_or(now, |last| last.max(now));
+        let had_lapsed = Cell::new(false);
         let renewed = self.rewrite(handle, |record| {
+            let Tenure { start, horizon, .. } = record.current;
+            had_lapsed.set(horizon <= now);
+            let horizon = horizon.max(position.min(furthest) + rules.window_ms);
+            // A borrower that may not be followed any further is better off with batches.
+            let is_stuck = position > furthest && position >= horizon - rules.coast_ms();
+            let is_over = is_stuck || position.max(start) < rules.first_tick || record.turn >= turn;
             // A loan that has lapsed is free for anyone, so going on with it is judged like a claim.
-            if record.turn >= turn || (record.current.horizon <= now && !self.may_claim()?) {
+            if is_over || (had_lapsed.get() && !self.may_hold(1)?) {
                 return Ok(false);
             }
-            let horizon = record.current.horizon.max(position + self.rules.window_ms);
             (record.turn, record.current.horizon) = (turn, horizon);
             Ok(true)
         })?;
+        if let Some(written) = &renewed
+            && had_lapsed.get()
+            && !self.may_hold(0)?
+        {
+            self.take_back(handle, turn, written.horizon);
+            return Ok(None);
+        }
         Ok(renewed.map(|Tenure { start, horizon, .. }| Loan {
             handle,
             grant: Grant { worker: handle.worker, start, horizon },
@@ -137,7 +155,8 @@ impl Lender<'_> {
         let rewritten = self.rewrite(handle, |record| {
             // An ID past the horizon shows a store that has gone back. A witness must keep its own.
             let is_inside = last.is_none_or(|last| last < record.current.horizon);
-            record.current.end_at(first_unused);
+            let Tenure { start, horizon, released, .. } = &mut record.current;
+            (*horizon, *released) = (first_unused.min(*horizon).max(*start), true);
             Ok(is_inside && record.turn < turn)
         })?;
         Ok(rewritten.is_some())
@@ -171,19 +190,16 @@ impl Lender<'_> {
         )
     }
 
-    /// Counts the client's worker ids again, and takes back a claim that may not stand.
-    fn confirm(&self, handle: Handle) -> Result<()> {
-        self.list().and_then(|records| self.check_share(&records, 0)).inspect_err(|_| {
-            // Nobody has been given the handle. If this fails too, the worker id lapses.
-            _ = self.rewrite(handle, |record| {
-                record.current.end_at(record.current.start);
-                Ok(true)
-            });
-        })
+    /// Ends a loan at `horizon`, unless a later request has been served. If that fails, the loan lapses.
+    fn take_back(&self, handle: Handle, turn: u64, horizon: UnixMs) {
+        _ = self.rewrite(handle, |record| {
+            (record.current.horizon, record.current.released) = (horizon, true);
+            Ok(record.turn <= turn)
+        });
     }
 
-    fn may_claim(&self) -> Result<bool> {
-        match self.list().and_then(|records| self.check_share(&records, 1)) {
+    fn may_hold(&self, more: u64) -> Result<bool> {
+        match self.list().and_then(|records| self.check_share(&records, more)) {
             Err(cause) if cause.kind() == ErrorKind::NoWorker => Ok(false),
             verdict => verdict.map(|()| true),
         }

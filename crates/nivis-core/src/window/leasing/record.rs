@@ -78,11 +78,6 @@ impl Tenure {
     pub fn is_same(&self, other: &Self) -> bool {
         self.id == other.id
     }
-
-    /// Releases it at `horizon`, or as near to that as its own ticks allow.
-    pub(super) fn end_at(&mut self, horizon: UnixMs) {
-        (self.horizon, self.released) = (horizon.min(self.horizon).max(self.start), true);
-    }
 }
 
 /// The record of one worker id of one generator.

@@ -61,6 +61,8 @@ impl<const N: usize> WindowDriver<N> {
                 }
                 Ok(None)
             }
+            // Its last ID, or this host's clock, is too far off. Batches need neither.
+            Err(cause) if cause.kind() == ErrorKind::Clock => Ok(None),
             claimed => claimed.inspect(|_| _ = lock(refused).remove(client)).map(Some),
         }
     }
