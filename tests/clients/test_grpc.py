@@ -56,6 +56,15 @@ class Grpc(unittest.TestCase):
         with self.refused(StatusCode.OUT_OF_RANGE):
             next(stream)
 
+    def test_a_date_chooses_the_period(self) -> None:
+        config = "[generators.a]\nkind = 'serial'\npattern = '{yy}-{seq}'\nmax_backdate = '18000d'"
+        ids = IdsStub(self.channel(Node(self, config)))
+        self.assertEqual(ids.Next(NextRequest(name="a", date="2025-03-31")).texts, ["25-1"])
+        stream = ids.Stream(StreamRequest(name="a", date="2025-01-01", count=1))
+        self.assertEqual(next(stream).texts, ["25-2"])
+        with self.refused(StatusCode.INVALID_ARGUMENT):
+            ids.Next(NextRequest(name="a", date="31.3.2025"))
+
     def test_decode(self) -> None:
         ids = IdsStub(self.channel(Node(self)))
         decoded = ids.Decode(DecodeRequest(id="175928847299117063", layout="discord"))

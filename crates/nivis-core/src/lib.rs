@@ -5,6 +5,8 @@
 //! change at any time.
 
 #[doc(hidden)]
+pub mod calendar;
+#[doc(hidden)]
 pub mod decode;
 #[doc(hidden)]
 pub mod error;
@@ -34,6 +36,7 @@ pub mod zone;
 
 #[doc(inline)]
 pub use {
+    calendar::Date,
     decode::{Alternative, Decoded, Value as FieldValue},
     error::{Error, ErrorKind, Result},
     layout::{Field, Layout, Parts, Role},

@@ -61,11 +61,6 @@ impl Zone {
         &self.0
     }
 
-    /// The offset in force at `time`, as a zone that never changes.
-    pub(crate) fn fixed_at(&self, time: UnixMs) -> Result<Self> {
-        Ok(Self::fixed(self.0.to_offset(timestamp(time)?)))
-    }
-
     /// The fixed offset that this zone keeps from `now` on.
     ///
     /// # Errors

@@ -31,7 +31,7 @@ pub mod store;
 pub use config::{Config, Settings, Value};
 #[doc(hidden)]
 pub use config::{Secret, Section, charset, read_text};
-pub use generator::{Generator, Id, Ids};
+pub use generator::{Details, Generator, Id, Ids};
 pub use grant::{CounterStatus, State, Status, Worker, WorkerState};
 pub use host::clock::{Clock, ManualClock};
 #[doc(hidden)]
@@ -40,8 +40,8 @@ pub use kinds::{Gene, LocalSnowflake, ObjectId, Order, Segment, Serial, Snowflak
 #[doc(hidden)]
 pub use leaf::LeafModes;
 pub use nivis_core::{
-    Alternative, Decoded, Error, ErrorKind, Field, FieldValue, Holder, Layout, Ordering, Parts,
-    Result, Role, Tenure, UnixMs, WindowStatus,
+    Alternative, Date, Decoded, Error, ErrorKind, Field, FieldValue, Holder, Layout, Ordering,
+    Parts, Result, Role, Tenure, UnixMs, WindowStatus,
 };
 pub use registry::{Builder, Counter, NewCounter, Nivis};
 #[doc(hidden)]

@@ -3,7 +3,9 @@
 #![cfg(feature = "sqlite")]
 
 use nivis::store::{CounterKind, Store};
-use nivis::{Builder, Ids, Layout, ManualClock, Nivis, Parts, Result, Settings, UnixMs};
+use nivis::{
+    Builder, Date, Details, Ids, Layout, ManualClock, Nivis, Parts, Result, Settings, UnixMs,
+};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -199,6 +201,80 @@ fn serials_count_on_the_counter_of_their_stem() {
         assert_eq!(numbers, [text(&example["text"])]);
         let counters = site.store.counters(CounterKind::Serial).unwrap();
         assert_eq!(Vec::from_iter(counters.iter().map(|row| row.next)), [next + 1]);
+    });
+}
+
+/// The first number of the example's serial, for its key and date.
+fn dated(site: &Site, example: &Value) -> (Nivis, Result<String>) {
+    let nivis = site.builder(example).generator("ids", settings(&example["settings"]));
+    let nivis = nivis.open().unwrap();
+    let date = example["date"].as_str().map(|date| date.parse::<Date>().unwrap());
+    let details = Details::new().key(example["key"].as_str()).date(date);
+    let number = nivis.serial("ids").unwrap().next_for(details);
+    (nivis, number)
+}
+
+#[test]
+fn a_period_names_its_counter() {
+    each("periods", "numbers", |example| {
+        let site = Site::new();
+        let (nivis, number) = dated(&site, example);
+        assert_eq!(number.unwrap(), text(&example["text"]));
+        let names = nivis.counters().unwrap().into_iter().map(|counter| counter.name);
+        assert_eq!(Vec::from_iter(names), [text(&example["counter"])]);
+        let decoded = nivis.decode("ids", text(&example["text"])).unwrap();
+        assert_eq!(json!(decoded.time), example["time"]);
+    });
+}
+
+#[test]
+fn a_calendar_is_recorded_only_where_it_changes_something() {
+    each("periods", "recorded", |example| {
+        let site = Site::new();
+        site.start("ids", &example["settings"]).unwrap();
+        assert_eq!(site.definition("ids").unwrap(), text(&example["definition"]));
+        assert_eq!(site.store.format().unwrap(), example["format"]);
+    });
+}
+
+#[test]
+fn unsafe_calendars_are_refused_when_they_are_loaded() {
+    each("periods", "refused", |example| {
+        let error = Nivis::builder().generator("ids", settings(example)).open_lazily().unwrap_err();
+        assert_eq!(error.kind().code(), "config", "{error}");
+    });
+}
+
+#[test]
+fn no_two_serials_count_one_text_apart() {
+    each("periods", "neighbours", |example| {
+        let site = Site::new();
+        site.start("first", &example["first"]).unwrap();
+        let refusal = site.start("second", &example["second"]).err().map(|e| e.kind().code());
+        assert_eq!(refusal, (example["is_accepted"] == false).then_some("conflict"));
+        assert_eq!(site.definition("second").is_some(), example["is_accepted"]);
+        let both = ["first", "second"].into_iter().fold(site.builder(example), |builder, name| {
+            builder.generator(name, settings(&example[name]))
+        });
+        assert_eq!(both.open_lazily().is_ok(), example["is_accepted"]);
+    });
+}
+
+#[test]
+fn a_date_keeps_to_its_limits() {
+    each("periods", "dates", |example| {
+        let refusal = dated(&Site::new(), example).1.err().map(|error| error.kind().code());
+        assert_eq!(refusal, (example["is_accepted"] == false).then_some("invalid_input"));
+    });
+}
+
+#[test]
+fn a_period_that_a_lost_counter_may_have_had_gets_the_margin() {
+    each("periods", "margins", |example| {
+        let site = Site::new();
+        site.store.swap("meta", "standing", None, text(&example["standing"])).unwrap();
+        let found = dated(&site, example).1.unwrap();
+        assert!(found.ends_with(&format!("-{:03}", number(&example["sequence"]))), "{found}");
     });
 }
 

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
 use nivis::store::MAX_STEP;
-use nivis::{Counter, CounterKind, NewCounter, Nivis, Ordering};
+use nivis::{Counter, CounterKind, Date, Details, NewCounter, Nivis, Ordering};
 use serde_json::json;
 
 use crate::failure::Outcome;
@@ -54,6 +54,9 @@ pub enum Command {
         /// The key, for a serial that has one
         #[arg(long, allow_negative_numbers = true)]
         key: Option<String>,
+        /// Any day of the period, if that is not the current one. It need not have begun
+        #[arg(long, value_name = "YYYY-MM-DD")]
+        date: Option<Date>,
     },
     /// Change the recorded ordering of a tag or a serial generator
     SetOrdering {
@@ -84,8 +87,9 @@ pub fn run(command: Command, global: &Global) -> Outcome {
             let new = offset.into_iter().fold(new, NewCounter::offset);
             add(&nivis, &name, ordering.into_iter().fold(new, NewCounter::ordering))?;
         }
-        Command::Raise { name, to, key } => {
-            let Counter { name, next, .. } = nivis.raise_counter(&name, key.as_deref(), to)?;
+        Command::Raise { name, to, key, date } => {
+            let details = Details::new().key(key.as_deref()).date(date);
+            let Counter { name, next, .. } = nivis.raise_counter_for(&name, details, to)?;
             writeln!(io::stdout(), "raised {name}: the next value is {next}")?;
         }
         Command::SetOrdering { name, ordering } => {

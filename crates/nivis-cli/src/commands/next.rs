@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering};
 use std::time::Duration;
 
-use nivis::{Ids, Nivis};
+use nivis::{Date, Details, Ids, Nivis};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::emulate_default_handler;
@@ -32,6 +32,9 @@ pub struct Args {
     /// The key of a gene ID, an order number or a serial
     #[arg(long, allow_negative_numbers = true)]
     key: Option<String>,
+    /// The date of the document, which a serial prints in place of today's
+    #[arg(long, value_name = "YYYY-MM-DD")]
+    date: Option<Date>,
 }
 
 pub fn run(args: Args, global: &Global) -> Outcome {
@@ -50,10 +53,11 @@ fn print(args: &Args, nivis: &Nivis) -> Outcome<()> {
     let generator = nivis.generator(&args.name)?;
     let (mut ids, mut text, mut out) = (Ids::new(), Vec::new(), io::stdout().lock());
     let progress = Progress::beside_output(Unit::Ids, Some(args.count));
+    let details = Details::new().key(args.key.as_deref()).date(args.date);
     let mut left = args.count;
     while left > 0 {
         let count = left.min(BATCH);
-        generator.issue(count as usize, args.key.as_deref(), &mut ids)?;
+        generator.issue_for(count as usize, details, &mut ids)?;
         text.clear();
         ids.write_lines(&mut text);
         out.write_all(&text)?;

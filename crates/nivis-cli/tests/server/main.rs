@@ -3,6 +3,7 @@
 mod access;
 mod clients;
 mod counters;
+mod dates;
 mod doctor;
 mod grants;
 mod http;

@@ -3,6 +3,9 @@
 //! A serial's counter is named by the text around its sequence. Two serials that print one text with
 //! the sequence in the same place therefore took the same value from the same counter, which cannot
 //! happen. The same goes for order numbers with the date and the worker in the same places.
+//!
+//! A reset names the counter after another day, so both serials must then have it, and read the same
+//! date from the text.
 
 use std::ops::Range;
 
@@ -21,6 +24,7 @@ struct Variant<'a> {
     outline: Outline<'a>,
     /// The places of the fields that name a grant.
     grant: Vec<(Option<DateField>, Range<usize>)>,
+    dates: Vec<(DateField, Range<usize>)>,
 }
 
 impl Pattern {
@@ -30,6 +34,22 @@ impl Pattern {
         let theirs = other.variants(false);
         let clash = |a: &Variant, b: &Variant| a.grant != b.grant && a.outline.meets(&b.outline);
         self.variants(false).iter().any(|ours| theirs.iter().any(|theirs| clash(ours, theirs)))
+            || self.may_count_a_stem_apart_from(other)
+    }
+
+    /// Whether both may print one [stem](super::Stem), and yet take its numbers from two counters.
+    pub fn may_count_a_stem_apart_from(&self, other: &Self) -> bool {
+        (self.reset.is_some() || other.reset.is_some()) && self.may_date_a_stem_unlike(other)
+    }
+
+    /// Whether both may print one [stem](super::Stem), and disagree about its period.
+    pub fn may_date_a_stem_unlike(&self, other: &Self) -> bool {
+        let is_same_calendar = (self.reset, self.year_starts) == (other.reset, other.year_starts);
+        let differ = |a: &Variant, b: &Variant| {
+            (!is_same_calendar || a.dates != b.dates) && a.outline.meets(&b.outline)
+        };
+        let theirs = other.variants(true);
+        self.variants(true).iter().any(|ours| theirs.iter().any(|theirs| differ(ours, theirs)))
     }
 
     /// Whether `text` has the shape of one of this pattern's [stems](super::Stem).
@@ -56,7 +76,7 @@ impl Pattern {
 
     fn variant(&self, varying: usize, as_stem: bool) -> Variant<'_> {
         let is_order = self.worker_count() > 1;
-        let Variant { mut outline, mut grant } = Variant::default();
+        let Variant { mut outline, mut grant, mut dates } = Variant::default();
         for part in &self.parts {
             let (start, width) = (outline.len(), part.width().unwrap_or(varying));
             match part {
@@ -69,6 +89,9 @@ impl Pattern {
                 }
                 _ => outline.push_any(DIGITS, width),
             }
+            if let Part::Date(field) = part {
+                dates.push((*field, start..outline.len()));
+            }
             match (part, is_order) {
                 (Part::Date(field), true) => grant.push((Some(*field), start..outline.len())),
                 (Part::Worker(_), true) | (Part::Sequence(_), false) => {
@@ -77,7 +100,7 @@ impl Pattern {
                 _ => {}
             }
         }
-        Variant { outline, grant }
+        Variant { outline, grant, dates }
     }
 }
 
@@ -89,6 +112,7 @@ mod tests {
     use proptest::sample::select;
 
     use super::*;
+    use crate::calendar::Reset;
     use crate::pattern::Purpose;
     use crate::time::UnixMs;
     use crate::zone::Zone;
@@ -107,10 +131,11 @@ mod tests {
                     continue;
                 };
                 assert!(pattern.has_stem(&stem.to_string()));
+                let counter = pattern.counter_stem(&Zone::UTC, UnixMs(time), key).unwrap();
                 for value in [0, 1, 10, 11, 100, 101, 110, 111] {
                     let Ok(text) = stem.render(value) else { continue };
                     texts.entry(text).or_default().insert(match pattern.worker_count() {
-                        1 => format!("{stem} {value}"),
+                        1 => format!("{counter} {value}"),
                         _ => format!("{time} {worker}"),
                     });
                 }
@@ -132,7 +157,11 @@ mod tests {
 
     fn serials() -> impl Strategy<Value = Pattern> {
         let sequences = ["{seq}", "{seq:1}", "{seq:2}", "{seq:3}"];
-        patterns(Purpose::Serial, &[&sequences, &["", "{dd}", "{yy}"]])
+        let plain = patterns(Purpose::Serial, &[&sequences, &["", "{dd}", "{yy}", "{yy}{MM}"]]);
+        let resets = select(vec![None, None, Some(Reset::Never), Some(Reset::Year)]);
+        (plain, resets).prop_map(|(plain, reset)| {
+            reset.and_then(|reset| plain.clone().with_reset(reset).ok()).unwrap_or(plain)
+        })
     }
 
     fn orders() -> impl Strategy<Value = Pattern> {

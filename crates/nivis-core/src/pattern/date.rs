@@ -1,12 +1,12 @@
-//! The date fields of a pattern and the periods they divide time into.
+//! The date fields of a pattern.
 
 use std::ops::Range;
 
-use jiff::Timestamp;
 use jiff::civil::{Date, DateTime};
 
+use crate::calendar::{Reset, YearStart, plus_days};
 use crate::time::UnixMs;
-use crate::zone::{Zone, timestamp};
+use crate::zone::Zone;
 use crate::{Result, error};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,13 +22,38 @@ pub(super) enum DateField {
     Tenths,
     Hundredths,
     Millis,
+    FiscalYear,
+    ShortFiscalYear,
+    FiscalEnd,
+    ShortFiscalEnd,
+    Quarter,
+    WeekYear,
+    Week,
 }
 
 use DateField::*;
 
 impl DateField {
-    pub(super) const ALL: [Self; 11] =
-        [Year, ShortYear, Month, Day, DayOfYear, Hour, Minute, Second, Tenths, Hundredths, Millis];
+    pub(super) const ALL: [Self; 18] = [
+        Year,
+        ShortYear,
+        Month,
+        Day,
+        DayOfYear,
+        Hour,
+        Minute,
+        Second,
+        Tenths,
+        Hundredths,
+        Millis,
+        FiscalYear,
+        ShortFiscalYear,
+        FiscalEnd,
+        ShortFiscalEnd,
+        Quarter,
+        WeekYear,
+        Week,
+    ];
 
     pub(super) fn token(self) -> &'static str {
         match self {
@@ -43,6 +68,13 @@ impl DateField {
             Tenths => "S",
             Hundredths => "SS",
             Millis => "SSS",
+            FiscalYear => "FY",
+            ShortFiscalYear => "fy",
+            FiscalEnd => "FY+1",
+            ShortFiscalEnd => "fy+1",
+            Quarter => "Q",
+            WeekYear => "GGGG",
+            Week => "ww",
         }
     }
 
@@ -56,18 +88,40 @@ impl DateField {
             Minute => "minute",
             Second => "second",
             Tenths | Hundredths | Millis => "fraction of a second",
+            FiscalYear | ShortFiscalYear => "fiscal year",
+            FiscalEnd | ShortFiscalEnd => "next fiscal year",
+            Quarter => "quarter",
+            WeekYear => "year of the week",
+            Week => "week",
         }
     }
 
     pub(super) fn width(self) -> usize {
-        self.token().len()
+        match self {
+            FiscalYear | FiscalEnd => 4,
+            ShortFiscalEnd => 2,
+            _ => self.token().len(),
+        }
+    }
+
+    pub(super) fn is_time_of_day(self) -> bool {
+        self.depth() > Day.depth()
+    }
+
+    pub(super) fn is_fiscal(self) -> bool {
+        matches!(self, FiscalYear | ShortFiscalYear | FiscalEnd | ShortFiscalEnd | Quarter)
+    }
+
+    pub(super) fn is_for_serials_only(self) -> bool {
+        self.is_fiscal() || matches!(self, WeekYear | Week)
     }
 
     /// How fine the field is, from 0 for a year to 6 for fractions of a second.
     pub(super) fn depth(self) -> u8 {
         match self {
-            Year | ShortYear => 0,
-            Month => 1,
+            Year | ShortYear | WeekYear => 0,
+            FiscalYear | ShortFiscalYear | FiscalEnd | ShortFiscalEnd => 0,
+            Quarter | Month | Week => 1,
             Day | DayOfYear => 2,
             Hour => 3,
             Minute => 4,
@@ -76,10 +130,9 @@ impl DateField {
         }
     }
 
-    /// How long one value lasts, where that is constant.
+    /// How long one value lasts, if that is a day or less.
     pub(super) fn length_ms(self) -> Option<i64> {
         Some(match self {
-            Year | ShortYear | Month => return None,
             Day | DayOfYear => 86_400_000,
             Hour => 3_600_000,
             Minute => 60_000,
@@ -87,11 +140,13 @@ impl DateField {
             Tenths => 100,
             Hundredths => 10,
             Millis => 1,
+            _ => return None,
         })
     }
 
     /// What the field prints at a local time, whose year must not be negative.
-    pub(super) fn value(self, local: DateTime) -> u64 {
+    pub(super) fn value(self, local: DateTime, year_starts: YearStart) -> u64 {
+        let fiscal_year = || year_starts.place(local.date()).0;
         let value = match self {
             Year => local.year(),
             ShortYear => local.year() % 100,
@@ -104,35 +159,51 @@ impl DateField {
             Tenths => local.millisecond() / 100,
             Hundredths => local.millisecond() / 10,
             Millis => local.millisecond(),
+            FiscalYear => fiscal_year(),
+            ShortFiscalYear => fiscal_year() % 100,
+            FiscalEnd => fiscal_year() + 1,
+            ShortFiscalEnd => (fiscal_year() + 1) % 100,
+            Quarter => (year_starts.place(local.date()).1 / 3 + 1).into(),
+            WeekYear => local.date().iso_week_date().year(),
+            Week => local.date().iso_week_date().week().into(),
         };
         value.unsigned_abs().into()
     }
 
-    pub(super) fn period(self, zone: &Zone, now: UnixMs) -> Result<Range<UnixMs>> {
-        let instant = timestamp(now)?;
-        let offset = zone.tz().to_offset(instant);
-        let (start, length_ms) = match self.length_ms() {
-            Some(length_ms) => {
-                let local_ms = now.0 + i64::from(offset.seconds()) * 1000;
-                (now - local_ms.rem_euclid(length_ms), length_ms)
+    /// The days around `day` on which it prints the same, unless it is a time of day.
+    pub(super) fn days(self, day: Date, year_starts: YearStart) -> Option<Range<Date>> {
+        Some(match self {
+            Year | ShortYear => Reset::Year.days(day, YearStart::JANUARY),
+            FiscalYear | ShortFiscalYear | FiscalEnd | ShortFiscalEnd => {
+                Reset::Year.days(day, year_starts)
             }
-            None => {
-                let local = offset.to_datetime(instant);
-                let (first, days) = match self {
-                    Month => (local.date().first_of_month(), local.days_in_month().into()),
-                    _ => (local.date().first_of_year(), local.days_in_year()),
-                };
-                let elapsed = local.duration_since(first.at(0, 0, 0, 0));
-                let elapsed_ms = elapsed.as_secs() * 1000 + i64::from(elapsed.subsec_millis());
-                (now - elapsed_ms, i64::from(days) * 86_400_000)
+            Quarter => Reset::Quarter.days(day, year_starts),
+            Month => Reset::Month.days(day, year_starts),
+            Week => Reset::Week.days(day, year_starts),
+            WeekYear => {
+                let (monday, week) = (Week.days(day, year_starts)?.start, day.iso_week_date());
+                let first = plus_days(monday, -7 * i64::from(week.week() - 1));
+                first..plus_days(first, 7 * i64::from(week.weeks_in_year()))
             }
-        };
-        let ms = |time: Timestamp| UnixMs(time.as_millisecond());
-        let last_change = zone.tz().preceding(timestamp(now + 1)?).next();
-        let next_change = zone.tz().following(instant).next();
-        let end = start + length_ms;
-        Ok(last_change.map_or(start, |change| start.max(ms(change.timestamp())))
-            ..next_change.map_or(end, |change| end.min(ms(change.timestamp()))))
+            Day | DayOfYear => Reset::Day.days(day, year_starts),
+            Hour | Minute | Second | Tenths | Hundredths | Millis => return None,
+        })
+    }
+
+    /// `day` if it prints `wanted` then. Otherwise a later day, before which it does not.
+    pub(super) fn seek(self, wanted: u64, day: Date, year_starts: YearStart) -> Date {
+        let short = wanted.cast_signed() - self.value(day.into(), year_starts).cast_signed();
+        let end_of = |field: Self| field.days(day, year_starts).map_or(day, |days| days.end);
+        match (self, short) {
+            (_, 0) => day,
+            (Day | DayOfYear, 1..) => plus_days(day, short),
+            (Month, 1..) => plus_days(end_of(Month), 28 * (short - 1)),
+            (Week, 1..) => plus_days(end_of(Week), 7 * (short - 1)),
+            (Day, _) => end_of(Month),
+            (DayOfYear | Month, _) => end_of(Year),
+            (Week, _) => end_of(WeekYear),
+            _ => end_of(self),
+        }
     }
 }
 

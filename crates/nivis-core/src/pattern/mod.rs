@@ -11,6 +11,7 @@ mod clash;
 mod date;
 mod key;
 mod parse;
+mod period;
 mod read;
 mod stem;
 mod template;
@@ -26,6 +27,7 @@ pub use self::read::Fields;
 pub use self::stem::Stem;
 pub use self::template::{Stamp, Template};
 use crate::Result;
+use crate::calendar::{Reset, YearStart};
 use crate::time::UnixMs;
 use crate::zone::Zone;
 
@@ -90,6 +92,8 @@ impl Part {
 pub struct Pattern {
     source: String,
     parts: Vec<Part>,
+    year_starts: YearStart,
+    reset: Option<Reset>,
 }
 
 impl Pattern {
@@ -111,7 +115,8 @@ impl Pattern {
     /// If its numbers could repeat or be misread. The message ends with the pattern, and a mark
     /// under the part that is at fault.
     pub fn parse(text: &str, purpose: Purpose) -> Result<Self> {
-        Ok(Self { source: text.to_owned(), parts: parse::parts(text, purpose)? })
+        let (source, parts) = (text.to_owned(), parse::parts(text, purpose)?);
+        Ok(Self { source, parts, year_starts: YearStart::JANUARY, reset: None })
     }
 
     /// The highest sequence that fits. Without a width, that is the highest a store can count to.
@@ -128,27 +133,9 @@ impl Pattern {
         values_in(width.unwrap_or(0))
     }
 
-    /// The length of the finest date field; `None` for a month, a year or no date at all.
+    /// The length of the finest date field; `None` if that is over a day, or there is none.
     pub fn tick_ms(&self) -> Option<i64> {
         self.finest()?.length_ms()
-    }
-
-    /// The instants around `now` that all print the same date fields as it does.
-    ///
-    /// A period is cut where the zone's clocks change, so two neighbours may print alike. Without
-    /// a date field it is all of time.
-    pub fn period(&self, zone: &Zone, now: UnixMs) -> Result<Range<UnixMs>> {
-        match self.finest() {
-            Some(field) => field.period(zone, now),
-            None => Ok(UnixMs(i64::MIN)..UnixMs(i64::MAX)),
-        }
-    }
-
-    /// A time before which the date of `now` was never printed. Without a year, dates come round.
-    pub fn first_printed(&self, zone: &Zone, now: UnixMs) -> Result<UnixMs> {
-        let fields: Vec<_> = self.dates().collect();
-        let is_whole = date::first_missing(&fields).is_none();
-        Ok(if is_whole { self.period(zone, now)?.start } else { UnixMs(i64::MIN) })
     }
 
     /// The instants whose year the pattern can print, from the start of 2000 in `zone`.

@@ -12,7 +12,7 @@ const MAX_DIGITS: usize = 18;
 const MAX_WORKER_DIGITS: usize = 6;
 const MAX_ORDER_SEQUENCE_DIGITS: usize = 9;
 const TOKENS: &str = "{yyyy} {yy} {MM} {dd} {DDD} {HH} {mm} {ss} {S} {SS} {SSS} \
-                      {worker:N} {key} {key:N} {seq} {seq:N}";
+                      {FY} {fy} {FY+1} {fy+1} {Q} {GGGG} {ww} {worker:N} {key} {key:N} {seq} {seq:N}";
 
 /// A part and the bytes of the pattern that it came from.
 type Placed = (Part, Range<usize>);
@@ -108,6 +108,9 @@ fn advice(name: &str) -> String {
         "YY" => Some("{yy}".to_owned()),
         "DD" | "d" => Some("{dd}".to_owned()),
         "hh" | "H" => Some("{HH}".to_owned()),
+        "q" | "QQ" => Some("{Q}".to_owned()),
+        "w" | "WW" => Some("{ww}".to_owned()),
+        "gggg" | "GG" => Some("{GGGG}".to_owned()),
         "machine" => Some("{worker}".to_owned()),
         _ => one_token_each(name)
             .or_else(|| nearest(name, ["worker", "key", "seq"]).map(|word| format!("{{{word}}}"))),
@@ -180,6 +183,9 @@ fn dates(parts: &[Placed]) -> Vec<(DateField, &Range<usize>)> {
 
 fn check_order(parts: &[Placed], end: &Range<usize>) -> Result<(), Fault> {
     let dates = dates(parts);
+    if let Some((field, place)) = dates.iter().find(|(field, _)| field.is_for_serials_only()) {
+        fault!(place, "an order number has no {}; use kind = \"serial\"", field.name());
+    }
     let fields: Vec<DateField> = dates.iter().map(|(field, _)| *field).collect();
     if let Some(missing) = date::first_missing(&fields) {
         let finer = dates.iter().filter(|(field, _)| field.depth() > missing.depth());
@@ -235,6 +241,25 @@ fn check_serial(parts: &[Placed]) -> Result<(), Fault> {
         && dates.iter().any(|(field, _)| field.depth() < DateField::Hour.depth())
     {
         fault!(minute, "{{mm}} is the minute, and there is no hour; the month is {{MM}}");
+    }
+    // Around New Year, a week belongs to another year than some of its days do.
+    let has = |fields: &[DateField]| fields.iter().any(|field| place(*field).is_some());
+    match (place(DateField::WeekYear), place(DateField::Week)) {
+        (Some(year), None) => fault!(
+            year,
+            "{{GGGG}} is the year of the week {{ww}}, and there is no week; the year is {{yyyy}}"
+        ),
+        (None, Some(week))
+            if has(&[DateField::Year, DateField::ShortYear])
+                && !has(&[DateField::Month, DateField::DayOfYear]) =>
+        {
+            fault!(
+                week,
+                "the last days of December can lie in week 01, and would print as the first days \
+                 of that year did; use {{GGGG}} for the year"
+            )
+        }
+        _ => {}
     }
     Ok(())
 }

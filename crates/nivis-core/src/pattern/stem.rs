@@ -22,13 +22,19 @@ impl Pattern {
     /// Fills in the date of `time` in `zone`, the worker (0 for a serial) and a key that
     /// [`key`](Self::key) accepted.
     pub fn stem(&self, zone: &Zone, time: UnixMs, worker: u64, key: Key<'_>) -> Result<Stem> {
-        let local = self.printable(zone, time, worker)?;
+        Ok(self.fill(Some(self.printable(zone, time, worker)?), worker, key))
+    }
+
+    /// Without a `local` time, the date fields are zeros.
+    pub(super) fn fill(&self, local: Option<DateTime>, worker: u64, key: Key<'_>) -> Stem {
         let (mut text, mut sequence_at) = (String::with_capacity(self.source.len()), 0);
         let mut digits = itoa::Buffer::new();
         for part in &self.parts {
             let value = match part {
                 Part::Literal(literal) => literal,
-                Part::Date(field) => digits.format(field.value(local)),
+                Part::Date(field) => {
+                    digits.format(local.map_or(0, |local| field.value(local, self.year_starts)))
+                }
                 Part::Worker(_) => digits.format(worker),
                 Part::Key(_) => key.as_str(),
                 Part::Sequence(_) => {
@@ -39,7 +45,7 @@ impl Pattern {
             push_padded(&mut text, value, part.width().unwrap_or(0));
         }
         let sequence_width = self.sequence_width().unwrap_or(0);
-        Ok(Stem { text, sequence_at, sequence_width, max_sequence: self.max_sequence() })
+        Stem { text, sequence_at, sequence_width, max_sequence: self.max_sequence() }
     }
 
     /// The local time, once it and the worker are known to fit their fields.

@@ -82,7 +82,7 @@ impl Template {
             at += field.len();
             match part {
                 Part::Literal(literal) => field.copy_from_slice(literal.as_bytes()),
-                Part::Date(date) => put_digits(field, date.value(local)),
+                Part::Date(date) => put_digits(field, date.value(local, self.pattern.year_starts)),
                 Part::Worker(_) => put_digits(field, worker),
                 Part::Key(_) | Part::Sequence(_) => {}
             }

@@ -2,7 +2,11 @@ use proptest::prelude::*;
 
 use super::*;
 use crate::ErrorKind;
+use crate::calendar::{Date, Reset, YearStart};
 use crate::time::parse_epoch;
+
+const CALENDAR_TOKENS: [&str; 9] =
+    ["{yy}", "{FY}", "{fy+1}", "{Q}", "{MM}", "{GGGG}{ww}", "{dd}", "{DDD}", "{HH}"];
 
 fn at(text: &str) -> UnixMs {
     parse_epoch(text).unwrap()
@@ -104,6 +108,39 @@ fn a_repeated_hour_has_one_stem_and_is_read_as_its_first_pass() {
     assert_eq!(text, render(&pattern, &zone, at("2026-11-01T06:30:00Z"), None, 1));
     let fields = pattern.read(&text, &zone).unwrap();
     assert_eq!((fields.time, fields.repeated), (Some(at("2026-11-01T05:00:00Z")), true));
+}
+
+#[test]
+fn a_change_of_the_clocks_does_not_hide_the_start_of_a_period() {
+    let zone = Zone::parse("Europe/London").unwrap();
+    let first = |text, time| serial(text).first_printed(&zone, at(time)).unwrap();
+    assert_eq!(first("{yyyy}{seq}", "2026-07-01T00:00:00Z"), at("2026-01-01T00:00:00Z"));
+    assert_eq!(first("{yy}{DDD}{HH}{seq}", "2026-10-25T01:30:00Z"), at("2026-10-25T00:00:00Z"));
+}
+
+#[test]
+fn the_ends_of_the_calendar_decode_or_are_refused() {
+    let pattern = serial("{FY}{FY+1}{Q}{GGGG}{ww}-{seq}");
+    for text in ["000000011000001-1", "999999994999953-1", "999899994999852-1", "202620275202699-1"]
+    {
+        assert_eq!(
+            pattern.read(text, &Zone::UTC).is_ok(),
+            text.starts_with(['0']) || text.starts_with("9998"),
+            "{text}"
+        );
+    }
+    for text in [
+        "2026-02-29",
+        "2026-3-31",
+        "20260331",
+        "2026-03-31T00:00",
+        "+026-03-31",
+        "0000-01-01",
+        "２６-03-1",
+        "",
+    ] {
+        assert_eq!(text.parse::<Date>().unwrap_err().kind(), ErrorKind::InvalidInput, "{text}");
+    }
 }
 
 #[test]
@@ -233,12 +270,52 @@ proptest! {
     }
 
     #[test]
-    fn no_text_panics(pattern in r"(\{(seq|key|yy|dd|worker)?(:[0-9]{0,2})?\}?|.){0,6}", text in ".{0,12}") {
+    fn no_text_panics(pattern in r"(\{(seq|key|yy|dd|worker|FY|ww|Q|GGGG)?(:[0-9]{0,2})?\}?|.){0,6}", text in ".{0,12}") {
         for purpose in [Purpose::Order, Purpose::Serial] {
             match Pattern::parse(&pattern, purpose) {
                 Ok(parsed) => drop(parsed.read(&text, &Zone::UTC)),
                 Err(error) => prop_assert_eq!(error.to_string().lines().count(), 3),
             }
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { cases: 96, ..crate::text::seeded() })]
+
+    #[test]
+    fn a_count_starts_again_exactly_at_its_reset_and_no_text_has_two_counters(
+        tokens in prop::sample::subsequence(CALENDAR_TOKENS.to_vec(), 1..5),
+        (_, reset) in prop::sample::select(Reset::ALL.to_vec()),
+        (month, day) in (1..=12i8, prop::sample::select(vec![1i8, 1, 6, 28])),
+        year in 2001..2090u16,
+    ) {
+        let year_starts = YearStart::parse(&format!("{month:02}-{day:02}")).unwrap();
+        let pattern = Pattern::parse(&format!("{}-{{seq}}", tokens.concat()), Purpose::Serial);
+        let pattern = pattern.and_then(|it| it.with_recorded(year_starts, None).with_reset(reset));
+        let Ok(pattern) = pattern else { return Ok(()) };
+        let (key, mut counters) = (pattern.key(None).unwrap(), std::collections::HashMap::new());
+        let mut yesterday = None;
+        for date in (0..500).map(|days| Date::new(year, 1, 1).unwrap().plus_days(days)) {
+            let time = date.start(&Zone::UTC).unwrap();
+            let counter = pattern.counter_stem(&Zone::UTC, time, key).unwrap();
+            let months = (date.0.month() - month + 12) % 12;
+            let is_new = match reset {
+                Reset::Never => false,
+                Reset::Year => date.0.day() == day && months == 0,
+                Reset::Quarter => date.0.day() == day && months % 3 == 0,
+                Reset::Month => date.0.day() == 1,
+                Reset::Week => date.0.weekday() == jiff::civil::Weekday::Monday,
+                Reset::Day => true,
+            };
+            if let Some(before) = yesterday.replace(counter.clone()) {
+                prop_assert_eq!(before != counter, is_new, "{} on {}", pattern, date);
+            }
+            let text = render(&pattern, &Zone::UTC, time, None, 1);
+            let Fields { time: start, span_ms, .. } = pattern.read(&text, &Zone::UTC).unwrap();
+            prop_assert!(start.is_none_or(|start| (start..start + span_ms).contains(&time)));
+            prop_assert!(pattern.first_printed(&Zone::UTC, time).unwrap() <= time);
+            prop_assert_eq!(counters.entry(text).or_insert(counter.clone()).clone(), counter);
         }
     }
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use futures_util::stream::{self, BoxStream, StreamExt};
+use nivis::Details;
 use nivis::internal::error;
 use tonic::{Request, Response, Status};
 
@@ -43,8 +44,9 @@ impl ids_server::Ids for Ids {
 
     async fn next(&self, request: Request<NextRequest>) -> Result<Response<Batch>, Status> {
         let mut caller = self.caller(&request);
-        let NextRequest { name, count, key } = request.into_inner();
-        Ok(Response::new(batch(&mut caller, &name, count.max(1) as usize, key.as_deref()).await?))
+        let NextRequest { name, count, key, date } = request.into_inner();
+        let details = details(&caller, key.as_deref(), date.as_deref())?;
+        Ok(Response::new(batch(&mut caller, &name, count.max(1) as usize, details).await?))
     }
 
     async fn stream(
@@ -113,18 +115,29 @@ impl Feed {
         }
         let count = self.left.min(self.batch_size as u64);
         self.left -= count;
-        let StreamRequest { name, key, .. } = &self.request;
-        batch(&mut self.caller, name, count as usize, key.as_deref()).await.map(Some)
+        let StreamRequest { name, key, date, .. } = &self.request;
+        let details = details(&self.caller, key.as_deref(), date.as_deref())?;
+        batch(&mut self.caller, name, count as usize, details).await.map(Some)
     }
+}
+
+fn details<'a>(
+    caller: &Caller,
+    key: Option<&'a str>,
+    date: Option<&str>,
+) -> Result<Details<'a>, Refusal> {
+    let date = date.map(str::parse::<nivis::Date>).transpose().map_err(|it| caller.refused(it))?;
+    Ok(Details::new().key(key).date(date))
 }
 
 async fn batch(
     caller: &mut Caller,
     name: &str,
     count: usize,
-    key: Option<&str>,
+    details: Details<'_>,
 ) -> Result<Batch, Refusal> {
-    let ids = caller.issue(if name.is_empty() { DEFAULT_NAME } else { name }, count, key).await?;
+    let ids =
+        caller.issue(if name.is_empty() { DEFAULT_NAME } else { name }, count, details).await?;
     let batch = match ids.as_numbers() {
         Some(numbers) => {
             let words: Vec<_> = numbers.iter().map(|number| number.to_le_bytes()).collect();

@@ -6,7 +6,7 @@ use axum::extract::Request;
 use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use nivis::internal::error;
-use nivis::{Id, Ids, Result};
+use nivis::{Date, Details, Id, Ids, Result};
 use serde::Serialize;
 use utoipa::{IntoParams, ToSchema};
 
@@ -25,17 +25,20 @@ struct Wanted<'a> {
     /// The key of a gene ID, an order number or a serial.
     #[param(value_type = Option<String>, max_length = 256)]
     key: Option<Cow<'a, str>>,
+    /// The date of the document, which a serial prints in place of today's.
+    #[param(value_type = Option<String>, format = Date)]
+    date: Option<Date>,
 }
 
 impl<'a> Wanted<'a> {
     fn read(query: &'a str, max_count: usize) -> Result<Self> {
-        let [count, key] = query::parameters(query, ["count", "key"])?;
+        let [count, key, date] = query::parameters(query, ["count", "key", "date"])?;
         let count = count.map_or(Ok(1), |text| {
             text.parse().map_err(|_| {
                 error!(InvalidInput, "count {text:?} is not a number from 1 to {max_count}")
             })
         })?;
-        Ok(Self { count, key })
+        Ok(Self { count, key, date: date.map(|text| text.parse()).transpose()? })
     }
 }
 
@@ -106,7 +109,8 @@ pub(super) async fn answer(
     let refused = |error| caller.refused(error);
     let name = query::segment(name).map_err(refused)?;
     let wanted = Wanted::read(query, caller.service().options().max_count).map_err(refused)?;
-    let ids = caller.issue(&name, wanted.count, wanted.key.as_deref()).await?;
+    let details = Details::new().key(wanted.key.as_deref()).date(wanted.date);
+    let ids = caller.issue(&name, wanted.count, details).await?;
     match format {
         Format::Json => serde_json::to_writer(body, &Issued { ids }).expect("strings, into memory"),
         Format::Lines => ids.write_lines(body),
@@ -147,7 +151,7 @@ pub(super) async fn post(caller: Caller, request: Request) -> Result<Response, R
     let body = axum::body::to_bytes(body, MAX_REQUEST_BYTES).await;
     if !body.is_ok_and(|body| matches!(body.trim_ascii(), b"" | b"{}" | b"null")) {
         let misplaced =
-            error!(InvalidInput, "this route takes no body; put count and key in the query");
+            error!(InvalidInput, "this route takes no body; put count, key and date in the query");
         return Err(caller.refused(misplaced));
     }
     get(caller, Request::from_parts(head, Default::default())).await

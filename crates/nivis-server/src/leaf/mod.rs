@@ -83,7 +83,7 @@ pub(crate) async fn issue(
         Route::Segment(tag) => &Name::Tag(tag).to_string(),
         _ => "snowflake",
     };
-    caller.issue(name, 1, None).await?.write_lines(body);
+    caller.issue(name, 1, nivis::Details::new()).await?.write_lines(body);
     body.pop();
     Ok(())
 }

@@ -19,7 +19,7 @@ pub(super) enum Command<'a> {
     Next {
         name: &'a str,
         count: Option<usize>,
-        key: Option<&'a str>,
+        details: nivis::Details<'a>,
     },
     Get(&'a str),
     Exists(&'a str),
@@ -79,8 +79,8 @@ impl<'a> Command<'a> {
                 count => Self::IncrBy(text(word(1))?, count),
             },
             (b"INCRBY", _) => return Err(usage("INCRBY name count")),
-            (b"NEXT", 1 | 3 | 5) => next(words)?,
-            (b"NEXT", _) => return Err(usage("NEXT name [COUNT n] [KEY k]")),
+            (b"NEXT", 1 | 3 | 5 | 7) => next(words)?,
+            (b"NEXT", _) => return Err(usage("NEXT name [COUNT n] [KEY k] [DATE d]")),
             (b"GET", 1) => Self::Get(text(word(1))?),
             (b"EXISTS", 1) => Self::Exists(text(word(1))?),
             (b"GET" | b"EXISTS" | b"TTL" | b"PTTL" | b"PERSIST", 0 | 2..) => {
@@ -140,20 +140,21 @@ impl<'a> Command<'a> {
 }
 
 fn next(words: &Words) -> Result<Command<'_>> {
-    let (mut how_many, mut key) = (None, None);
+    let (mut how_many, mut details) = (None, nivis::Details::new());
     let mut options = words.from(2);
     while let (Some(option), Some(value)) = (options.next(), options.next()) {
         match upper(option, &mut [0; MAX_NAME_BYTES]) {
             b"COUNT" if how_many.is_none() => how_many = Some(count(value)?),
-            b"KEY" if key.is_none() => key = Some(text(value)?),
+            b"KEY" if details.key.is_none() => details.key = Some(text(value)?),
+            b"DATE" if details.date.is_none() => details.date = Some(text(value)?.parse()?),
             _ => bail!(
                 InvalidInput,
-                "unexpected {}; write NEXT name [COUNT n] [KEY k]",
+                "unexpected {}; write NEXT name [COUNT n] [KEY k] [DATE d]",
                 shown(option)
             ),
         }
     }
-    Ok(Command::Next { name: text(words.get(1).unwrap_or_default())?, count: how_many, key })
+    Ok(Command::Next { name: text(words.get(1).unwrap_or_default())?, count: how_many, details })
 }
 
 /// Whether a `SET` has `NX`, and no option but an expiry beside it.

@@ -149,8 +149,8 @@ impl Session {
                 start_integers(&mut self.caller, name).await?;
                 replies.integer(self.caller.issue_block(name, count).await?);
             }
-            Command::Next { name, count, key } => {
-                let ids = self.caller.issue(name, count.unwrap_or(1), key).await?;
+            Command::Next { name, count, details } => {
+                let ids = self.caller.issue(name, count.unwrap_or(1), details).await?;
                 count.inspect(|&count| replies.array(count));
                 for id in ids.iter() {
                     match id {
@@ -218,7 +218,7 @@ impl Session {
 
     async fn incr_batch(&mut self, name: &str, count: usize) -> Result<(), Refusal> {
         start_integers(&mut self.caller, name).await?;
-        let ids = self.caller.issue(name, count, None).await?;
+        let ids = self.caller.issue(name, count, nivis::Details::new()).await?;
         let numbers = ids.as_numbers().expect("`start_integers` refuses generators of text");
         numbers.iter().for_each(|&number| self.replies.integer(number));
         self.caller.rest();

@@ -8,7 +8,7 @@ use std::time::Instant;
 
 use nivis::internal::bail;
 use nivis::lending::Borrower;
-use nivis::{Generator, Ids, Nivis, Result};
+use nivis::{Details, Generator, Ids, Nivis, Result};
 
 use super::metrics::Tally;
 use super::{Need, Portion, Protocol, Refusal, Role, Service};
@@ -104,15 +104,16 @@ impl Caller {
         &mut self,
         name: &str,
         count: usize,
-        key: Option<&str>,
+        details: Details<'_>,
     ) -> Result<&Ids, Refusal> {
         self.require(Need::Issue(name))?;
         let started = Instant::now();
         let issued = async {
-            self.check(count, key)?;
+            self.check(count, details.key)?;
             let at = self.find(name).await?;
             let _room = self.make_room(count)?;
-            let issue = self.remembered[at].generator.issue_async(count, key, &mut self.ids);
+            let issue =
+                self.remembered[at].generator.issue_for_async(count, details, &mut self.ids);
             self.service.queued(issue).await.map(|()| (at, ()))
         };
         let issued = issued.await;

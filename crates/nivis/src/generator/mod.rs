@@ -1,6 +1,7 @@
 //! Any kind of generator behind one type, for callers that choose it by name at run time.
 
 mod decimal;
+mod details;
 mod ids;
 
 use std::any::Any;
@@ -10,6 +11,7 @@ use std::time::Duration;
 
 use nivis_core::{Result, bail, error};
 
+pub use self::details::Details;
 pub use self::ids::{Id, Ids};
 use crate::Status;
 use crate::host::wait::{BoxFuture, Wait, block_on};
@@ -21,7 +23,7 @@ pub(crate) trait Source: Any + Send + Sync {
     fn issue<'a>(
         &'a self,
         count: usize,
-        key: Option<&'a str>,
+        details: Details<'a>,
         out: &'a mut Ids,
         wait: Wait,
     ) -> BoxFuture<'a, Result<()>>;
@@ -98,18 +100,33 @@ impl Generator {
 
     /// Replaces the contents of `out` with `count` new IDs. After an error `out` is empty.
     pub fn issue(&self, count: usize, key: Option<&str>, out: &mut Ids) -> Result<()> {
-        block_on(self.issue_with(count, key, out, Wait::blocking(self.0.timeout)))
+        self.issue_for(count, Details::new().key(key), out)
     }
 
     /// Like [`issue`](Self::issue), but yields where that would block.
     pub async fn issue_async(&self, count: usize, key: Option<&str>, out: &mut Ids) -> Result<()> {
-        self.issue_with(count, key, out, Wait::yielding(self.0.timeout)).await
+        self.issue_for_async(count, Details::new().key(key), out).await
+    }
+
+    /// Like [`issue`](Self::issue), for a call that gives more than a key.
+    pub fn issue_for(&self, count: usize, details: Details<'_>, out: &mut Ids) -> Result<()> {
+        block_on(self.issue_with(count, details, out, Wait::blocking(self.0.timeout)))
+    }
+
+    /// Like [`issue_for`](Self::issue_for), but yields where that would block.
+    pub async fn issue_for_async(
+        &self,
+        count: usize,
+        details: Details<'_>,
+        out: &mut Ids,
+    ) -> Result<()> {
+        self.issue_with(count, details, out, Wait::yielding(self.0.timeout)).await
     }
 
     pub(crate) async fn issue_with(
         &self,
         count: usize,
-        key: Option<&str>,
+        details: Details<'_>,
         out: &mut Ids,
         wait: Wait,
     ) -> Result<()> {
@@ -117,9 +134,17 @@ impl Generator {
         if !(1..=Self::MAX_COUNT).contains(&count) {
             bail!(InvalidInput, "count {count} does not fit; ask for 1 to {}", Self::MAX_COUNT);
         }
+        if let Some(date) = details.date.filter(|_| self.kind() != "serial") {
+            let (name, kind) = (self.name(), self.kind());
+            bail!(
+                InvalidInput,
+                "the date {date} would be ignored, since {name:?} is of kind {kind}, and only a \
+                 serial takes one; leave it out"
+            );
+        }
         // Filled on the side, so that a cancelled call leaves no placeholder posing as an ID.
         let mut batch = std::mem::take(out);
-        self.0.source.issue(count, key, &mut batch, wait).await?;
+        self.0.source.issue(count, details, &mut batch, wait).await?;
         *out = batch;
         Ok(())
     }

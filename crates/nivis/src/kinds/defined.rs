@@ -7,7 +7,7 @@ use nivis_core::error::nearest;
 use nivis_core::{Error, Result, bail, error};
 
 use super::definition::{Definition, SEPARATE, SPACE};
-use super::{Context, Counted, Needs, Recipe, Space, space};
+use super::{Context, Counted, Needs, Recipe, SerialRecipe, Space, space};
 use crate::generator::Source;
 use crate::grant::range::Plan;
 use crate::store::{CounterKind, Store};
@@ -24,6 +24,14 @@ pub(crate) struct Defined {
 }
 
 impl Defined {
+    /// Its settings, if it is a serial.
+    pub fn serial(&self) -> Option<&SerialRecipe> {
+        match self.recipe.counted()? {
+            Counted::Serial(serial) => Some(serial),
+            Counted::Segment(_) => None,
+        }
+    }
+
     /// What is recorded for it as the founder of a space.
     fn own_definition(&self) -> Result<Definition> {
         Ok(self.recipe.definition()?.with("kind", self.kind))
@@ -145,8 +153,8 @@ impl Defined {
                     self.space
                 );
             }
-            if let Some(Counted::Serial(serial)) = self.recipe.counted() {
-                serial.check_strides(store, &self.space_of(&founding))?;
+            if let Some(serial) = self.serial() {
+                serial.check_new(store, &self.space_of(&founding))?;
             }
             match (self.joins(name), record) {
                 (false, false) => {}

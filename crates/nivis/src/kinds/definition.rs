@@ -6,12 +6,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use nivis_core::calendar::{Reset, YearStart};
 use nivis_core::layout::Layout;
 use nivis_core::pattern::{Pattern, Purpose};
 use nivis_core::{Result, bail, record};
 use serde::{Deserialize, Serialize};
 
 use super::text;
+pub(super) use crate::state::RESET;
 use crate::state::groups::DEFINITIONS;
 use crate::store::Store;
 
@@ -21,6 +23,8 @@ pub(super) const SPACE: &str = "space";
 pub(super) const SEPARATE: &str = "separate";
 /// The part that says how many shards a gene is computed for. It changes only the gene's bits.
 pub(super) const SHARDS: &str = "shards";
+/// The parts that give a serial's calendar, where that is not the one that its pattern implies.
+pub(super) const YEAR_STARTS: &str = "year_starts";
 
 /// The settings that may not change once a generator has issued, by their configuration keys.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -135,7 +139,7 @@ impl Definition {
             "kind" => self.get("layout").is_some() && other.get("layout").is_some(),
             "layout" => same_places,
             "pattern" => same_ticks,
-            "timezone" => is_serial,
+            "timezone" | RESET | YEAR_STARTS => is_serial,
             SPACE | SEPARATE | SHARDS => true,
             key => text::PARTS.contains(&key),
         });
@@ -165,9 +169,15 @@ impl Definition {
         Layout::parse(self.get("layout")?).ok()
     }
 
-    fn pattern(&self) -> Option<Pattern> {
+    pub(super) fn pattern(&self) -> Option<Pattern> {
         let is_order = self.get("kind") == Some("order");
         let purpose = if is_order { Purpose::Order } else { Purpose::Serial };
-        Pattern::parse(self.get("pattern")?, purpose).ok()
+        let year_starts = self.get(YEAR_STARTS).map_or(Ok(YearStart::JANUARY), YearStart::parse);
+        let reset = self.get(RESET).map(Reset::parse).transpose().ok()?;
+        Some(
+            Pattern::parse(self.get("pattern")?, purpose)
+                .ok()?
+                .with_recorded(year_starts.ok()?, reset),
+        )
     }
 }

@@ -11,7 +11,7 @@ use nivis_core::{Result, bail, gene};
 use super::snowflake::Packed;
 use super::{Needs, Recipe, Space};
 use crate::config::Section;
-use crate::generator::Source;
+use crate::generator::{Details, Source};
 use crate::host::wait::{BoxFuture, Wait};
 use crate::kinds::Context;
 use crate::kinds::definition::{Definition, SHARDS};
@@ -118,12 +118,12 @@ impl Source for Gene {
     fn issue<'a>(
         &'a self,
         count: usize,
-        key: Option<&'a str>,
+        details: Details<'a>,
         out: &'a mut Ids,
         wait: Wait,
     ) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
-            let (key, ids) = (gene::parse_key(key)?, out.numbers_mut(count));
+            let (key, ids) = (gene::parse_key(details.key)?, out.numbers_mut(count));
             self.ids.fill_with(ids, wait).await.map(|()| self.implant(key, ids))
         })
     }

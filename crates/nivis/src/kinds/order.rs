@@ -11,7 +11,7 @@ use nivis_core::{Result, bail};
 
 use super::{Needs, Recipe, Space};
 use crate::config::Section;
-use crate::generator::Source;
+use crate::generator::{Details, Source};
 use crate::grant::Draw;
 use crate::grant::window::{Geometry, WindowConfig, WindowDriver};
 use crate::host::clock::{Clock, SystemClock};
@@ -159,12 +159,12 @@ impl Source for Order {
     fn issue<'a>(
         &'a self,
         count: usize,
-        key: Option<&'a str>,
+        details: Details<'a>,
         out: &'a mut Ids,
         wait: Wait,
     ) -> BoxFuture<'a, Result<()>> {
         Box::pin(async move {
-            let key = key.map(|key| self.template.parse_key(key)).transpose()?;
+            let key = details.key.map(|key| self.template.parse_key(key)).transpose()?;
             // Gathered as bytes, so that one pass checks the whole batch's UTF-8.
             let mut lines = std::mem::take(out.lines_mut()).into_bytes();
             lines.reserve(count * (self.template.length() + 1));

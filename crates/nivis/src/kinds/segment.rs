@@ -10,7 +10,7 @@ use nivis_core::{Result, bail};
 
 use super::{Counted, Defined, Needs, Recipe, Space};
 use crate::config::Section;
-use crate::generator::Source;
+use crate::generator::{Details, Source};
 use crate::grant::range::{Plan, RangeDriver, Series};
 use crate::host::wait::{BoxFuture, Wait, block_on};
 use crate::kinds::Context;
@@ -142,7 +142,7 @@ impl Source for RangeDriver {
     fn issue<'a>(
         &'a self,
         count: usize,
-        _key: Option<&'a str>,
+        _details: Details<'a>,
         out: &'a mut Ids,
         wait: Wait,
     ) -> BoxFuture<'a, Result<()>> {

@@ -7,11 +7,11 @@ use nivis_core::time::UnixMs;
 use nivis_core::{Error, Result, bail, error};
 
 use super::Name;
-use crate::Nivis;
 use crate::grant::range::orderings::{self, Recorded};
 use crate::grant::range::{CounterKind, CounterStatus, Plan, Stride, Wish, marks};
 use crate::kinds::{Counted, Defined, Space};
 use crate::store::{CounterRow, MAX_STEP, Store};
+use crate::{Details, Nivis};
 
 /// A counter as the store has it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -160,7 +160,7 @@ impl Nivis {
     /// The counter that [`raise_counter`](Self::raise_counter) would raise, if it exists.
     pub fn counter(&self, name: &str, key: Option<&str>) -> Result<Option<Counter>> {
         let store = self.registry.context.stores.main()?;
-        let target = self.target(&store, name, key)?;
+        let target = self.target(&store, name, Details::new().key(key))?;
         let counter = Counter::read(&store, target.kind, &target.name)?;
         if counter.is_some() && target.kind == CounterKind::Segment {
             // Whoever is told that a tag exists must be able to use it, even if it was just missed.
@@ -274,9 +274,15 @@ impl Nivis {
     /// [`Conflict`](crate::ErrorKind::Conflict), changing nothing, if the counter is or is known
     /// to have been past `to`.
     pub fn raise_counter(&self, name: &str, key: Option<&str>, to: u64) -> Result<Counter> {
+        self.raise_counter_for(name, Details::new().key(key), to)
+    }
+
+    /// Like [`raise_counter`](Self::raise_counter). A date chooses the period of a serial, however
+    /// far off it is, so this can set the first number of a period that has not begun.
+    pub fn raise_counter_for(&self, name: &str, details: Details<'_>, to: u64) -> Result<Counter> {
         let (context, to) = (&self.registry.context, signed("the value", to)?);
         let store = context.stores.main()?;
-        let Target { kind, name: counter, plan } = self.target(&store, name, key)?;
+        let Target { kind, name: counter, plan } = self.target(&store, name, details)?;
         if let Some(last) = plan.map(|plan| plan.rules.end - 1).filter(|&last| to > last) {
             bail!(InvalidInput, "{to} does not fit counter {counter:?}; use at most {last}");
         }
@@ -422,15 +428,18 @@ impl Nivis {
         Some(Target { kind: CounterKind::Serial, name: name.to_owned(), plan })
     }
 
-    fn target(&self, store: &Store, name: &str, key: Option<&str>) -> Result<Target> {
+    fn target(&self, store: &Store, name: &str, details: Details<'_>) -> Result<Target> {
         let (context, kind) = (&self.registry.context, CounterKind::Serial);
         if let Some(Counted::Serial(serial)) = self.registry.counted(name) {
-            let stem = serial.stem(context.host.clock.wall(), key)?;
+            let stem = serial.stems(context.host.clock.wall(), details)?.counter;
             let space = self.registry.defined[name].find_space(name, context)?;
             return Ok(Target { kind, name: space.serial_counter(&stem), plan: Some(serial.plan) });
         }
-        if key.is_some() {
-            bail!(InvalidInput, "{name:?} is not a serial generator, so it takes no key; drop it");
+        if let Some(what) = details.key.map(|_| "key").or(details.date.map(|_| "date")) {
+            bail!(
+                InvalidInput,
+                "{name:?} is not a serial generator, so it takes no {what}; drop it"
+            );
         }
         // A tag may have braces too, and is meant if nothing speaks for a serial.
         match self.serial_counter(name) {

@@ -47,6 +47,19 @@ pub(super) fn read(root: &mut Section<'_>, context: &Context) -> Result<Generato
             );
             return Err(table.error(name, problem));
         }
+        for (other, its) in &all {
+            // Whether a joiner counts apart is up to its founder, which only the store may know.
+            let is_common = |name: &str, it: &Defined| {
+                it.space == name && it.serial().is_some_and(|serial| !serial.is_separate)
+            };
+            if let Some((ours, theirs)) = defined.serial().zip(its.serial())
+                && (its.space == defined.space
+                    || is_common(name, &defined) && is_common(other, its))
+            {
+                let checked = ours.check_reset_beside(other, &theirs.pattern);
+                checked.map_err(|problem| table.error(name, problem))?;
+            }
+        }
         all.insert(name.to_owned(), defined);
     }
     Ok(all)

@@ -12,7 +12,7 @@ use super::counters::signed;
 use crate::Nivis;
 use crate::grant::range::marks;
 use crate::host::clock::{Clock, SystemClock};
-use crate::kinds::Counted;
+use crate::kinds::SerialRecipe;
 use crate::state::groups::MARKS;
 use crate::state::witness::Intent;
 use crate::state::{Identity, Recovery, Standing, region};
@@ -49,6 +49,7 @@ impl Nivis {
             windows_before: began,
             margin: signed("the margin", margins.segments)?,
             serial_margin: signed("the serial margin", margins.serials)?,
+            postdate_ms: self.serials().map(|(_, serial)| serial.postdate_ms()).max().unwrap_or(0),
         };
         if !margins.may_fill_serials {
             self.check_serials(&main, recovery.serial_margin)?;
@@ -95,11 +96,14 @@ impl Nivis {
         Ok(raised)
     }
 
+    fn serials(&self) -> impl Iterator<Item = (&String, &SerialRecipe)> {
+        self.registry.defined.iter().filter_map(|(name, its)| Some((name, its.serial()?)))
+    }
+
     /// Refuses a margin that leaves a serial no number, since nothing can take it back.
     fn check_serials(&self, store: &Store, margin: i64) -> Result<()> {
         let (standing, _) = Standing::read(store)?;
-        for name in self.registry.defined.keys() {
-            let Some(Counted::Serial(serial)) = self.registry.counted(name) else { continue };
+        for (name, serial) in self.serials() {
             let (since, last) =
                 (serial.first_printed(SystemClock.wall()), serial.plan.rules.end - 1);
             let skipped =

@@ -18,7 +18,7 @@ pub(crate) use self::identity::Identity;
 pub(crate) use self::pulse::live_until;
 pub use self::region::Region;
 pub use self::standing::{Arrival, Seal};
-pub(crate) use self::standing::{Recovery, Standing};
+pub(crate) use self::standing::{RESET, Recovery, Standing};
 pub(crate) use self::stores::Stores;
 pub(crate) use self::watch::{Listener, Watch};
 pub(crate) use crate::store::is_unused;

@@ -8,12 +8,15 @@ use nivis_core::time::UnixMs;
 use nivis_core::{Error, Result, error, record};
 use serde::{Deserialize, Serialize};
 
-use super::groups::META;
+use super::groups::{DEFINITIONS, META};
 use super::witness::Pact;
 use super::{Region, is_zero};
 use crate::store::{CounterKind, FORMAT, Guard, PLAIN_FORMAT, Store};
 
 const KEY: &str = "standing";
+
+/// The part of a definition that says when a serial starts again. The first release must not meet it.
+pub(crate) const RESET: &str = "reset";
 
 /// How far apart the clocks of nodes are taken to be: the default `max_skew`.
 const SKEW_MS: i64 = 60_000;
@@ -108,6 +111,9 @@ pub(crate) struct Recovery {
     /// What was added to each segment counter, and to each serial counter.
     pub margin: i64,
     pub serial_margin: i64,
+    /// How long before its period a serial may have used a counter, for a document dated ahead.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub postdate_ms: i64,
 }
 
 impl Recovery {
@@ -192,9 +198,11 @@ impl Standing {
     }
 
     /// The format that the store needs, to keep the first release out of whatever it would overlook.
-    pub fn due_format(&self, region: Option<Region>) -> i64 {
-        let is_plain = region.is_none() && self.seal.is_none() && self.recoveries.is_empty();
-        if is_plain && self.witness.is_none() { PLAIN_FORMAT } else { FORMAT }
+    pub fn due_format(store: &Store, region: Option<Region>) -> Result<i64> {
+        let Self { seal, recoveries, witness, .. } = Self::read(store)?.0;
+        let is_plain =
+            region.is_none() && seal.is_none() && recoveries.is_empty() && witness.is_none();
+        Ok(if is_plain && !has_reset(store)? { PLAIN_FORMAT } else { FORMAT })
     }
 
     /// Refuses a store that has a [`closure`](Self::closure).
@@ -236,8 +244,17 @@ impl Standing {
     /// What to add to a counter that no recovery knew of, since the store may have lost it whole.
     /// No node whose clock was right had a use for the counter before `since`.
     pub fn unknown_margin(&self, kind: CounterKind, since: UnixMs) -> i64 {
-        let later =
-            self.recoveries.iter().filter(|r| since <= r.at.max(r.windows_before) + SKEW_MS);
+        let reach = |r: &Recovery| r.at.max(r.windows_before) + SKEW_MS + r.postdate_ms;
+        let later = self.recoveries.iter().filter(|recovery| since <= reach(recovery));
         later.map(|recovery| recovery.margin_of(kind)).fold(0, i64::saturating_add)
     }
+}
+
+/// Whether some serial has a recorded reset. That raises the format, but stops no running node.
+pub(super) fn has_reset(store: &Store) -> Result<bool> {
+    let mut found = false;
+    for (_, text) in store.list(DEFINITIONS)? {
+        found |= !record::decode::<serde_json::Value>(&text)?["definition"][RESET].is_null();
+    }
+    Ok(found)
 }

@@ -4,6 +4,7 @@
 mod admin;
 mod disturbed;
 mod falls;
+mod periods;
 mod segments;
 mod serials;
 mod strict;

@@ -5,6 +5,7 @@
 
 mod builtins;
 mod joining;
+mod periods;
 mod renaming;
 mod serials;
 mod successors;

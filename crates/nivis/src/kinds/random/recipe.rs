@@ -9,7 +9,7 @@ use nivis_core::decode::{self, Decoded};
 
 use super::{Maker, SYSTEM};
 use crate::config::Section;
-use crate::generator::Source;
+use crate::generator::{Details, Source};
 use crate::grant::closed;
 use crate::host::wait::{BoxFuture, Wait};
 use crate::kinds::Context;
@@ -78,7 +78,7 @@ impl Source for Running {
     fn issue<'a>(
         &'a self,
         count: usize,
-        _key: Option<&'a str>,
+        _details: Details<'a>,
         out: &'a mut Ids,
         _wait: Wait,
     ) -> BoxFuture<'a, Result<()>> {

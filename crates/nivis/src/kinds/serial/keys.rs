@@ -88,7 +88,10 @@ pub(super) fn case_watch(source: &SerialSource, key: Option<&str>, now: UnixMs) 
     // Counters that an earlier release made have no record, so the usual spellings are looked up.
     let usual = [key.to_ascii_uppercase(), key.to_ascii_lowercase()].into_iter();
     let usual = usual.filter(|other| *other != key).filter_map(|other| {
-        Some((source.space.serial_counter(&source.recipe.stem(now, Some(&other)).ok()?), other))
+        Some((
+            source.space.serial_counter(&source.recipe.counter_stem(now, Some(&other)).ok()?),
+            other,
+        ))
     });
     let usual: Vec<_> = usual.collect();
     let (store, space) = (source.watch.store.clone(), source.space.name.clone());

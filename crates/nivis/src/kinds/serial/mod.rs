@@ -1,21 +1,24 @@
 //! Serials: a pattern filled with a date, a key and the next value of a counter.
 //!
-//! Each rendered text has its own counter. Nothing is ever reset, so there is no race at midnight:
+//! Each period and key has its own counter. None is ever set back, so there is no race at midnight:
 //! a node whose clock still shows yesterday goes on with yesterday's counter.
 
+mod calendar;
 mod keys;
-mod strides;
+mod sharing;
 
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use nivis_core::Result;
+use nivis_core::calendar::YearStart;
 use nivis_core::decode::Decoded;
-use nivis_core::pattern::{CLASSIC_SERIAL, Pattern, Purpose, Stem};
+use nivis_core::pattern::{Pattern, Stem};
 use nivis_core::range::{DEFAULT_MAX_STEP, Ordering, Rules};
 use nivis_core::time::UnixMs;
 use nivis_core::zone::Zone;
+use nivis_core::{Result, bail};
 
+use self::calendar::{DAY_MS, Limits};
 use self::keys::Keys;
 use super::{Counted, Needs, Recipe, Space};
 use crate::config::Section;
@@ -24,9 +27,9 @@ use crate::grant::closed;
 use crate::grant::range::{CounterKind, Plan, RangeDriver, Recent, Series, Stored, Stride, Wish};
 use crate::host::wait::{BoxFuture, Wait, block_on, lock};
 use crate::kinds::Context;
-use crate::kinds::definition::{Definition, SEPARATE};
+use crate::kinds::definition::{Definition, RESET, SEPARATE, YEAR_STARTS};
 use crate::state::Watch;
-use crate::{Generator, Ids, State, Status};
+use crate::{Details, Generator, Ids, State, Status};
 
 /// People read serials and each restart drops a range, so trend ranges start small.
 const DEFAULT_STEP: i64 = 100;
@@ -57,7 +60,7 @@ const MIN_RANGES_PER_PERIOD: i64 = 100;
 ///
 /// As for a [`Segment`](crate::Segment). A full period is [`Exhausted`](crate::ErrorKind::Exhausted),
 /// and a key that is missing, malformed or not among its `keys` is
-/// [`InvalidInput`](crate::ErrorKind::InvalidInput).
+/// [`InvalidInput`](crate::ErrorKind::InvalidInput). So is a date outside its limits.
 #[derive(Clone)]
 pub struct Serial(Generator);
 
@@ -69,9 +72,23 @@ impl Serial {
 
     /// Like [`next_id`](Self::next_id), but yields where that would block.
     pub async fn next_id_async(&self, key: Option<&str>) -> Result<String> {
-        let mut number = [String::new()];
-        self.fill_async(key, &mut number).await?;
-        Ok(std::mem::take(&mut number[0]))
+        self.next_for_async(Details::new().key(key)).await
+    }
+
+    /// One number for a call that gives more than a key, such as the date of its document.
+    pub fn next_for(&self, details: Details<'_>) -> Result<String> {
+        block_on(self.next_with(details, Wait::blocking(self.0.timeout())))
+    }
+
+    /// Like [`next_for`](Self::next_for), but yields where that would block.
+    pub async fn next_for_async(&self, details: Details<'_>) -> Result<String> {
+        self.next_with(details, Wait::yielding(self.0.timeout())).await
+    }
+
+    async fn next_with(&self, details: Details<'_>, wait: Wait) -> Result<String> {
+        let mut ids = Ids::new();
+        self.0.issue_with(1, details, &mut ids, wait).await?;
+        Ok(ids.iter().map(|id| id.to_string()).collect())
     }
 
     /// Replaces `numbers` with new, rising ones, all of one period. After an error, use none.
@@ -87,7 +104,7 @@ impl Serial {
     async fn fill_with(&self, key: Option<&str>, numbers: &mut [String], wait: Wait) -> Result<()> {
         if !numbers.is_empty() {
             let mut ids = Ids::new();
-            self.0.issue_with(numbers.len(), key, &mut ids, wait).await?;
+            self.0.issue_with(numbers.len(), Details::new().key(key), &mut ids, wait).await?;
             numbers.iter_mut().zip(ids.iter()).for_each(|(number, id)| *number = id.to_string());
         }
         Ok(())
@@ -115,13 +132,13 @@ pub(crate) struct SerialRecipe {
     pub pattern: Pattern,
     zone: Zone,
     keys: Keys,
-    is_separate: bool,
+    limits: Limits,
+    pub is_separate: bool,
     pub plan: Plan,
 }
 
 pub(super) fn read(section: &mut Section<'_>) -> Result<Box<dyn Recipe>> {
-    let parse = |text: &str| Pattern::parse(text, Purpose::Serial);
-    let pattern = section.parsed("pattern", parse)?.map_or_else(|| parse(CLASSIC_SERIAL), Ok)?;
+    let (pattern, limits) = (calendar::read_pattern(section)?, Limits::read(section)?);
     let zone = section.parsed("timezone", Zone::parse)?.unwrap_or(Zone::UTC);
     let keys = Keys::read(section, &pattern)?;
     let is_separate = section.boolean(SEPARATE)?.unwrap_or(false);
@@ -136,26 +153,71 @@ pub(super) fn read(section: &mut Section<'_>) -> Result<Box<dyn Recipe>> {
         create: true,
     };
     let plan = Plan { rules, start: 1, step, stride: None }.read(section)?;
-    Ok(Box::new(SerialRecipe { pattern, zone, keys, is_separate, plan }))
+    Ok(Box::new(SerialRecipe { pattern, zone, keys, limits, is_separate, plan }))
+}
+
+/// What one call prints, and what it counts on.
+pub(crate) struct Stems {
+    pub text: Stem,
+    /// Names the counter. It differs from `text` only in a serial with a reset.
+    pub counter: Stem,
+    /// The instant whose date is printed.
+    pub time: UnixMs,
 }
 
 impl SerialRecipe {
     /// The key with which a request at `time` reaches `counter`. It is empty if there is none.
     pub fn key_of(&self, counter: &str, time: UnixMs) -> Option<String> {
         let stem = Space::stem_in(counter)?;
-        let number = stem.replace("{}", &self.pattern.max_sequence().to_string());
-        let key = self.pattern.read(&number, &self.zone).ok()?.key;
-        (self.stem(time, key.as_deref()).ok()?.to_string() == stem).then(|| key.unwrap_or_default())
+        let key = self.pattern.key_in_stem(stem)?;
+        let given = Some(key.as_str()).filter(|key| !key.is_empty());
+        (self.counter_stem(time, given).ok()?.to_string() == stem).then_some(key)
     }
 
-    /// The text, and so the counter, for `key` at `time`.
-    pub fn stem(&self, time: UnixMs, key: Option<&str>) -> Result<Stem> {
-        self.pattern.stem(&self.zone, time, 0, self.keys.checked(&self.pattern, key)?)
+    fn counter_stem(&self, time: UnixMs, key: Option<&str>) -> Result<Stem> {
+        self.stems(time, Details::new().key(key)).map(|stems| stems.counter)
     }
 
-    /// A time before which the date of `now` was never printed.
-    pub fn first_printed(&self, now: UnixMs) -> UnixMs {
-        self.pattern.first_printed(&self.zone, now).unwrap_or(UnixMs(i64::MIN))
+    /// The stems for a call at `now`, whose date may be any.
+    pub fn stems(&self, now: UnixMs, details: Details<'_>) -> Result<Stems> {
+        let Self { pattern, zone, .. } = self;
+        if let Some((date, reason)) =
+            details.date.and_then(|it| Some((it, pattern.why_undatable()?)))
+        {
+            bail!(
+                InvalidInput,
+                "the date {date} cannot be used, since {pattern} {reason}; leave it out"
+            );
+        }
+        let time = details.date.map_or(Ok(now), |date| date.start(zone))?;
+        let key = self.keys.checked(pattern, details.key)?;
+        let text = pattern.stem(zone, time, 0, key)?;
+        let counter = match pattern.reset() {
+            Some(_) => pattern.counter_stem(zone, time, key)?,
+            None => text.clone(),
+        };
+        Ok(Stems { text, counter, time })
+    }
+
+    /// The stems for a call at `now`, whose date must lie within the limits.
+    fn allowed_stems(&self, now: UnixMs, details: Details<'_>) -> Result<Stems> {
+        let stems = self.stems(now, details)?;
+        details.date.map_or(Ok(()), |date| self.limits.check(date, now, &self.zone)).map(|()| stems)
+    }
+
+    /// How long before its period a counter can be used, for a document that is dated ahead.
+    pub fn postdate_ms(&self) -> i64 {
+        match i64::from(self.limits.ahead) {
+            0 => 0,
+            // The spare day covers any change of the zone's clocks.
+            days => (days + 1) * DAY_MS,
+        }
+    }
+
+    /// A time before which this serial had no use for the counter of `time`.
+    pub fn first_printed(&self, time: UnixMs) -> UnixMs {
+        let start = self.pattern.first_printed(&self.zone, time).map_or(i64::MIN, |start| start.0);
+        UnixMs(start.saturating_sub(self.postdate_ms()))
     }
 }
 
@@ -165,13 +227,20 @@ impl Recipe for SerialRecipe {
     }
 
     fn definition(&self) -> Result<Definition> {
-        let plain =
+        let mut plain =
             Definition::default().with("pattern", &self.pattern).with("timezone", &self.zone);
+        if let Some(reset) = self.pattern.reset() {
+            plain = plain.with(RESET, reset);
+        }
+        if self.pattern.year_starts() != YearStart::JANUARY {
+            plain = plain.with(YEAR_STARTS, self.pattern.year_starts());
+        }
         Ok(if self.is_separate { plain.with(SEPARATE, true) } else { plain })
     }
 
     fn start(&self, _name: &str, space: &Space, context: &Arc<Context>) -> Result<Arc<dyn Source>> {
         let watch = context.stores.watch()?;
+        self.check_recorded(&watch.store, space)?;
         let kind = CounterKind::Serial;
         let recorded = Wish::from(self.plan).record(&watch.store, kind, &space.name)?;
         let plan = Plan { stride: Some(recorded.stride), ..self.plan };
@@ -204,15 +273,15 @@ impl SerialSource {
     async fn write(
         &self,
         count: usize,
-        key: Option<&str>,
+        details: Details<'_>,
         out: &mut String,
         wait: Wait,
     ) -> Result<()> {
         self.context.host.process.check()?;
         let now = self.context.host.clock.wall();
-        let stem = self.recipe.stem(now, key)?;
-        let make = || self.driver(&stem, key, now);
-        let driver = lock(&self.recent).as_mut().ok_or_else(closed)?.get(&stem, now, make);
+        let Stems { text: stem, counter, time } = self.recipe.allowed_stems(now, details)?;
+        let make = || self.driver(&counter, details.key, time);
+        let driver = lock(&self.recent).as_mut().ok_or_else(closed)?.get(&counter, time, make);
         let mut written = Ok(());
         let write = |values: Series| {
             for value in values.iter() {
@@ -246,11 +315,11 @@ impl Source for SerialSource {
     fn issue<'a>(
         &'a self,
         count: usize,
-        key: Option<&'a str>,
+        details: Details<'a>,
         out: &'a mut Ids,
         wait: Wait,
     ) -> BoxFuture<'a, Result<()>> {
-        Box::pin(self.write(count, key, out.lines_mut(), wait))
+        Box::pin(self.write(count, details, out.lines_mut(), wait))
     }
 
     fn status(&self) -> Status {

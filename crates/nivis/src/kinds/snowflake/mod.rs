@@ -10,7 +10,7 @@ use nivis_core::layout::Layout;
 
 pub use self::local::LocalSnowflake;
 pub(super) use self::recipe::{Packed, read};
-use crate::generator::Source;
+use crate::generator::{Details, Source};
 use crate::grant::Draw;
 use crate::grant::range::Series;
 use crate::grant::window::WindowDriver;
@@ -135,7 +135,7 @@ impl Source for Snowflake {
     fn issue<'a>(
         &'a self,
         count: usize,
-        _key: Option<&'a str>,
+        _details: Details<'a>,
         out: &'a mut Ids,
         wait: Wait,
     ) -> BoxFuture<'a, Result<()>> {

@@ -15,7 +15,7 @@ use self::scramble::Scrambler;
 use super::snowflake::Packed;
 use super::{Counted, Needs, Recipe, Space};
 use crate::config::Section;
-use crate::generator::Source;
+use crate::generator::{Details, Source};
 use crate::host::wait::{BoxFuture, Wait};
 use crate::kinds::Context;
 use crate::kinds::definition::Definition;
@@ -193,7 +193,7 @@ impl Source for TextSource {
     fn issue<'a>(
         &'a self,
         count: usize,
-        key: Option<&'a str>,
+        details: Details<'a>,
         out: &'a mut Ids,
         wait: Wait,
     ) -> BoxFuture<'a, Result<()>> {
@@ -201,7 +201,7 @@ impl Source for TextSource {
             if let Some(error) = self.spent.get() {
                 return Err(error.clone());
             }
-            self.numbers.issue(count, key, out, wait).await?;
+            self.numbers.issue(count, details, out, wait).await?;
             out.spell(|id, text| self.codec.write(id, text))
                 .map_err(|error| self.spent.get_or_init(|| error).clone())
         })

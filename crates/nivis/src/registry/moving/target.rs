@@ -160,7 +160,7 @@ impl Target {
     }
 
     fn due_format(&self) -> Result<i64> {
-        Ok(Standing::read(&self.store)?.0.due_format(self.arrival.region))
+        Standing::due_format(&self.store, self.arrival.region)
     }
 
     pub fn outcome(&self, copied: Option<u64>) -> Result<Moved> {

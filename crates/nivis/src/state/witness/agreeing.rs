@@ -18,6 +18,7 @@ use super::{Head, HeadState, Pact, Pair, Role};
 use crate::host::clock::{Clock, SystemClock};
 use crate::host::random;
 use crate::host::wait::lock;
+use crate::state::standing::has_reset;
 use crate::state::{Identity, Standing, is_unused};
 use crate::store::{FORMAT, has_counters};
 
@@ -295,7 +296,7 @@ impl Pair {
             (None, Intent::Add { writers_stopped: true }) => Ok(()),
             (None, _)
                 if identity.as_ref().is_some_and(|identity| identity.made_in >= FORMAT)
-                    || self.store.format()? >= FORMAT =>
+                    || self.store.format()? >= FORMAT && !has_reset(&self.store)? =>
             {
                 Ok(())
             }

@@ -18,7 +18,7 @@ pub(crate) fn remove(store: &Store, witness: Option<&Store>, role: Role) -> Resu
         Ok(())
     })?;
     let Some(identity) = Identity::read(store)? else { return Ok(had_one) };
-    store.set_format(Standing::read(store)?.0.due_format(identity.region))?;
+    store.set_format(Standing::due_format(store, identity.region)?)?;
     witness.map(|witness| retire(witness, role, identity.token)).transpose()?;
     Ok(had_one)
 }

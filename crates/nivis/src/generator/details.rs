@@ -1,0 +1,38 @@
+//! What a caller says about the IDs that it asks for.
+
+use nivis_core::Date;
+
+/// The particulars of one call, such as a key and a document's date.
+///
+/// ```
+/// use nivis::Details;
+///
+/// let details = Details::new().key("UK").date("2026-03-31".parse::<nivis::Date>()?);
+/// # Ok::<(), nivis::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[must_use]
+#[non_exhaustive]
+pub struct Details<'a> {
+    /// The key of a gene ID, an order number or a serial. Other kinds ignore it.
+    pub key: Option<&'a str>,
+    /// The date that a serial prints in place of today's. Other kinds refuse it.
+    pub date: Option<Date>,
+}
+
+impl<'a> Details<'a> {
+    /// A call that gives none.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the key, or with `None` leaves it out.
+    pub fn key(self, key: impl Into<Option<&'a str>>) -> Self {
+        Self { key: key.into(), ..self }
+    }
+
+    /// Sets the date, or with `None` leaves it out.
+    pub fn date(self, date: impl Into<Option<Date>>) -> Self {
+        Self { date: date.into(), ..self }
+    }
+}
