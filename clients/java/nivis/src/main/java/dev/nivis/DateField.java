@@ -1,12 +1,13 @@
 package dev.nivis;
 
+import java.time.DayOfWeek;
 import java.time.LocalDate;
 import java.time.LocalDateTime;
-import java.time.temporal.ChronoUnit;
+import java.time.MonthDay;
+import java.time.temporal.IsoFields;
 import java.util.Arrays;
-import java.util.Map;
 
-/** A date field of a {@link Pattern}. Its token has as many letters as it prints digits. */
+/** A date field of a {@link Pattern}. */
 enum DateField {
   YEAR("yyyy", 0, 0),
   SHORT_YEAR("yy", 0, 0),
@@ -18,18 +19,29 @@ enum DateField {
   SECOND("ss", 5, 1000),
   TENTHS("S", 6, 100),
   HUNDREDTHS("SS", 6, 10),
-  MILLIS("SSS", 6, 1);
+  MILLIS("SSS", 6, 1),
+  FISCAL_YEAR("FY", 0, 0),
+  SHORT_FISCAL_YEAR("fy", 0, 0),
+  FISCAL_END("FY+1", 0, 0),
+  SHORT_FISCAL_END("fy+1", 0, 0),
+  QUARTER("Q", 1, 0),
+  WEEK_YEAR("GGGG", 0, 0),
+  WEEK("ww", 1, 0);
 
   final String token;
+
+  /** How many digits it prints. */
+  final int width;
 
   /** How fine it is, from 0 for a year to 6 for fractions of a second. */
   final int depth;
 
-  /** How long one value lasts, or 0 where that varies. */
+  /** How long one value lasts, or 0 if that is over a day. */
   final long lengthMs;
 
   DateField(String token, int depth, long lengthMs) {
     this.token = token;
+    width = token.startsWith("FY") ? 4 : token.replace("+1", "").length();
     this.depth = depth;
     this.lengthMs = lengthMs;
   }
@@ -42,7 +54,34 @@ enum DateField {
         .orElse(null);
   }
 
-  long valueAt(LocalDateTime local) {
+  boolean isTimeOfDay() {
+    return depth > DAY.depth;
+  }
+
+  boolean isFiscal() {
+    return this == QUARTER || isEnd() || this == FISCAL_YEAR || this == SHORT_FISCAL_YEAR;
+  }
+
+  /** Whether it prints the year after the fiscal one. */
+  boolean isEnd() {
+    return this == FISCAL_END || this == SHORT_FISCAL_END;
+  }
+
+  boolean isForSerialsOnly() {
+    return isFiscal() || this == WEEK_YEAR || this == WEEK;
+  }
+
+  /** Whether a pattern may have only one of the two. */
+  boolean repeats(DateField other) {
+    return this == other
+        || (depth == other.depth
+            && (depth == 0 || depth == MILLIS.depth)
+            && isForSerialsOnly() == other.isForSerialsOnly()
+            && isFiscal() == other.isFiscal()
+            && isEnd() == other.isEnd());
+  }
+
+  long valueAt(LocalDateTime local, MonthDay yearStarts) {
     switch (this) {
       case YEAR:
         return local.getYear();
@@ -60,33 +99,55 @@ enum DateField {
         return local.getMinute();
       case SECOND:
         return local.getSecond();
-      default:
+      case TENTHS:
+      case HUNDREDTHS:
+      case MILLIS:
         return local.getNano() / 1_000_000 / lengthMs;
+      case WEEK_YEAR:
+        return local.get(IsoFields.WEEK_BASED_YEAR);
+      case WEEK:
+        return local.get(IsoFields.WEEK_OF_WEEK_BASED_YEAR);
+      case QUARTER:
+        int month = Reset.QUARTER.start(local.toLocalDate(), yearStarts).getMonthValue();
+        return Math.floorMod(month - yearStarts.getMonthValue(), 12) / 3 + 1L;
+      default:
+        int year = Reset.YEAR.start(local.toLocalDate(), yearStarts).getYear() + (isEnd() ? 1 : 0);
+        return width == 2 ? year % 100 : year;
     }
   }
 
-  /** The first local time that prints these values, or null if none does. */
-  static LocalDateTime firstWith(Map<DateField, Long> values) {
-    long year = values.getOrDefault(YEAR, 2000 + values.getOrDefault(SHORT_YEAR, 0L));
-    boolean hasYear = values.containsKey(YEAR) || values.containsKey(SHORT_YEAR);
-    // Without a year, the date need only exist in a leap year or in a common one.
-    for (long tried = year; tried <= (hasYear ? year : year + 1); tried++) {
-      LocalDateTime local = LocalDate.of((int) tried, 1, 1).atStartOfDay();
-      local =
-          values.containsKey(DAY_OF_YEAR)
-              ? local.plusDays(values.get(DAY_OF_YEAR) - 1)
-              : local
-                  .plusMonths(values.getOrDefault(MONTH, 1L) - 1)
-                  .plusDays(values.getOrDefault(DAY, 1L) - 1);
-      for (DateField field : values.keySet()) {
-        long ms = field.depth >= HOUR.depth ? values.get(field) * field.lengthMs : 0;
-        local = local.plus(ms, ChronoUnit.MILLIS);
-      }
-      LocalDateTime found = local;
-      if (values.keySet().stream().allMatch(field -> field.valueAt(found) == values.get(field))) {
-        return found;
-      }
+  /** The first day after {@code day} on which it prints something else. It is no time of day. */
+  LocalDate nextChange(LocalDate day, MonthDay yearStarts) {
+    switch (this) {
+      case DAY:
+      case DAY_OF_YEAR:
+        return day.plusDays(1);
+      case WEEK:
+        return Reset.WEEK.end(day, yearStarts);
+      case MONTH:
+        return Reset.MONTH.end(day, yearStarts);
+      case QUARTER:
+        return Reset.QUARTER.end(day, yearStarts);
+      case WEEK_YEAR:
+        // The fourth of January always lies in the first week.
+        return LocalDate.of(day.get(IsoFields.WEEK_BASED_YEAR) + 1, 1, 4).with(DayOfWeek.MONDAY);
+      default:
+        return Reset.YEAR.end(day, isFiscal() ? yearStarts : Reset.JANUARY);
     }
-    return null;
+  }
+
+  /**
+   * {@code day} if it can print {@code wanted} then, or else a later day before which it cannot.
+   */
+  LocalDate seek(long wanted, LocalDate day, MonthDay yearStarts) {
+    long lacking = isTimeOfDay() ? 0 : wanted - valueAt(day.atStartOfDay(), yearStarts);
+    if (lacking == 0) {
+      return day;
+    } else if (depth != DAY.depth) {
+      return nextChange(day, yearStarts);
+    }
+    return lacking > 0
+        ? day.plusDays(lacking)
+        : (this == DAY ? MONTH : YEAR).nextChange(day, yearStarts);
   }
 }

@@ -3,6 +3,7 @@ package dev.nivis;
 import static dev.nivis.NivisException.Code.CONFLICT;
 import static dev.nivis.Words.quote;
 
+import java.time.MonthDay;
 import java.util.Arrays;
 import java.util.List;
 import java.util.Map;
@@ -117,6 +118,8 @@ final class Definition {
         return bothHave(key, other)
             && (isSerial() || pattern().tickMs() == other.pattern().tickMs());
       case "timezone":
+      case "reset":
+      case "year_starts":
         return isSerial();
       default:
         return key.matches("space|separate|shards") || TEXT_FORM.contains(key);
@@ -157,6 +160,8 @@ final class Definition {
   }
 
   Pattern pattern() {
-    return new Pattern(get("pattern"), !isSerial());
+    MonthDay starts = Reset.parseYearStart(parts.getOrDefault("year_starts", "01-01"));
+    Reset reset = has("reset") ? Reset.parse(get("reset")) : null;
+    return new Pattern(get("pattern"), !isSerial(), dates -> new Periods(dates, starts, reset));
   }
 }

@@ -60,6 +60,16 @@ final class Definitions {
    * @param assumedFounder for a joiner, what this process knows of its space's founder, or null
    */
   void agree(Recipe recipe, Supplier<Definition> assumedFounder) {
+    settle(recipe, assumedFounder);
+    if (recipe.definition.has("reset")) {
+      // The first release knows of no reset, and would record a serial that prints the same text.
+      store.raiseFormat();
+    }
+    // Of two serials that were recorded at the same moment, at least one now sees the other.
+    checkResets(recipe);
+  }
+
+  private void settle(Recipe recipe, Supplier<Definition> assumedFounder) {
     Definition ours = recipe.joins() ? recipe.definition.joining(recipe.space) : recipe.definition;
     Definition recorded = read(recipe.name);
     if (recorded != null) {
@@ -70,6 +80,7 @@ final class Definitions {
     if (recorded != null) {
       return;
     }
+    checkResets(recipe);
     if (ours.isSerial() && !recipe.isSeparate) {
       checkStrides(recipe);
     }
@@ -154,6 +165,26 @@ final class Definitions {
 
   private String admission(List<Object> joiner) {
     return Json.record().put("token", host.token()).put("joiner", joiner).toString();
+  }
+
+  /** Refuses a serial that could print what a recorded one does, from another counter. */
+  private void checkResets(Recipe recipe) {
+    Map<String, Definition> all = recipe.definition.isSerial() ? all() : Collections.emptyMap();
+    all.forEach(
+        (name, theirs) -> {
+          String space = theirs.space(name);
+          boolean isApart = recipe.isSeparate || all.getOrDefault(space, theirs).has("separate");
+          if (theirs.isSerial()
+              && (theirs.has("reset") || recipe.definition.has("reset"))
+              && (space.equals(recipe.space) || !isApart)
+              && Outline.mayCountApart(recipe.pattern, theirs.pattern())) {
+            throw CONFLICT.error(
+                "it can print the same text as the serial %s, but their counts start again at"
+                    + " different times, so they would repeat each other's numbers; use a new"
+                    + " generator name, and a `pattern` that begins with other text",
+                quote(name));
+          }
+        });
   }
 
   /** Serials that print the same text share a counter, so they must agree on its stride. */

@@ -20,6 +20,8 @@ final class Outline {
   /** Where the fields stand that name a grant: date and worker, or else the sequence. */
   private final StringBuilder grant = new StringBuilder();
 
+  private final StringBuilder dates = new StringBuilder();
+
   private Outline(Pattern pattern, int varying, boolean asStem) {
     for (Pattern.Part part : pattern.parts) {
       int start = places.size();
@@ -33,6 +35,9 @@ final class Outline {
       if (part.width == 0 && part.is("seq") && width > 1) {
         places.set(start, DIGITS.substring(1));
       }
+      if (part.date != null) {
+        dates.append(part.name).append('@').append(start);
+      }
       if (pattern.isOrder ? part.date != null || part.is("worker") : part.is("seq")) {
         grant.append(part.name).append(start).append('+').append(width);
       }
@@ -41,16 +46,34 @@ final class Outline {
 
   /** Whether both may print one text although they share their counters, or their worker ids. */
   static boolean mayClash(Pattern a, Pattern b) {
-    return of(a, false)
-        .anyMatch(
-            x ->
-                of(b, false)
-                    .anyMatch(y -> x.meets(y) && !x.grant.toString().contentEquals(y.grant)));
+    return mayCountApart(a, b)
+        || of(a, false)
+            .anyMatch(
+                x ->
+                    of(b, false)
+                        .anyMatch(y -> x.meets(y) && !x.grant.toString().contentEquals(y.grant)));
   }
 
   /** Whether two serials may print the same text around their sequence, and so share a counter. */
   static boolean mayShareCounter(Pattern a, Pattern b) {
     return of(a, true).anyMatch(x -> of(b, true).anyMatch(x::meets));
+  }
+
+  /**
+   * Whether two serials may print the same text, and yet have a reset take it from two counters.
+   */
+  static boolean mayCountApart(Pattern a, Pattern b) {
+    if (a.periods.reset == null && b.periods.reset == null) {
+      return false;
+    }
+    boolean isSameCalendar =
+        a.periods.reset == b.periods.reset && a.periods.yearStarts.equals(b.periods.yearStarts);
+    return of(a, true)
+        .anyMatch(
+            x ->
+                of(b, true)
+                    .filter(x::meets)
+                    .anyMatch(y -> !isSameCalendar || !x.dates.toString().contentEquals(y.dates)));
   }
 
   /** An outline for each width that the pattern's varying field can have. */

@@ -11,10 +11,14 @@ import java.time.Instant;
 import java.time.LocalDateTime;
 import java.time.ZoneId;
 import java.util.ArrayList;
+import java.util.EnumMap;
+import java.util.EnumSet;
 import java.util.HashMap;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
+import java.util.function.Function;
 import java.util.stream.IntStream;
 
 /**
@@ -51,13 +55,20 @@ final class Pattern {
 
   final List<Part> parts = new ArrayList<>();
   final boolean isOrder;
+  final Periods periods;
+  final Set<DateField> dates = EnumSet.noneOf(DateField.class);
   private final String source;
   private final Map<String, Part> fields = new HashMap<>();
 
   /** The finest date field, or null if there is none. */
   private DateField finest;
 
+  /** A pattern with the periods that it implies. */
   Pattern(String source, boolean isOrder) {
+    this(source, isOrder, dates -> new Periods(dates, Reset.JANUARY, null));
+  }
+
+  Pattern(String source, boolean isOrder, Function<Set<DateField>, Periods> periodsOf) {
     this.source = source;
     this.isOrder = isOrder;
     int bytes = 0;
@@ -76,14 +87,25 @@ final class Pattern {
     demand(has("worker") == isOrder, "an order number needs a {worker:2}, and a serial has none");
     if (isOrder) {
       demand(
+          dates.stream().noneMatch(DateField::isForSerialsOnly),
+          "an order number has no fiscal year, quarter or week; use the kind serial");
+      demand(
           hasWholeDate() && tickMs() > 0,
           "an order number needs every date field from the year down to its finest, and down to"
               + " the day at least; add those that are missing");
       demand(width("seq") <= 9, "an order number's sequence has at most 9 digits; narrow it");
     }
     demand(
-        !has("mm") || has("MM") || has("HH") || !(hasDepth(0) || hasDepth(2)),
+        !has("mm") || has("MM") || has("HH") || dates.stream().allMatch(DateField::isTimeOfDay),
         "{mm} is the minute, and there is no hour; the month is {MM}");
+    // Around New Year, a week belongs to another year than some of its days do.
+    demand(
+        has("ww") || !has("GGGG"),
+        "{GGGG} is the year of the week {ww}, and there is no week; the year is {yyyy}");
+    demand(
+        !has("ww") || !(has("yyyy") || has("yy")) || has("GGGG") || has("MM") || has("DDD"),
+        "the last days of December can lie in week 01; use {GGGG} for the year");
+    periods = periodsOf.apply(dates);
   }
 
   private Part literal(String text) {
@@ -107,12 +129,12 @@ final class Pattern {
         "the Java library cannot honour the token "
             + quote(piece)
             + "; it knows {yyyy} {yy} {MM} {dd} {DDD} {HH} {mm} {ss} {S} {SS} {SSS} {worker:1..6}"
-            + " {key} {key:1..18} {seq} {seq:1..18}");
-    // The day of the month and the day of the year are the only two that may share a depth.
-    boolean isRepeated = part.date != null && part.date.depth != 2 && hasDepth(part.date.depth);
+            + " {FY} {fy} {FY+1} {fy+1} {Q} {GGGG} {ww} {key} {key:1..18} {seq} {seq:1..18}");
+    boolean isRepeated = part.date != null && dates.stream().anyMatch(part.date::repeats);
     demand(fields.put(part.name, part) == null && !isRepeated, piece + " comes twice; remove one");
     if (part.date != null) {
-      part.width = part.name.length();
+      part.width = part.date.width;
+      dates.add(part.date);
       finest = finest == null || part.date.depth > finest.depth ? part.date : finest;
     } else if (token.length > 1) {
       part.width = Integer.parseInt(token[1]);
@@ -131,7 +153,7 @@ final class Pattern {
   }
 
   private boolean hasDepth(int depth) {
-    return fields.values().stream().anyMatch(part -> part.date != null && part.date.depth == depth);
+    return dates.stream().anyMatch(date -> date.depth == depth);
   }
 
   private boolean hasWholeDate() {
@@ -153,7 +175,7 @@ final class Pattern {
     return count == 1 ? Long.MAX_VALUE : count;
   }
 
-  /** The length of the finest date field; 0 for a month, a year or no date at all. */
+  /** The length of the finest date field; 0 if that is over a day, or there is none. */
   long tickMs() {
     return finest == null ? 0 : finest.lengthMs;
   }
@@ -186,9 +208,12 @@ final class Pattern {
     return width > 0 ? Long.toString(Long.parseLong(key)) : key;
   }
 
-  /** The text with all but its sequence filled in, and <code>{}</code> in that place. */
+  /**
+   * The text with all but its sequence filled in, and <code>{}</code> in that place. If {@code
+   * local} is null, the date fields are zeros.
+   */
   String stem(LocalDateTime local, long worker, String checkedKey) {
-    if (local.getYear() < 0 || local.getYear() > 9999) {
+    if (local != null && (local.getYear() < 0 || local.getYear() > 9999)) {
       throw CLOCK.error("the clock reads %s, whose year cannot be printed; set it right", local);
     }
     StringBuilder text = new StringBuilder(source.length());
@@ -197,8 +222,11 @@ final class Pattern {
         text.append(part.name == null ? part.literal : "{}");
       } else if (part.is("key")) {
         pad(text, checkedKey, part.width);
+      } else if (part.date == null) {
+        pad(text, Long.toString(worker), part.width);
       } else {
-        pad(text, Long.toString(part.date == null ? worker : part.date.valueAt(local)), part.width);
+        long value = local == null ? 0 : part.date.valueAt(local, periods.yearStarts);
+        pad(text, Long.toString(value), part.width);
       }
     }
     return text.toString();
@@ -220,11 +248,26 @@ final class Pattern {
   }
 
   Decoded decode(String text, ZoneId zone) {
+    Decoded bare = split(text);
+    Map<DateField, Long> values = datesIn(bare);
+    LocalDateTime local = periods.firstWith(values, null);
+    match(text, local != null, "no such date or time exists");
+    Instant time = periods.isWhole(values, local) ? local.atZone(zone).toInstant() : null;
+    return new Decoded(time, bare.worker(), bare.sequence(), bare.key(), bare.fields());
+  }
+
+  Map<DateField, Long> datesIn(Decoded number) {
+    Map<DateField, Long> values = new EnumMap<>(DateField.class);
+    dates.forEach(date -> values.put(date, number.fields().get(date.token)));
+    return values;
+  }
+
+  /** The fields of a number, without a time. Its date need not exist. */
+  Decoded split(String text) {
     int spare = text.length() - parts.stream().mapToInt(part -> part.width).sum();
     boolean varies = parts.stream().anyMatch(part -> part.width == 0);
     match(text, varies ? spare > 0 : spare == 0, "its length is wrong");
     Map<String, Long> numbers = new LinkedHashMap<>();
-    Map<DateField, Long> dates = new HashMap<>();
     String key = null;
     int at = 0;
     for (Part part : parts) {
@@ -240,15 +283,9 @@ final class Pattern {
         match(
             text, isNumber && new BigInteger(piece).bitLength() < 64, "expected a number" + where);
         numbers.put(part.name, Long.parseLong(piece));
-        if (part.date != null) {
-          dates.put(part.date, Long.parseLong(piece));
-        }
       }
     }
-    LocalDateTime local = DateField.firstWith(dates);
-    match(text, local != null, "no such date or time exists");
-    Instant time = hasWholeDate() ? local.atZone(zone).toInstant() : null;
-    return new Decoded(time, numbers.getOrDefault("worker", 0L), numbers.get("seq"), key, numbers);
+    return new Decoded(null, numbers.getOrDefault("worker", 0L), numbers.get("seq"), key, numbers);
   }
 
   private void match(String text, boolean isRight, String problem) {

@@ -56,6 +56,8 @@ final class Recipe {
   /** The keys that a serial allows, or null for any. */
   Set<String> keys;
 
+  DateLimits dateLimits;
+
   /** Whether the serials of its space have counters of their own. */
   boolean isSeparate;
 
@@ -203,6 +205,10 @@ final class Recipe {
 
   private void readSerial(Section section) {
     readPattern(section, false);
+    Periods periods = Periods.read(section, pattern);
+    pattern = new Pattern(pattern.toString(), false, dates -> periods);
+    periods.into(definition);
+    dateLimits = new DateLimits(section);
     definition.put("timezone", zoneName());
     List<String> listed = section.list("keys");
     Function<String, Set<String>> checkAll =
@@ -253,6 +259,30 @@ final class Recipe {
           quote(checked), quote(String.join(", ", keys)));
     }
     return checked;
+  }
+
+  /** The time that a serial prints at {@code unixMs} for a document of {@code date}, or of none. */
+  LocalDateTime documentTime(LocalDate date, long unixMs) {
+    if (date == null) {
+      return localTime(unixMs);
+    } else if (pattern.dates.isEmpty() || pattern.dates.stream().anyMatch(DateField::isTimeOfDay)) {
+      throw INVALID_INPUT.error(
+          "the date %s cannot be used, since %s prints %s; leave it out",
+          date, pattern, pattern.dates.isEmpty() ? "no date" : "the time of day");
+    }
+    dateLimits.check(date, localTime(unixMs).toLocalDate());
+    if (!date.atStartOfDay(zone).toLocalDate().equals(date)) {
+      throw INVALID_INPUT.error("%s has no day %s; use the day before or after", zone, date);
+    }
+    return date.atStartOfDay();
+  }
+
+  /** A time before which a serial had no use for the counter whose stem prints {@code sample}. */
+  long firstUse(Decoded sample) {
+    LocalDateTime start = pattern.periods.start(pattern.datesIn(sample));
+    return start == null
+        ? Standing.NEVER
+        : start.atZone(zone).toInstant().toEpochMilli() - dateLimits.postdateMs();
   }
 
   LocalDateTime localTime(long unixMs) {

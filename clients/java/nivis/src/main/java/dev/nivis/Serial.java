@@ -1,5 +1,7 @@
 package dev.nivis;
 
+import java.time.LocalDate;
+import java.time.LocalDateTime;
 import java.util.ArrayList;
 import java.util.Iterator;
 import java.util.LinkedHashMap;
@@ -11,11 +13,12 @@ import java.util.concurrent.atomic.LongAdder;
  * Issues dated numbers, such as those of invoices, that count from 1 in each period and for each
  * key. By default they are in strict order, so each call waits for a write to the store.
  *
- * <p>Each text around the sequence has a counter of its own, and nothing is ever reset. So there is
- * no race at midnight: a node whose clock still shows yesterday goes on with yesterday's counter.
+ * <p>Each period and key has a counter of its own, and none is ever set back. So there is no race
+ * at midnight: a node whose clock still shows yesterday goes on with yesterday's counter.
  *
  * <p>Calls fail as those of a {@link Segment} do. A full period is {@code EXHAUSTED}, and a key
- * that is missing, malformed or not among the generator's {@code keys} is {@code INVALID_INPUT}.
+ * that is missing, malformed or not among the generator's {@code keys} is {@code INVALID_INPUT}. So
+ * is a date outside its {@code max_backdate} and {@code max_postdate}.
  */
 public final class Serial {
   /** How many counters are remembered. Forgetting one costs only the values that it held. */
@@ -48,6 +51,11 @@ public final class Serial {
     return nextIds(key, 1).get(0);
   }
 
+  /** Returns the next number for a document of {@code date}. {@code key} may be null. */
+  public String nextId(String key, LocalDate date) {
+    return nextIds(key, date, 1).get(0);
+  }
+
   /** Returns {@code count} rising numbers of one period, with any {@code default_key}. */
   public List<String> nextIds(int count) {
     return nextIds(null, count);
@@ -55,28 +63,38 @@ public final class Serial {
 
   /** Returns {@code count} rising numbers of one period for {@code key}. */
   public List<String> nextIds(String key, int count) {
-    String stem =
-        recipe.pattern.stem(recipe.localTime(host.clocks.wall()), 0, recipe.checkKey(key));
+    return nextIds(key, null, count);
+  }
+
+  /** Returns {@code count} rising numbers for documents of {@code date}. Null stands for today. */
+  public List<String> nextIds(String key, LocalDate date, int count) {
+    LocalDateTime time = recipe.documentTime(date, host.clocks.wall());
+    String checked = recipe.checkKey(key);
+    Periods periods = recipe.pattern.periods;
+    String stem = recipe.pattern.stem(time, 0, checked);
+    String counter =
+        periods.reset == null ? stem : recipe.pattern.stem(periods.counterTime(time), 0, checked);
     List<String> numbers = new ArrayList<>(Nivis.checkCount(count));
-    for (long value : driver(stem).next(count)) {
+    for (long value : driver(counter, date == null).next(count)) {
       numbers.add(recipe.pattern.print(stem, value));
     }
     issued.add(count);
     return numbers;
   }
 
-  private RangeDriver driver(String stem) {
+  private RangeDriver driver(String stem, boolean isToday) {
     synchronized (drivers) {
       if (isClosed) {
         throw NivisException.closed();
       }
-      latest = drivers.get(stem);
-      if (latest == null) {
+      RangeDriver driver = drivers.get(stem);
+      if (driver == null) {
         forgetOldest();
-        latest = new RangeDriver(recipe, stem, source, host);
-        drivers.put(stem, latest);
+        driver = new RangeDriver(recipe, stem, source, host);
+        drivers.put(stem, driver);
       }
-      return latest;
+      latest = isToday ? driver : latest;
+      return driver;
     }
   }
 
@@ -95,7 +113,7 @@ public final class Serial {
     return recipe.pattern.decode(number, recipe.zone);
   }
 
-  /** Returns the status of the counter that was used last. */
+  /** Returns the status of the counter that was used last by a call without a date. */
   public Status status() {
     synchronized (drivers) {
       NivisException problem = isClosed ? NivisException.closed() : null;

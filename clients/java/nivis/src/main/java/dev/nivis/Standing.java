@@ -135,7 +135,8 @@ final class Standing {
   long unknownMargin(Store.Kind kind, long since) {
     long sum = 0;
     for (Json recovery : record.objects("recoveries")) {
-      if (since <= Math.max(recovery.number("at"), recovery.number("windows_before")) + SKEW_MS) {
+      long latest = Math.max(recovery.number("at"), recovery.number("windows_before"));
+      if (since <= latest + SKEW_MS + recovery.number("postdate_ms", 0)) {
         long margin = recovery.number(kind == Store.Kind.SERIAL ? "serial_margin" : "margin");
         sum += Math.min(margin, Long.MAX_VALUE - sum);
       }

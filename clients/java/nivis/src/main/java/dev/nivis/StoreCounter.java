@@ -81,10 +81,7 @@ final class StoreCounter implements Counter {
     this.recipe = recipe;
     // No pattern holds a blank, so the name of a separate counter differs from every stem.
     this.name = recipe.isSeparate ? "[" + recipe.space + "] " + name : name;
-    sample =
-        recipe.pattern == null
-            ? null
-            : recipe.pattern.decode(recipe.pattern.print(name, 0), recipe.zone);
+    sample = recipe.pattern == null ? null : recipe.pattern.split(recipe.pattern.print(name, 0));
     this.holder = holder;
     store = watch.store;
     standing = watch.known;
@@ -243,10 +240,8 @@ final class StoreCounter implements Counter {
 
   /** Gives a counter its first mark, after the margin that a recovery left for it. */
   private void markAsUsed(Store.Row row) {
-    // No node had a use for a dated counter before its period began.
-    boolean isDated = sample != null && sample.time() != null;
     long margin =
-        standing.unknownMargin(kind, isDated ? sample.time().toEpochMilli() : Standing.NEVER);
+        standing.unknownMargin(kind, sample == null ? Standing.NEVER : recipe.firstUse(sample));
     long next = row.next + Math.min(margin, Long.MAX_VALUE - Math.max(0, row.next));
     if (margin > 0) {
       store.raise(kind, name, next);

@@ -16,6 +16,7 @@ import java.nio.file.Files;
 import java.nio.file.Paths;
 import java.time.Duration;
 import java.time.Instant;
+import java.time.LocalDate;
 import java.util.Arrays;
 import java.util.Collections;
 import java.util.HashMap;
@@ -122,6 +123,98 @@ class ProtocolTest {
         settings.set("worker_range", Arrays.asList(worker, worker)).set("sequence_start", "zero");
     int sequence = (int) example.number("sequence");
     return issue(site, example, "ids", fixed, sequence + 1).get(sequence);
+  }
+
+  private static Serial serial(Site site, Json example) {
+    Settings settings = settings(example.object("settings"));
+    return site.open(builder(site, example).generator("ids", settings)).serial("ids");
+  }
+
+  /** The next number of the example's serial, for its key and date. */
+  private static String dated(Site site, Json example) {
+    LocalDate date = example.has("date") ? LocalDate.parse(example.text("date")) : null;
+    return serial(site, example).nextId((String) example.fields.get("key"), date);
+  }
+
+  private static void assertAccepted(Json example, NivisException.Code otherwise, Runnable call) {
+    if (example.flag("is_accepted")) {
+      call.run();
+    } else {
+      assertEquals(otherwise, assertThrows(NivisException.class, call::run).code());
+    }
+  }
+
+  @TestFactory
+  Stream<DynamicTest> aPeriodNamesItsCounter() throws IOException {
+    return each(
+        "periods",
+        "numbers",
+        (example, site) -> {
+          assertEquals(example.text("text"), dated(site, example));
+          assertEquals(
+              Collections.singleton(example.text("counter")),
+              site.store().counters(Store.Kind.SERIAL).keySet());
+          assertEquals(
+              example.has("time") ? instant(example, "time") : null,
+              serial(site, example).decode(example.text("text")).time());
+        });
+  }
+
+  @TestFactory
+  Stream<DynamicTest> aCalendarIsRecordedOnlyWhereItChangesSomething() throws IOException {
+    return each(
+        "periods",
+        "recorded",
+        (example, site) -> {
+          serial(site, example);
+          assertEquals(example.text("definition"), site.store().read(Definitions.GROUP, "ids"));
+          assertEquals(
+              example.number("format"),
+              site.sql.queryForObject("SELECT MAX(version) FROM nivis_format", Long.class));
+        });
+  }
+
+  @TestFactory
+  Stream<DynamicTest> unsafeCalendarsAreRefused() throws IOException {
+    return each(
+        "periods",
+        "refused",
+        (example, site) -> assertAccepted(example, CONFIG, () -> site.open(settings(example))));
+  }
+
+  @TestFactory
+  Stream<DynamicTest> noTwoSerialsCountOneTextApart() throws IOException {
+    return each(
+        "periods",
+        "neighbours",
+        (example, site) -> {
+          start(site, "first", settings(example.object("first")));
+          assertAccepted(
+              example, CONFLICT, () -> start(site, "second", settings(example.object("second"))));
+          assertEquals(
+              example.flag("is_accepted"), site.store().read(Definitions.GROUP, "second") != null);
+        });
+  }
+
+  @TestFactory
+  Stream<DynamicTest> aDateKeepsToItsLimits() throws IOException {
+    return each(
+        "periods",
+        "dates",
+        (example, site) ->
+            assertAccepted(example, NivisException.Code.INVALID_INPUT, () -> dated(site, example)));
+  }
+
+  @TestFactory
+  Stream<DynamicTest> aPeriodThatALostCounterMayHaveHadGetsTheMargin() throws IOException {
+    return each(
+        "periods",
+        "margins",
+        (example, site) -> {
+          site.put(Standing.META, Standing.KEY, example.text("standing"));
+          long sequence = serial(site, example).decode(dated(site, example)).sequence();
+          assertEquals(example.number("sequence"), sequence);
+        });
   }
 
   @TestFactory

@@ -67,7 +67,7 @@ class SettingsTest {
     refuses("snowflake", "on_clock_back", "wait", "on_clock_back", "continue");
     refuses("snowflake", "prefix", "T", "\"prefix\"", "nivis server");
     refuses("serial", "ledger", true, "\"ledger\"");
-    refuses("serial", "pattern", "{FY}-{seq:4}", "{FY}");
+    refuses("serial", "pattern", "{FY-1}-{seq:4}", "{FY-1}");
   }
 
   @Test

@@ -123,6 +123,26 @@ public class GeneratorProperties {
     set("keys", value);
   }
 
+  /** When a serial starts again: never, year, quarter, month, week or day. */
+  public void setReset(String value) {
+    set("reset", value);
+  }
+
+  /** The month and the day on which a serial's fiscal year begins, such as 04-01. */
+  public void setYearStarts(String value) {
+    set("year_starts", value);
+  }
+
+  /** How far before today a document's date may lie, such as 30d. */
+  public void setMaxBackdate(String value) {
+    set("max_backdate", value);
+  }
+
+  /** How far after today a document's date may lie. */
+  public void setMaxPostdate(String value) {
+    set("max_postdate", value);
+  }
+
   /** Whether a serial has counters of its own, even if another prints the same text. */
   public void setSeparate(Boolean value) {
     set("separate", value);
