@@ -108,12 +108,14 @@ type window struct {
 	arrived        time.Duration
 	tick, sequence int64
 	turn           int64
+	random         rand.PCG // It is quicker than the shared generator when seldom used.
 	// When callers stop waiting for an overdue renewal, and coast. Forever if none has begun to wait.
 	patience time.Duration
 }
 
 func newWindow(t terms, now time.Duration) *window {
 	w := &window{tick: -1}
+	w.random.Seed(rand.Uint64(), rand.Uint64())
 	w.renew(t, now)
 	return w
 }
@@ -138,7 +140,7 @@ func (w *window) offer(now, grace time.Duration) offer {
 	if due := max(min(clock, coast), w.tickOf(w.Start)); due > tick {
 		tick, sequence, bursting = due, 0, false
 		if w.RandomStart {
-			sequence = rand.N(w.Sequences)
+			sequence = int64(w.random.Uint64() % uint64(w.Sequences))
 		}
 	}
 

@@ -51,6 +51,7 @@ func TestIDsRiseInsideTheWindowWhateverTheServersClocksSay(t *testing.T) {
 		random, granted := rand.New(rand.NewPCG(seed, 0)), smallTerms()
 		granted.RandomStart = seed%2 == 0
 		w, now, last := newWindow(granted, 0), time.Duration(0), int64(0)
+		w.random.Seed(seed, 1)
 		for range 500 {
 			now += time.Duration(random.Int64N(int64(5 * ms)))
 			if random.IntN(50) == 0 {

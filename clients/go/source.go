@@ -41,6 +41,7 @@ type source struct {
 	window  *window
 	values  values
 	fetches bool
+	spare   []run
 	lastID  int64         // It is -1 before the first.
 	failure error         // Of the keeper's latest round.
 	news    chan struct{} // It is closed and replaced after each round.
@@ -84,9 +85,7 @@ func (s *source) await(ctx context.Context) (int64, error) {
 		}
 		o := s.offer(now)
 		if o.Count > 0 {
-			r := &run{span: o.span}
-			r.taken.Store(1)
-			s.run.Store(r)
+			s.open(o.span)
 		} else if refused := refusal(s.failure); refused != nil && s.failure != earlier && o.wait == forever {
 			return 0, refused
 		}
@@ -127,6 +126,18 @@ func (s *source) offer(now time.Duration) offer {
 		return s.window.offer(now, min(renewalGrace, s.client.servers.timeout/2))
 	}
 	return s.values.offer(now)
+}
+
+// open lets callers draw from a span, after its first ID. A slow caller opens a run with every call,
+// so they are allocated in bulk. None is used twice, since a caller may still hold an old one.
+func (s *source) open(ids span) {
+	if len(s.spare) == 0 {
+		s.spare = make([]run, 64)
+	}
+	r := &s.spare[0]
+	s.spare, r.span = s.spare[1:], ids
+	r.taken.Store(1)
+	s.run.Store(r)
 }
 
 // settle seals the run, and tells its grant how much of it was issued.
