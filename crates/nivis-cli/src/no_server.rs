@@ -3,14 +3,15 @@
 use nivis::internal::bail;
 use nivis::{Builder, Config, Result};
 
-/// The `[server]` table, which this build accepts without reading its keys.
+/// The `[server]` and `[clients]` tables, which this build accepts without reading their keys.
 pub struct Options {
     has_table: bool,
 }
 
 impl Options {
     pub fn read(config: &Config, _http: Option<&str>, _resp: Option<&str>) -> Result<Self> {
-        Ok(Self { has_table: config.root().table("server")?.is_some() })
+        let mut root = config.root();
+        Ok(Self { has_table: root.table("server")?.is_some() || root.table("clients")?.is_some() })
     }
 
     pub fn preload(&self) -> &[String] {
