@@ -238,3 +238,26 @@ func TestGoroutinesShareARealGrantAndNoneOutlivesClose(t *testing.T) {
 	wantError(t, err, CodeClosed, "closed")
 	eventually(t, func() bool { return runtime.NumGoroutine() <= before })
 }
+
+func TestARefusalIsNotAskedForAgainWithEachValue(t *testing.T) {
+	var requests atomic.Int64
+	ids := connect(t, Options{Timeout: patience}, serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if requests.Add(1) == 1 {
+			says(200, `{"type":"values","runs":[{"first":"1","count":400,"increment":1}]}`)(w, r)
+		} else {
+			says(409, `{"code":"exhausted","detail":"used up"}`)(w, r)
+		}
+	})).Segment("a")
+	began := time.Now()
+	for range 400 {
+		if _, err := ids.NextID(ctx); err != nil {
+			t.Fatal(err)
+		}
+		time.Sleep(ms)
+	}
+	if most := 10 + int64(time.Since(began)/(250*ms)); requests.Load() > most {
+		t.Fatalf("%d requests, where pauses allow %d", requests.Load(), most)
+	}
+	_, err := ids.NextID(ctx)
+	wantError(t, err, "exhausted", "used up")
+}

@@ -169,7 +169,7 @@ func (s *source) keep() {
 		}
 		refused := refusal(err)
 		stale := refused != nil && refused.Code == "stale_grant" && s.window != nil
-		s.report(err, stale)
+		hasValues := s.report(err, stale)
 
 		switch {
 		case stale:
@@ -177,6 +177,10 @@ func (s *source) keep() {
 		case err == nil && s.window != nil:
 			sleep(life, renewalGap, nil)
 			idle, failures = millis(s.window.RenewMs)-renewalGap, 0
+		case refused != nil && hasValues:
+			// Each call that draws one of them would otherwise ask again.
+			sleep(life, backoff(failures), nil)
+			idle, failures = forever, failures+1
 		case err == nil, refused != nil && s.window == nil:
 			idle, failures = forever, 0
 		default:
@@ -187,7 +191,7 @@ func (s *source) keep() {
 }
 
 // report tells waiting callers how a round went. Those that are still hungry will say so again.
-func (s *source) report(err error, stale bool) {
+func (s *source) report(err error, stale bool) (hasValues bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.settle()
@@ -203,6 +207,7 @@ func (s *source) report(err error, stale bool) {
 	s.failure = err
 	close(s.news)
 	s.news = make(chan struct{})
+	return s.values.left > 0
 }
 
 func (s *source) path(act string) string { return "/v1/grants/" + url.PathEscape(s.name) + act }

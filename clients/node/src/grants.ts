@@ -147,6 +147,10 @@ export class Values implements Grant {
     this.#arrived = now;
   }
 
+  isEmpty(): boolean {
+    return this.#left === 0;
+  }
+
   /** What the next request to borrow says about these. */
   usage(now: number): object {
     if (this.#arrived === undefined) return {};

@@ -202,6 +202,9 @@ export class Source implements Numbers {
       } else if (failure !== undefined && (window || refused === undefined)) {
         window?.renewalFailed();
         pauseMs = backoffMs(this.#failures++);
+      } else if (refused !== undefined && !this.#values.isEmpty()) {
+        // Each call that draws one of them would otherwise ask again.
+        [pauseMs, this.#wanted] = [backoffMs(this.#failures++), false];
       } else {
         [this.#failures, this.#wanted] = [0, false];
         if (this.#window) {

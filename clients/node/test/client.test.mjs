@@ -165,3 +165,19 @@ test("tasks and worker threads get distinct IDs from a real server", real, async
     assert.equal(new Set((await Promise.all([take(client, kind), inWorker(), inWorker()])).flat()).size, 15_000);
   }
 });
+
+test("a refusal is not asked for again with each value", async (t) => {
+  let requests = 0;
+  const url = await serve(t, () =>
+    ++requests === 1
+      ? [200, { type: "values", runs: [{ first: "1", count: 400, increment: 1 }] }]
+      : [409, { code: "exhausted", detail: "used up" }],
+  );
+  const [ids, began] = [open(t, url).segment("a"), performance.now()];
+  for (let id = 1n; id <= 400n; id++) {
+    assert.equal(await ids.nextId(), id);
+    await delay(1);
+  }
+  assert.ok(requests <= 10 + (performance.now() - began) / 250, `${requests} requests`);
+  await assert.rejects(ids.nextId(), failure("exhausted", "used up"));
+});
