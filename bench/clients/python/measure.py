@@ -17,10 +17,10 @@ import nivis
 
 # The calls in a round, the number of rounds, and the seconds of rest before each.
 LOADS = {
-    "bursts of 1,000": (1000, 1001, 0.002),
-    "bursts of 100": (100, 1001, 0.002),
-    "one call after a rest": (1, 1001, 0.002),
-    "sustained": (2_000_000, 9, 0.0),
+    "bursts of 1,000": (1000, 501, 0.002),
+    "bursts of 100": (100, 501, 0.002),
+    "one call after a rest": (1, 501, 0.002),
+    "sustained": (1_000_000, 11, 0.0),
 }
 
 
