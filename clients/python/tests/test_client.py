@@ -78,8 +78,8 @@ class Client(unittest.TestCase):
     def test_secrets_stay_out_of_messages(self):
         for token in ("secret\r\nX-Other: 1", b"secret", "", " "):
             self.assertNotIn("secret", self.refusal("invalid_input", nivis.connect, SERVERS, token))
-        url = "http://me:secret@ids"
-        self.assertNotIn("secret", self.refusal("invalid_input", nivis.connect, url))
+        for url in ("http://me:secret@ids", "http://ids/?token=secret", "http://ids#secret"):
+            self.assertNotIn("secret", self.refusal("invalid_input", nivis.connect, url))
 
         client, _ = scripted(self, lambda path: (502, b"<p>Bearer secret</p>"), timeout=0.3)
         with self.assertLogs("nivis") as logs:
@@ -130,10 +130,41 @@ class Client(unittest.TestCase):
         deadline = time.monotonic() + 60
         while len(requests) < 2 and time.monotonic() < deadline:
             time.sleep(0.01)
-        self.assertEqual((requests[1][1]["drawn"], requests[1][1]["last_id"]), (6, "6"))
+        self.assertEqual((requests[1][1]["drawn"], requests[1][1]["last_id"]), (6, "10"))
         rest = [ids.next_id() for _ in range(6)]
         self.assertEqual(rest, sorted(set(rest)))
         self.assertLessEqual(set(rest), {7, 8, 9, 10, *range(101, 110)})
+
+    def test_held_values_are_issued_though_no_thread_can_start(self):
+        client, _ = scripted(self, lambda path: (200, values(1, 10)))
+        ids = client.segment("starved")
+        ids.next_id()
+        while any(thread.name == "nivis starved" for thread in threading.enumerate()):
+            time.sleep(0.01)
+        with mock.patch.object(threading.Thread, "start", side_effect=RuntimeError):
+            self.assertEqual([ids.next_id() for _ in range(9)], list(range(2, 11)))
+            self.assertIn("no thread", self.refusal("unavailable", ids.next_id))
+
+    def test_a_refused_borrow_is_not_repeated_for_every_call(self):
+        replies, refusal = iter([(200, values(1, 400))]), {"code": "forbidden", "detail": "no"}
+        client, requests = scripted(self, lambda path: next(replies, (403, refusal)))
+        ids, began = client.segment("ids"), time.monotonic()
+        for call in range(350):
+            ids.next_id()
+            time.sleep(0.002 if call > 200 else 0)
+        # Six pauses are shorter than a second, and all later ones take a second.
+        self.assertLessEqual(len(requests), 8 + time.monotonic() - began)
+
+    def test_closing_from_inside_a_call_still_releases(self):
+        client, requests = scripted(self, lambda path: (200, WINDOW))
+        client.snowflake("ids").next_id()
+        with mock.patch("atexit.unregister") as unregister:
+            # As a signal handler may find it.
+            with client._origin.grants["snowflake", "ids"]._lock:
+                client.close()
+            unregister.assert_not_called()
+        client.close()
+        self.assertEqual(requests[-1][0], "/v1/grants/ids/release")
 
     def test_a_window_is_used_to_its_horizon_and_released_with_its_last_id(self):
         narrow = {**WINDOW, "tick_ms": 1000, "sequences": 3, "max_lead_ms": 10**6}

@@ -121,7 +121,12 @@ class Client:
         self._closed = True
         deadline = monotonic() + self._timeout
         process = self._origin.current()
-        for keeper in [grant.stop() for grant in process.grants.copy().values()]:
+        grants = process.grants.copy().values()
+        keepers = [grant.stop() for grant in grants]
+        if any(grant.is_interrupted() for grant in grants):
+            # The release must wait for the interrupted call. The exit hook will wait for both.
+            return
+        for keeper in keepers:
             if keeper:
                 keeper.join(max(0, deadline - monotonic()))
         process.servers.close()

@@ -61,7 +61,7 @@ class Grant:
 
     def take(self, deadline: float) -> tuple[int, Run] | None:
         """An ID and the run that has the next ones, or None if IDs must be fetched."""
-        if self._lock._is_owned():  # type: ignore[attr-defined]
+        if self.is_interrupted():
             raise Error("unavailable", "a signal handler or finalizer interrupted this generator")
         with self._lock:
             earlier_refusal = self._refusal
@@ -86,8 +86,14 @@ class Grant:
                     raise self._servers.settings.unavailable(self._trouble or cause)
                 if offer == math.inf:
                     self._want(now)
+                    if self._keeper is None:
+                        raise Error("unavailable", "no thread could be started to borrow IDs")
                 self._changed.wait(min(offer, deadline) - now)
         raise closed()
+
+    def is_interrupted(self) -> bool:
+        """Whether this thread is already inside a call, as a signal handler's may be."""
+        return bool(self._lock._is_owned())  # type: ignore[attr-defined]
 
     def stop(self) -> threading.Thread | None:
         """Stops issuing for good. Gives the thread that is releasing the window."""
@@ -127,7 +133,10 @@ class Grant:
         """Has a request sent as soon as any pause is over."""
         if self._keeper is None:
             keeper = threading.Thread(target=self._keep, name=f"nivis {self._name}", daemon=True)
-            keeper.start()
+            try:
+                keeper.start()
+            except RuntimeError:  # The process is at its limit of threads, or is exiting.
+                return
             self._keeper = keeper
         if self._due > now:
             self._due = now
@@ -169,8 +178,11 @@ class Grant:
 
     def _progress(self) -> dict[str, Any]:
         self._seal()
+        # Values that are still held may be issued before the reply comes.
+        held = self._supply.last() if isinstance(self._supply, Values) else None
+        last_id = self._last_id if held is None else held
         # The gene that callers added is not known here, so the highest one stands for it.
-        return {} if self._last_id is None else {"last_id": str(self._last_id + self._shards - 1)}
+        return {} if last_id is None else {"last_id": str(last_id + self._shards - 1)}
 
     def _claim(self) -> dict[str, Any]:
         host = socket.gethostname().encode(errors="replace")[:255].decode(errors="ignore")
@@ -233,9 +245,10 @@ class Grant:
             self._failed(str(refusal))
         with self._lock:
             self._refusal = refusal
-            if renewing:
+            # Calls that are served from what is held would otherwise ask again at once.
+            if isinstance(self._supply, Window) or self._supply.last() is not None:
                 self._pause_until = monotonic() + next(self._pauses)
-            else:
+            if not renewing:
                 self._due = math.inf
             self._changed.notify_all()
 

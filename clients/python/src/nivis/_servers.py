@@ -37,10 +37,12 @@ class Server(NamedTuple):
 
     @classmethod
     def parse(cls, url: str) -> Server:
-        if isinstance(url, str) and "@" in url:
-            raise Error("invalid_input", "a server's URL cannot hold a password; pass token=")
+        if isinstance(url, str) and any(sign in url for sign in "@?#"):
+            # The URL is not shown, since that part may be a secret.
+            remedy = "write it as http://ids:8080, and pass any token as token="
+            raise Error("invalid_input", f"a server's URL cannot hold @, ? or #; {remedy}")
         with contextlib.suppress(ValueError):
-            if isinstance(url, str) and all("!" <= c <= "~" and c not in "?#," for c in url):
+            if isinstance(url, str) and all("!" <= c <= "~" and c != "," for c in url):
                 parts = urlsplit(url)
                 if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
                     secure = parts.scheme == "https"

@@ -142,6 +142,10 @@ class Values:
         self._left += count
         self._low = count // 2
 
+    def last(self) -> int | None:
+        """The last value that is held, if any is."""
+        return self._spans[-1][0][-1] if self._spans and self._spans[-1][0] else None
+
     def is_low(self) -> bool:
         return self._left <= self._low
 
