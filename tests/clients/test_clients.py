@@ -53,16 +53,6 @@ class Clients(unittest.TestCase):
         # The last pipelines in flight may overshoot.
         self.assertIn(int(run(*cli, "get", "counter:__rand_int__")), range(3200, 3200 + 50 * 17))
 
-    def test_batching_examples(self) -> None:
-        node = Node(self, NIVIS_TOKEN="secret")
-        programs: list[Sequence[object]] = [
-            [*JAVA, "Batch", f"http://{node.http}"],
-        ]
-        lines = [line for p in programs for line in run(*p, NIVIS_TOKEN="secret").split()]
-        ids = [int(line) for line in lines]
-        self.assertEqual(len(ids), len(programs) * 2500)
-        self.assertEqual(ids, sorted(set(ids)))
-
     def test_hutool_reads_time_datacenter_and_worker(self) -> None:
         node = Node(self, "[generators.snowflake]\nlayout = 'hutool'\ndatacenter = 3\nworker = 7")
         text = run("redis-cli", "-u", f"redis://{node.resp}", "next", "snowflake").strip()

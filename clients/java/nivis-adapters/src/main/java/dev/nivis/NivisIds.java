@@ -98,7 +98,7 @@ public final class NivisIds implements AutoCloseable {
 
   /**
    * Returns IDs of a generator of any kind: each a {@code Long}, or a {@code String} if they are
-   * order numbers or serials.
+   * order numbers, serials or {@link Text}.
    *
    * @param key the key as text, or null for none
    */
@@ -107,6 +107,8 @@ public final class NivisIds implements AutoCloseable {
     checkKey(name, key != null);
     if (generator instanceof Serial) {
       return new ArrayList<>(((Serial) generator).nextIds(key, count));
+    } else if (generator instanceof Text) {
+      return new ArrayList<>(((Text) generator).nextIds(key, count));
     } else if (generator instanceof Order) {
       Order order = (Order) generator;
       return new ArrayList<>(

@@ -33,7 +33,8 @@ interface Counter {
   long step();
 
   /**
-   * Takes {@code count} values, or fewer at the counter's end. Ranges only rise.
+   * Takes {@code count} values, or fewer at the counter's end. Ranges only rise. A server takes
+   * {@code count} for the demand since its last range, and chooses the size itself.
    *
    * @return null if something has changed, and it must be prepared again
    */

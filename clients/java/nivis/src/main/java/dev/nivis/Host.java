@@ -26,6 +26,10 @@ final class Host {
     this.seeds = seeds;
   }
 
+  Host with(Clocks ownClocks, Scheduler ownLeasing) {
+    return new Host(ownClocks, timeoutMs, ownLeasing, refilling, seeds);
+  }
+
   SplittableRandom random() {
     return new SplittableRandom(seeds.getAsLong());
   }

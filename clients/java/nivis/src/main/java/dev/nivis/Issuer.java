@@ -7,7 +7,8 @@ import java.util.SplittableRandom;
  *
  * <ol>
  *   <li>Everything handed out lies inside the grant, whatever the clock says.
- *   <li>Ticks and sequences only rise, and a tick has one worker id, so IDs rise in any layout.
+ *   <li>Ticks and sequences only rise, and a tick has one worker id, so IDs rise in any layout. The
+ *       exception is a {@link Batch}, whose IDs are handed out as they came.
  * </ol>
  *
  * <p>The tick follows the clock, with two exceptions. A burst that fills a tick goes on in the
@@ -32,7 +33,13 @@ final class Issuer {
   private final SplittableRandom random;
 
   /** How much of the end of a grant is kept for coasting. */
-  private final long coastMs;
+  private long coastMs;
+
+  /** A server's own IDs. It is empty while there is a grant. */
+  final Batch batch = new Batch();
+
+  /** Whether the latest span was cut from the batch with so few left that more are wanted. */
+  boolean wantsBatch;
 
   /** Null while no worker id is held. */
   Grant grant;
@@ -63,8 +70,22 @@ final class Issuer {
 
   /** Replaces the grant. Null stops issuing. */
   void accept(Grant next, long now) {
-    grant = next;
     overdueSince = NEVER;
+    wantsBatch = false;
+    if (next != null && next.batch != null) {
+      grant = null;
+      batch.add(next.batch);
+      return;
+    }
+    grant = next;
+    batch.clear();
+    if (next != null && next.terms != null) {
+      coastMs = next.terms.coastMs;
+      rules.windowMs = 6 * Math.max(rules.tickMs, next.terms.renewMs);
+      rules.maxLeadMs = next.terms.maxLeadMs;
+      rules.maxLagMs = next.terms.maxLagMs;
+      rules.startsAtRandom = next.terms.startsAtRandom;
+    }
     if (next != null) {
       floor = Math.max(floor, next.start);
       if (next.start > now + rules.reachMs() && next.start > logical) {
@@ -113,6 +134,9 @@ final class Issuer {
    * @return {@link #TAKEN}, {@link #NO_GRANT}, or the milliseconds to wait before asking again
    */
   long take(long now, long wanted, boolean isRenewing) {
+    if (batch.left() > 0) {
+      return takeFromBatch(wanted);
+    }
     long clock = rules.tickOf(now);
     long next = grant == null ? clock : nextTick(now);
     if (Math.max(next, clock) >= rules.end) {
@@ -137,6 +161,29 @@ final class Issuer {
     worker = grant.worker;
     count = Math.min(wanted, rules.sequences - sequence);
     return TAKEN;
+  }
+
+  private long takeFromBatch(long wanted) {
+    Batch.Piece piece = batch.first(clocks.mono());
+    if (piece == null) {
+      return NO_GRANT;
+    }
+    // Another server's batch may lie below this one, and a later window must be above both.
+    floor = Math.max(firstUnused(), piece.tick + rules.tickMs);
+    wantsBatch = batch.isLow();
+    tick = piece.tick;
+    worker = piece.worker;
+    sequence = piece.sequence();
+    count = batch.take(wanted);
+    return TAKEN;
+  }
+
+  /** Takes back the end of the latest span, which nobody has issued. */
+  void putBack(long unused) {
+    count -= unused;
+    if (grant == null) {
+      batch.putBack(unused);
+    }
   }
 
   private long grace() {

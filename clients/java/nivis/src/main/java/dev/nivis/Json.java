@@ -43,7 +43,12 @@ final class Json {
   }
 
   static Object parse(String text) {
-    return new Parser(text).whole();
+    return new Parser(text, false).whole();
+  }
+
+  /** Reads a server's reply. Unlike a record, it may hold fractions, which become null. */
+  static Json reply(String text) {
+    return cast(new Parser(text, true).whole(), Json.class, "its text");
   }
 
   Json put(String key, Object value) {
@@ -154,10 +159,12 @@ final class Json {
     private static final int MAX_DEPTH = 32;
 
     private final String text;
+    private final boolean skipsFractions;
     private int at;
 
-    Parser(String text) {
+    Parser(String text, boolean skipsFractions) {
       this.text = text;
+      this.skipsFractions = skipsFractions;
     }
 
     Object whole() {
@@ -197,12 +204,14 @@ final class Json {
 
     private BigInteger number() {
       int start = at;
-      while (at < text.length() && "-0123456789".indexOf(text.charAt(at)) >= 0) {
+      String allowed = skipsFractions ? "-0123456789+.eE" : "-0123456789";
+      while (at < text.length() && allowed.indexOf(text.charAt(at)) >= 0) {
         at++;
       }
       String digits = text.substring(start, at);
-      expect(digits.matches("-?[0-9]{1,20}"));
-      return new BigInteger(digits);
+      boolean isWhole = digits.matches("-?[0-9]{1,20}");
+      expect(isWhole || (skipsFractions && !digits.isEmpty()));
+      return isWhole ? new BigInteger(digits) : null;
     }
 
     private String string() {

@@ -10,6 +10,14 @@ interface Lease {
   /** The time at the source of the grants, if it has a clock apart from this host's. */
   OptionalLong sourceTime();
 
+  /** The clocks and the threads that its generator is to run on. */
+  default Host host(Host shared) {
+    return shared;
+  }
+
+  /** Hears, before each of the calls below, how many IDs were issued and the tick above them. */
+  default void used(long issued, long firstUnused) {}
+
   /**
    * Claims a worker id.
    *

@@ -4,11 +4,13 @@ import static dev.nivis.NivisException.Code.CONFIG;
 import static dev.nivis.NivisException.Code.INVALID_INPUT;
 import static dev.nivis.Words.quote;
 
+import java.nio.file.Path;
 import java.security.SecureRandom;
 import java.time.Clock;
 import java.time.Duration;
 import java.util.ArrayList;
 import java.util.Arrays;
+import java.util.Collections;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Locale;
@@ -47,6 +49,9 @@ import javax.sql.DataSource;
  * built-in generator of its own name. The first call for a name starts the generator, which blocks
  * on the store and, if every worker id is taken, for up to two minutes. Later calls return the same
  * object at once. Every failure is a {@link NivisException}.
+ *
+ * <p>One that is made by {@link #connect} needs no database. It borrows its grants from nivis
+ * servers, whose configuration says what each name means.
  */
 public final class Nivis implements AutoCloseable {
   /** A larger batch is more likely a slip than a wish. */
@@ -60,6 +65,12 @@ public final class Nivis implements AutoCloseable {
   private final Host host;
   private final Source source;
   private final String storeId;
+
+  // These are null unless it is connected to servers.
+  private final Access access;
+  private final Servers servers;
+  private final Thread exitHook;
+
   private final Map<String, Object> generators = new ConcurrentHashMap<>();
   private final Map<String, CompletableFuture<Object>> starting = new ConcurrentHashMap<>();
 
@@ -67,9 +78,32 @@ public final class Nivis implements AutoCloseable {
   private final List<WindowDriver> windows = new ArrayList<>();
   private final Map<String, RangeDriver> tags = new HashMap<>();
   private final List<Serial> serials = new ArrayList<>();
+  private final Map<String, Text> texts = new HashMap<>();
   private volatile boolean isClosed;
 
+  private Nivis(Access access, long timeoutMs) {
+    this.access = access;
+    storeId = null;
+    host = new Host(Clocks.SYSTEM, timeoutMs, null, refilling, new SecureRandom()::nextLong);
+    servers = new Servers(access, timeoutMs, threads);
+    source = new ServerSource(servers, host, threads);
+    threads.pool("ticker", 1).execute(ticker);
+    exitHook = new Thread(this::giveBack, "nivis-exit");
+    unlessExiting(() -> Runtime.getRuntime().addShutdownHook(exitHook));
+  }
+
+  private static void unlessExiting(Runnable change) {
+    try {
+      change.run();
+    } catch (IllegalStateException exiting) {
+      Words.LOG.fine("the process is already ending");
+    }
+  }
+
   private Nivis(Builder builder) {
+    access = null;
+    servers = null;
+    exitHook = null;
     Threads.Runner leasing = threads.new Runner("leases");
     host =
         new Host(
@@ -131,6 +165,18 @@ public final class Nivis implements AutoCloseable {
     return builder().dataSource(dataSource).open();
   }
 
+  /**
+   * Borrows grants from nivis servers, so that this process needs no database. Nothing is sent
+   * until a generator is asked for. Worker ids are given back at {@link #close}, or else at exit.
+   *
+   * @param servers base URLs between commas, such as {@code http://a:8080,http://b:8080}. All must
+   *     be on one store.
+   * @see Builder#token
+   */
+  public static Nivis connect(String servers) {
+    return builder().servers(servers).open();
+  }
+
   /** Returns a way to open one with settings. */
   public static Builder builder() {
     return new Builder();
@@ -146,14 +192,27 @@ public final class Nivis implements AutoCloseable {
     return Schema.text(dialect, dialect.segments(null));
   }
 
-  /** Returns the store's identity, which {@link Builder#storeId} takes. */
+  /**
+   * Returns the store's identity, which {@link Builder#storeId} takes.
+   *
+   * @throws NivisException {@code CONFIG} if it is connected to servers
+   */
   public String storeId() {
+    if (storeId == null) {
+      throw CONFIG.error("a connected Nivis has no storeId; run `nivis store info` on a server");
+    }
     return storeId;
+  }
+
+  /** Returns the servers that it is connected to. There are none if it was opened on a store. */
+  public List<String> servers() {
+    return access == null ? Collections.emptyList() : access.servers;
   }
 
   /**
    * Returns the generator with this name, whatever its kind: a {@link Snowflake}, {@link Gene},
-   * {@link Order}, {@link Segment} or {@link Serial}.
+   * {@link Order}, {@link Segment} or {@link Serial}. If it is connected to servers, any other
+   * kind, and any generator with a text form, is a {@link Text}.
    */
   public Object generator(String name) {
     Object known = name == null ? null : generators.get(name);
@@ -162,10 +221,10 @@ public final class Nivis implements AutoCloseable {
     } else if (known != null) {
       return known;
     }
-    Recipe.checkName(name == null ? null : name.replaceFirst("^" + StoreSource.TAG, ""));
+    checkName(name);
     String kind;
     try {
-      kind = refilling.call(host.timeoutMs, () -> source.kind(name));
+      kind = ask(() -> source.kind(name));
     } catch (NivisException failure) {
       throw failure.in("generator " + quote(name));
     }
@@ -178,9 +237,16 @@ public final class Nivis implements AutoCloseable {
         return order(name);
       case "segment":
         return segment(name);
-      default:
+      case "serial":
         return serial(name);
+      default:
+        return generator(name, Text.class, none -> text(name));
     }
+  }
+
+  /** A store is asked on a background thread. Requests to servers have threads of their own. */
+  private <T> T ask(Supplier<T> question) {
+    return servers != null ? question.get() : refilling.call(host.timeoutMs, question::get);
   }
 
   /** Returns the status of each generator that has started, by name. It touches no store. */
@@ -197,6 +263,8 @@ public final class Nivis implements AutoCloseable {
       return ((Gene) generator).status();
     } else if (generator instanceof Order) {
       return ((Order) generator).status();
+    } else if (generator instanceof Text) {
+      return ((Text) generator).status();
     }
     return generator instanceof Segment
         ? ((Segment) generator).status()
@@ -224,7 +292,10 @@ public final class Nivis implements AutoCloseable {
 
   /** Returns the generator of order numbers with this name. */
   public Order order(String name) {
-    return generator(name, Order.class, recipe -> new Order(window(recipe), recipe));
+    return generator(
+        name,
+        Order.class,
+        recipe -> recipe == null ? new Order(text(name)) : new Order(window(recipe), recipe));
   }
 
   /**
@@ -238,13 +309,42 @@ public final class Nivis implements AutoCloseable {
         recipe ->
             tags.computeIfAbsent(recipe.space, tag -> new RangeDriver(recipe, tag, source, host));
     return generator(
-        name, Segment.class, recipe -> whileOpen(() -> new Segment(driver.apply(recipe))));
+        name,
+        Segment.class,
+        recipe ->
+            recipe == null
+                ? new Segment(text(name))
+                : whileOpen(() -> new Segment(driver.apply(recipe))));
   }
 
   /** Returns the generator of serials with this name. */
   public Serial serial(String name) {
     return generator(
-        name, Serial.class, recipe -> register(serials, new Serial(recipe, source, host)));
+        name,
+        Serial.class,
+        recipe ->
+            recipe == null
+                ? new Serial(text(name))
+                : register(serials, new Serial(recipe, source, host)));
+  }
+
+  /**
+   * Returns a way to fetch the IDs of any of the servers' generators as text. It borrows nothing,
+   * so it also works where the servers do not lend.
+   *
+   * @throws NivisException {@code CONFIG} unless it is connected to servers
+   */
+  public Text text(String name) {
+    if (servers == null) {
+      throw CONFIG.error("text() fetches IDs from a nivis server; use Nivis.connect for that");
+    }
+    return whileOpen(
+        () -> texts.computeIfAbsent(checkName(name), checked -> new Text(servers, checked)));
+  }
+
+  private static String checkName(String name) {
+    Recipe.checkName(name == null ? null : name.replaceFirst("^" + StoreSource.TAG, ""));
+    return name;
   }
 
   /**
@@ -257,7 +357,7 @@ public final class Nivis implements AutoCloseable {
     } else if (type.isInstance(known)) {
       return type.cast(known);
     }
-    Recipe.checkName(name == null ? null : name.replaceFirst("^" + StoreSource.TAG, ""));
+    checkName(name);
     String kind = type.getSimpleName().toLowerCase(Locale.ROOT);
     String key = kind + " " + name;
     CompletableFuture<Object> ours = new CompletableFuture<>();
@@ -266,8 +366,12 @@ public final class Nivis implements AutoCloseable {
       if (theirs != null) {
         return type.cast(new Wait(Long.MAX_VALUE).on(theirs));
       } else if (!type.isInstance(generators.get(name))) {
-        generators.put(
-            name, start.apply(refilling.call(host.timeoutMs, () -> source.define(name, kind))));
+        Recipe recipe = ask(() -> source.define(name, kind));
+        if (recipe == null && known != null) {
+          throw INVALID_INPUT.error(
+              "it is in use as a %s; ask for it as that", known.getClass().getSimpleName());
+        }
+        generators.put(name, start.apply(recipe));
         ours.complete(generators.get(name));
         listeners.forEach(listener -> listener.accept(name));
       }
@@ -284,13 +388,12 @@ public final class Nivis implements AutoCloseable {
 
   private Snowflake packed(Recipe recipe) {
     return new Snowflake(
-        window(recipe),
-        recipe.layout,
-        ids -> refilling.call(host.timeoutMs, () -> source.strangers(recipe, ids)));
+        window(recipe), recipe.layout, ids -> ask(() -> source.strangers(recipe, ids)));
   }
 
   private WindowDriver window(Recipe recipe) {
-    WindowDriver driver = register(windows, new WindowDriver(recipe, source.lease(recipe), host));
+    Lease lease = whileOpen(() -> source.lease(recipe));
+    WindowDriver driver = register(windows, new WindowDriver(recipe, lease, host));
     driver.start();
     try {
       driver.awaitFirstGrant();
@@ -344,18 +447,36 @@ public final class Nivis implements AutoCloseable {
     boolean wasInterrupted = Thread.interrupted();
     tags.values().forEach(RangeDriver::close);
     serials.forEach(Serial::close);
-    Wait wait = new Wait(host.timeoutMs);
-    try {
-      for (CountDownLatch released :
-          windows.stream().map(WindowDriver::close).collect(Collectors.toList())) {
-        released.await(wait.leftNanos(), TimeUnit.NANOSECONDS);
-      }
-    } catch (InterruptedException e) {
-      wasInterrupted = true;
+    wasInterrupted |= !release(WindowDriver::close);
+    if (servers != null) {
+      servers.close();
+      unlessExiting(() -> Runtime.getRuntime().removeShutdownHook(exitHook));
     }
     wasInterrupted |= !threads.stop(sessions);
     if (wasInterrupted) {
       Thread.currentThread().interrupt();
+    }
+  }
+
+  /** Runs at exit. It does not close, since other hooks run beside it and may still want IDs. */
+  void giveBack() {
+    release(WindowDriver::giveBack);
+  }
+
+  /** Waits until the worker ids are given back. Returns false if the caller was interrupted. */
+  private boolean release(Function<WindowDriver, CountDownLatch> how) {
+    List<CountDownLatch> all;
+    synchronized (windows) {
+      all = windows.stream().map(how).collect(Collectors.toList());
+    }
+    Wait wait = new Wait(host.timeoutMs);
+    try {
+      for (CountDownLatch released : all) {
+        released.await(wait.leftNanos(), TimeUnit.NANOSECONDS);
+      }
+      return true;
+    } catch (InterruptedException e) {
+      return false;
     }
   }
 
@@ -373,7 +494,32 @@ public final class Nivis implements AutoCloseable {
     private boolean allowsLossy;
     private boolean keepsConnection = true;
 
+    private String servers;
+    private String token;
+    private Path authority;
+
     private Builder() {}
+
+    /**
+     * Names nivis servers to borrow from, as {@link Nivis#connect} does, in place of a store. Only
+     * {@link #token}, {@link #authority} and {@link #timeout} go with it.
+     */
+    public Builder servers(String servers) {
+      this.servers = Objects.requireNonNull(servers, "servers");
+      return this;
+    }
+
+    /** Sets the token that the servers want. Null or empty text means none. */
+    public Builder token(String token) {
+      this.token = token;
+      return this;
+    }
+
+    /** Trusts the certificates in a PEM file, and no others, to vouch for the servers. */
+    public Builder authority(Path pemFile) {
+      authority = pemFile;
+      return this;
+    }
 
     /** Sets the database of the store. It must lead to the primary, never to a replica. */
     public Builder dataSource(DataSource dataSource) {
@@ -454,7 +600,7 @@ public final class Nivis implements AutoCloseable {
       return this;
     }
 
-    /** Sets the longest that a call waits for the store or the clock. The default is 5 seconds. */
+    /** Sets the longest that a call waits for a grant or the clock. The default is 5 seconds. */
     public Builder timeout(Duration timeout) {
       if (timeout.compareTo(Duration.ofMillis(1)) < 0
           || timeout.compareTo(Duration.ofDays(1)) > 0) {
@@ -481,14 +627,40 @@ public final class Nivis implements AutoCloseable {
       return this;
     }
 
-    /** Checks the settings and opens the store, as {@link Nivis#open} does. */
+    /** Checks the settings and acts as {@link Nivis#open} or {@link Nivis#connect} does. */
     public Nivis open() {
-      if (dataSource == null) {
-        throw CONFIG.error("there is no store; pass a DataSource to dataSource()");
+      if (servers != null) {
+        refuseStoreSettings();
+        return new Nivis(new Access(servers, token, authority), timeoutMs);
+      } else if (token != null || authority != null) {
+        throw CONFIG.error("token() and authority() are for servers; name those with servers()");
+      } else if (dataSource == null) {
+        throw CONFIG.error(
+            "there is no store; pass a DataSource to dataSource(), or set servers()");
       }
       Map<String, Recipe> bySpace = new HashMap<>();
       generators.forEach((name, settings) -> check(name, settings, bySpace));
       return new Nivis(this);
+    }
+
+    private void refuseStoreSettings() {
+      Map<String, Boolean> isSet = new TreeMap<>();
+      isSet.put("allowLossyStore()", allowsLossy);
+      isSet.put("builtins()", !hasBuiltins);
+      isSet.put("clock()", clocks != Clocks.SYSTEM);
+      isSet.put("dataSource()", dataSource != null);
+      isSet.put("generator()", !generators.isEmpty());
+      isSet.put("keepConnection()", !keepsConnection);
+      isSet.put("region()", region != Region.NONE);
+      isSet.put("storeId()", storeId != null);
+      isSet.put("table()", table != null);
+      isSet.put("witness()", witness != null);
+      isSet.values().removeIf(set -> !set);
+      if (!isSet.isEmpty()) {
+        throw CONFIG.error(
+            "with servers(), the store and the generators are the servers' to configure; drop %s",
+            String.join(", ", isSet.keySet()));
+      }
     }
 
     private void check(String name, Settings settings, Map<String, Recipe> segments) {

@@ -25,7 +25,7 @@ public final class NivisException extends RuntimeException {
     NO_WORKER,
     /** The clock cannot be trusted. */
     CLOCK,
-    /** The store did not answer or takes no writes at present, or the caller was interrupted. */
+    /** The store or the servers did not answer or cannot grant now, or the wait was interrupted. */
     UNAVAILABLE,
     /** The store is unusable until someone mends it: damaged, too new, lossy, or closed to us. */
     STORE,
@@ -34,7 +34,15 @@ public final class NivisException extends RuntimeException {
     /** Too many callers are already waiting. */
     OVERLOADED,
     /** The {@link Nivis} was closed. */
-    CLOSED;
+    CLOSED,
+    /** A server wants a token, and it is missing or wrong. */
+    UNAUTHENTICATED,
+    /** The token does not allow this, or the server does not lend. */
+    FORBIDDEN,
+    /** A server has no such path: its address is wrong, or it is too old. */
+    NO_ROUTE,
+    /** A lent window is over. The library then borrows another, so callers do not see this. */
+    STALE_GRANT;
 
     /** Returns the server's spelling, such as {@code no_worker}. */
     @Override

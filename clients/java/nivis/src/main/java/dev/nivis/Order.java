@@ -12,9 +12,19 @@ public final class Order {
   private final WindowDriver driver;
   private final Recipe recipe;
 
+  /** If this is set, a server makes the numbers, and the other fields are null. */
+  private final Text fetched;
+
   Order(WindowDriver driver, Recipe recipe) {
     this.driver = driver;
     this.recipe = recipe;
+    fetched = null;
+  }
+
+  Order(Text fetched) {
+    this.fetched = fetched;
+    driver = null;
+    recipe = null;
   }
 
   /** Returns the next number, with the generator's {@code default_key} if the pattern has a key. */
@@ -38,6 +48,9 @@ public final class Order {
   }
 
   private List<String> issue(String key, int count) {
+    if (fetched != null) {
+      return fetched.nextIds(key, count);
+    }
     String checked = recipe.checkKey(key);
     List<String> numbers = new ArrayList<>(Nivis.checkCount(count));
     while (numbers.size() < count) {
@@ -52,11 +65,11 @@ public final class Order {
 
   /** Takes a number apart. One that the pattern cannot have made is {@code INVALID_INPUT}. */
   public Decoded decode(String number) {
-    return recipe.pattern.decode(number, recipe.zone);
+    return fetched != null ? fetched.decode(number) : recipe.pattern.decode(number, recipe.zone);
   }
 
   /** Returns whether it can issue, and what it holds. */
   public Status status() {
-    return driver.status();
+    return fetched != null ? fetched.status() : driver.status();
   }
 }

@@ -29,7 +29,6 @@ import java.util.function.LongConsumer;
  */
 final class RangeDriver implements Counter.Holder {
   private static final int MAX_WAITERS = 65_536;
-  private static final long NEVER = Long.MAX_VALUE;
 
   /** A caller that waits for the store. Its answer is in indexes. */
   static final class Waiter extends CompletableFuture<List<Range>> {
@@ -53,6 +52,9 @@ final class RangeDriver implements Counter.Holder {
   private final LongConsumer stepIn;
   private final LongConsumer endRunIn;
 
+  /** Whether ranges come from servers, which choose their size. */
+  private final boolean isLent;
+
   // The lock on this object guards the rest.
   private final Deque<Range> held = new ArrayDeque<>();
   private final Deque<Waiter> waiters = new ArrayDeque<>();
@@ -63,8 +65,10 @@ final class RangeDriver implements Counter.Holder {
 
   private long issued;
 
-  /** The next range is fetched once this index has been handed out. */
-  private long prefetchAt = NEVER;
+  private long issuedAtGrant;
+
+  /** The next range is fetched once fewer values than this are left. */
+  private long reserve;
 
   private boolean wantsPrefetch;
 
@@ -81,6 +85,7 @@ final class RangeDriver implements Counter.Holder {
     this.host = host;
     label = "counter " + quote(name);
     rules = recipe.range;
+    isLent = recipe.loan != null;
     run = new Dispenser(rules.stride.increment);
     stepIn = host.refilling.chore(this::step);
     endRunIn = host.refilling.chore(this::endRun);
@@ -161,7 +166,7 @@ final class RangeDriver implements Counter.Holder {
         return answer;
       }
       synchronized (this) {
-        throw failure == null ? wait.timedOut("the store") : failure;
+        throw failure != null ? failure : isLent ? wait.unanswered() : wait.timedOut("the store");
       }
     } catch (NivisException cause) {
       synchronized (this) {
@@ -228,8 +233,8 @@ final class RangeDriver implements Counter.Holder {
     if (first.size() == 0) {
       held.removeFirst();
     }
-    if (first.start > prefetchAt) {
-      prefetchAt = NEVER;
+    if (left() < reserve) {
+      reserve = 0;
       wantsPrefetch = true;
       stepIn.accept(pauseMs());
     }
@@ -240,8 +245,7 @@ final class RangeDriver implements Counter.Holder {
   private void openRun() {
     Range first = held.peekFirst();
     if (first != null) {
-      lent =
-          Math.max(0, Math.min(Dispenser.MAX_RUN, Math.min(first.end, prefetchAt) - first.start));
+      lent = Math.max(0, Math.min(Dispenser.MAX_RUN, Math.min(first.size(), left() - reserve)));
       run.open(rules.stride.value(first.start), lent);
     }
   }
@@ -287,7 +291,10 @@ final class RangeDriver implements Counter.Holder {
       }
       long stored = counter.step();
       long now = host.clocks.mono();
-      step = steps.next(rules.leastStep(stored), rules.mostStep(stored), waiting, now);
+      step =
+          isLent
+              ? issued - issuedAtGrant
+              : steps.next(rules.leastStep(stored), rules.mostStep(stored), waiting, now);
       count = Math.min(room, rules.isStrict ? waiting : Math.max(step, waiting));
       isVoid = false;
     }
@@ -307,7 +314,8 @@ final class RangeDriver implements Counter.Holder {
     closeRun();
     if (!rules.isStrict) {
       steps.granted(step, host.clocks.mono());
-      prefetchAt = range.start + range.size() / 10;
+      reserve = isLent ? range.size() / 2 + 1 : range.size() - range.size() / 10;
+      issuedAtGrant = issued;
       wantsPrefetch = false;
     }
     // Ranges that touch are joined, so that one block can span both.
@@ -375,7 +383,7 @@ final class RangeDriver implements Counter.Holder {
   }
 
   private long pauseMs() {
-    long longestMs = waiters.isEmpty() ? 5000 : 250;
+    long longestMs = !waiters.isEmpty() ? 250 : isLent ? 1000 : 5000;
     return setbacks == 0 ? 0 : Math.min(longestMs, 10L << Math.min(setbacks, 16));
   }
 
@@ -383,7 +391,7 @@ final class RangeDriver implements Counter.Holder {
   public synchronized void drop() {
     closeRun();
     held.clear();
-    prefetchAt = NEVER;
+    reserve = 0;
     wantsPrefetch = false;
     isVoid = true;
     stepIn.accept(0);

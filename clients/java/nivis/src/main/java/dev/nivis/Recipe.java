@@ -41,6 +41,9 @@ final class Recipe {
 
   RangeRules range;
 
+  /** What a server lent as it started. It is null if its grants come straight from a store. */
+  Loan loan;
+
   Layout layout;
 
   /** The number of shards of a gene, or 0 if the gene is the key's low bits. */

@@ -13,20 +13,30 @@ import static dev.nivis.NivisException.Code.INVALID_INPUT;
  * and with {@code CONFLICT} if the counter was set back.
  */
 public final class Segment {
+  // Exactly one is set. A server lends nothing of a strict counter, so its IDs are fetched.
   private final RangeDriver driver;
+  private final Text fetched;
 
   Segment(RangeDriver driver) {
     this.driver = driver;
+    fetched = null;
+  }
+
+  Segment(Text fetched) {
+    this.fetched = fetched;
+    driver = null;
   }
 
   /** Returns the next ID. */
   public long nextId() {
-    return driver.next();
+    return driver != null ? driver.next() : nextIds(1)[0];
   }
 
   /** Returns {@code count} rising IDs, which may have gaps between them. */
   public long[] nextIds(int count) {
-    return driver.next(Nivis.checkCount(count));
+    return driver != null
+        ? driver.next(Nivis.checkCount(count))
+        : fetched.fetch("", count, Long::parseLong).stream().mapToLong(id -> id).toArray();
   }
 
   /**
@@ -39,12 +49,20 @@ public final class Segment {
     if (count < 1) {
       throw INVALID_INPUT.error("a block of %d IDs is empty; ask for 1 or more", count);
     }
-    long first = driver.block(count);
+    long first = driver != null ? driver.block(count) : fetchBlock(count);
     return new IdRange(first, first + count - 1);
+  }
+
+  private long fetchBlock(long count) {
+    long[] ids = nextIds((int) Math.min(count, Integer.MAX_VALUE));
+    if (ids[ids.length - 1] - ids[0] != count - 1) {
+      throw INVALID_INPUT.error("the server has no %d consecutive IDs; use nextIds", count);
+    }
+    return ids[0];
   }
 
   /** Returns whether it can issue, and what it holds. */
   public Status status() {
-    return driver.status();
+    return driver != null ? driver.status() : fetched.status();
   }
 }

@@ -27,6 +27,10 @@ public final class Serial {
   private final Recipe recipe;
   private final Source source;
   private final Host host;
+
+  /** If this is set, a server makes the numbers, and the three fields above are null. */
+  private final Text fetched;
+
   private final LongAdder issued = new LongAdder();
 
   /** By stem, the least recently used first. Its lock also guards the next two fields. */
@@ -39,6 +43,14 @@ public final class Serial {
     this.recipe = recipe;
     this.source = source;
     this.host = host;
+    fetched = null;
+  }
+
+  Serial(Text fetched) {
+    this.fetched = fetched;
+    recipe = null;
+    source = null;
+    host = null;
   }
 
   /** Returns the next number, with the generator's {@code default_key} if the pattern has a key. */
@@ -68,6 +80,10 @@ public final class Serial {
 
   /** Returns {@code count} rising numbers for documents of {@code date}. Null stands for today. */
   public List<String> nextIds(String key, LocalDate date, int count) {
+    if (fetched != null) {
+      String parameters = Text.parameter("key", key) + Text.parameter("date", date);
+      return fetched.fetch(parameters, count, number -> number);
+    }
     LocalDateTime time = recipe.documentTime(date, host.clocks.wall());
     String checked = recipe.checkKey(key);
     Periods periods = recipe.pattern.periods;
@@ -110,11 +126,14 @@ public final class Serial {
 
   /** Takes a number apart. One that the pattern cannot have made is {@code INVALID_INPUT}. */
   public Decoded decode(String number) {
-    return recipe.pattern.decode(number, recipe.zone);
+    return fetched != null ? fetched.decode(number) : recipe.pattern.decode(number, recipe.zone);
   }
 
   /** Returns the status of the counter that was used last by a call without a date. */
   public Status status() {
+    if (fetched != null) {
+      return fetched.status();
+    }
     synchronized (drivers) {
       NivisException problem = isClosed ? NivisException.closed() : null;
       Status status = latest == null ? new Status(!isClosed, problem, -1, 0, 0) : latest.status();

@@ -2,11 +2,15 @@ package dev.nivis;
 
 /**
  * Where grants come from. Everything on the callers' side of this interface issues IDs and knows no
- * store; everything behind it gets grants and makes no ID. Its calls block, so only background
- * threads make them.
+ * store; everything behind it gets grants and makes no ID. Its calls block, and those that reach a
+ * store are made only by background threads.
  */
 interface Source {
-  /** The settings of a generator or a tag, once the source has agreed to them. */
+  /**
+   * The settings of a generator or a tag, once the source has agreed to them.
+   *
+   * @return null if the source grants nothing of it, and each ID must be fetched
+   */
   Recipe define(String name, String kind);
 
   /** A way to hold a worker id of a time-based generator. Nothing is claimed yet. */

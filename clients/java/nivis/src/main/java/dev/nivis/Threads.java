@@ -164,6 +164,10 @@ final class Threads {
   private void join() throws InterruptedException {
     Wait wait = new Wait(JOIN_MS);
     for (Thread thread : started) {
+      if (thread.getName().endsWith(Servers.JOB)) {
+        // It ends by its own timeouts, and holds nothing that anybody waits for.
+        continue;
+      }
       TimeUnit.NANOSECONDS.timedJoin(thread, wait.leftNanos());
       if (thread.isAlive()) {
         Words.LOG.warning(thread.getName() + " is stuck in the JDBC driver; give that a timeout");

@@ -1,6 +1,7 @@
 package dev.nivis;
 
 import static dev.nivis.NivisException.Code.TIMEOUT;
+import static dev.nivis.NivisException.Code.UNAVAILABLE;
 import static dev.nivis.Words.span;
 
 import java.util.concurrent.CancellationException;
@@ -52,6 +53,10 @@ final class Wait {
     } catch (InterruptedException e) {
       throw NivisException.interrupted();
     }
+  }
+
+  NivisException unanswered() {
+    return UNAVAILABLE.error("no server answered within %s; try again", span(timeoutMs));
   }
 
   NivisException timedOut(String what) {

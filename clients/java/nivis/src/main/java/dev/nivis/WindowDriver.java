@@ -60,11 +60,14 @@ final class WindowDriver {
   private final Lease lease;
   private final Host host;
   private final LongConsumer stepIn;
-  private final CountDownLatch released = new CountDownLatch(1);
+
+  /** Whether grants come from servers. Another may soon answer, so callers wait out a failure. */
+  private final boolean isLent;
 
   // The lock on this object guards the rest.
   private final Timekeeper timekeeper;
   private final Issuer issuer;
+  private long bitsOfWorker = -1;
   private long workerBits;
   private long drawn;
   private boolean hasBurst;
@@ -72,16 +75,20 @@ final class WindowDriver {
   private long issued;
   private boolean isRunOpen;
   private boolean isHurried;
+  private boolean hasBegun;
+  private boolean isGivingBack;
   private boolean isClosed;
+  private CountDownLatch released = new CountDownLatch(1);
   private NivisException failure;
   private long pauseMs;
 
   /** Opens after the next step, and is then replaced. */
   private CountDownLatch changed = new CountDownLatch(1);
 
-  WindowDriver(Recipe recipe, Lease lease, Host host) {
+  WindowDriver(Recipe recipe, Lease lease, Host shared) {
     this.lease = lease;
-    this.host = host;
+    host = lease.host(shared);
+    isLent = recipe.loan != null;
     label = "generator " + quote(recipe.name);
     layout = recipe.layout;
     rules = recipe.window;
@@ -123,7 +130,7 @@ final class WindowDriver {
         if (waitMs == Issuer.TAKEN) {
           return openRun(1);
         }
-        signal = changed;
+        signal = expect(waitMs);
       }
       wait = await(wait, signal, waitMs);
     }
@@ -139,7 +146,7 @@ final class WindowDriver {
         if (waitMs == Issuer.TAKEN) {
           return new Span(issuer);
         }
-        signal = changed;
+        signal = expect(waitMs);
       }
       wait = await(wait, signal, waitMs);
     }
@@ -153,23 +160,44 @@ final class WindowDriver {
     closeRun();
     long waitMs = issuer.take(now, wanted, failure == null);
     issued += waitMs == Issuer.TAKEN ? issuer.count : 0;
-    if (waitMs == Issuer.NO_GRANT && failure != null) {
-      throw failure.in(label + " has no granted ID left within max_lag");
+    if (waitMs == Issuer.NO_GRANT && failure != null && !(isLent && failure.isRetryable())) {
+      throw failure.in(isLent ? label : label + " has no granted ID left within max_lag");
     }
     // Renewals keep their own time. They are hurried only after a burst, a suspend or a jump.
-    Grant grant = issuer.grant;
-    boolean isLate = grant != null && wantedHorizon(now) - grant.horizon > rules.windowMs / 2;
-    if ((isLate || timekeeper.isInDoubt()) && !isHurried && failure == null) {
+    if (isLate(now) || issuer.wantsBatch || timekeeper.isInDoubt()) {
+      hurry();
+    }
+    return waitMs;
+  }
+
+  private boolean isLate(long now) {
+    return issuer.grant != null && wantedHorizon(now) - issuer.grant.horizon > rules.windowMs / 2;
+  }
+
+  private void hurry() {
+    if (!isHurried && failure == null) {
       isHurried = true;
       stepIn.accept(0);
     }
-    return waitMs;
+  }
+
+  /** What a caller waits on. A borrower without a window asks again only when a caller needs it. */
+  private CountDownLatch expect(long waitMs) {
+    if (isLent && waitMs == Issuer.NO_GRANT) {
+      hurry();
+    }
+    return changed;
   }
 
   private Wait await(Wait begun, CountDownLatch signal, long waitMs) {
     Wait wait = begun == null ? new Wait(host.timeoutMs) : begun;
     boolean isForGrant = waitMs == Issuer.NO_GRANT;
     if (!wait.on(signal, isForGrant ? LOOK_AGAIN_MS : waitMs)) {
+      synchronized (this) {
+        if (isLent && isForGrant) {
+          throw (failure == null ? wait.unanswered() : failure).in(label);
+        }
+      }
       String what = isForGrant ? "a grant from the store" : "the clock to move " + span(waitMs);
       throw wait.timedOut(what).in(label);
     }
@@ -179,6 +207,10 @@ final class WindowDriver {
   /** Opens the latest span as a run, without its first {@code kept} IDs, and returns its first. */
   private long openRun(int kept) {
     long spacing = Long.lowestOneBit(layout.sequenceMask);
+    if (bitsOfWorker != issuer.worker) {
+      bitsOfWorker = issuer.worker;
+      workerBits = Layout.spread(issuer.worker, layout.workerMask);
+    }
     long first = layout.timeBits(issuer.tick) | workerBits | issuer.sequence * spacing;
     run.open(first + kept * spacing, issuer.count - kept);
     isRunOpen = true;
@@ -189,7 +221,7 @@ final class WindowDriver {
   private void closeRun() {
     if (isRunOpen) {
       long unused = run.close();
-      issuer.count -= unused;
+      issuer.putBack(unused);
       issued -= unused;
       drawn += issuer.count;
       hasBurst |= issuer.count >= Ticker.BURST;
@@ -251,15 +283,23 @@ final class WindowDriver {
     boolean isEnding;
     boolean mustCompare;
     long firstUnused;
+    CountDownLatch done;
     synchronized (this) {
+      closeRun();
+      isEnding = isClosed || isGivingBack;
+      if (isGivingBack) {
+        issuer.accept(null, 0);
+        isGivingBack = isHurried = false;
+      }
+      done = released;
       timekeeper.now();
-      isEnding = isClosed;
       mustCompare = timekeeper.needsComparing();
       firstUnused = issuer.firstUnused();
+      lease.used(issued, firstUnused);
     }
     if (isEnding) {
       lease.release(firstUnused);
-      released.countDown();
+      done.countDown();
       return -1;
     }
     long askedAt = clocks.mono();
@@ -279,11 +319,15 @@ final class WindowDriver {
     synchronized (this) {
       closeRun();
       issuer.accept(grant, timekeeper.now());
-      isHurried = timekeeper.isInDoubt();
+      // A server that would not reach further is not asked again at once.
+      isHurried = timekeeper.isInDoubt() || (isLent && (grant == null || isLate(now)));
       if (grant == null) {
         return isHeld ? 0 : LOOK_AGAIN_MS;
       }
-      workerBits = layout == null ? 0 : Layout.spread(grant.worker, layout.workerMask);
+      hasBegun = true;
+      if (grant.batch != null) {
+        return -1;
+      }
       return isHurried ? Math.min(LONGEST_PAUSE_MS, rules.sixthMs()) : rules.sixthMs();
     }
   }
@@ -297,12 +341,12 @@ final class WindowDriver {
       pauseMs = Math.min(Math.max(25, 2 * pauseMs), Math.min(LONGEST_PAUSE_MS, rules.sixthMs()));
       nextMs = isClosed && !cause.isRetryable() ? -1 : pauseMs;
       signal();
+      if (nextMs < 0) {
+        released.countDown();
+      }
     }
     if (isNews) {
       Words.LOG.warning(label + ": " + cause.getMessage());
-    }
-    if (nextMs < 0) {
-      released.countDown();
     }
     return nextMs;
   }
@@ -322,7 +366,7 @@ final class WindowDriver {
       synchronized (this) {
         if (isClosed) {
           throw NivisException.closed();
-        } else if (issuer.grant != null) {
+        } else if (hasBegun) {
           return;
         } else if (failure != null && (failure.code() != UNAVAILABLE || wait.isOver())) {
           throw failure;
@@ -350,7 +394,11 @@ final class WindowDriver {
 
   private Status readiness(long now) {
     Grant grant = issuer.grant;
-    if (isClosed || grant == null) {
+    if (isLent && grant == null && !isClosed) {
+      issuer.batch.first(clocks.mono());
+      long left = issuer.batch.left();
+      return new Status(failure == null || left > 0, failure, -1, 0, left);
+    } else if (isClosed || grant == null) {
       NivisException seeking = UNAVAILABLE.error("it is waiting for a grant from the store");
       NivisException problem = failure == null ? seeking : failure;
       return new Status(false, isClosed ? NivisException.closed() : problem, -1, 0, 0);
@@ -372,11 +420,25 @@ final class WindowDriver {
     isClosed = true;
     closeRun();
     signal();
+    return release();
+  }
+
+  /** Gives back a lent worker id, and stays open: a later call borrows another. */
+  synchronized CountDownLatch giveBack() {
+    isGivingBack = true;
+    return isClosed ? released : release();
+  }
+
+  private CountDownLatch release() {
+    // An exit and a close may come together, and then both wait for one release.
+    if (isLent && isReleased()) {
+      released = new CountDownLatch(1);
+    }
     stepIn.accept(0);
     return released;
   }
 
-  boolean isReleased() {
+  synchronized boolean isReleased() {
     return released.getCount() == 0;
   }
 }

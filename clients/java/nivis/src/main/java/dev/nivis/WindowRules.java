@@ -9,7 +9,8 @@ import java.util.List;
 
 /**
  * The settings that all time-based kinds share. Time is cut into ticks, and each worker id has a
- * sequence in each tick. Times are Unix milliseconds. Nothing changes once the generator runs.
+ * sequence in each tick. Times are Unix milliseconds. Nothing changes once the generator runs,
+ * except that a lent {@link Grant} brings its own timing, which is set under the driver's lock.
  */
 final class WindowRules {
   /** Short, because the next process pinned to the same id must wait it out after a crash. */

@@ -16,8 +16,8 @@ import org.junit.jupiter.api.io.TempDir;
 
 /**
  * Compiles and runs each Java block of docs/java.md, on an empty {@code dataSource} and {@code
- * witnessDataSource}. A line that ends in {@code // gives TEXT} must declare a value that prints
- * so.
+ * witnessDataSource}, or on lending {@code servers}. A line that ends in {@code // gives TEXT} must
+ * declare a value that prints so.
  */
 class ManualTest {
   @Test
@@ -36,7 +36,7 @@ class ManualTest {
       source.append(
           "public static void run"
               + at
-              + "(DataSource dataSource, DataSource witnessDataSource) throws Exception {\n");
+              + "(DataSource dataSource, DataSource witnessDataSource, String servers) throws Exception {\n");
       source
           .append(
               snippet.replaceAll(
@@ -56,12 +56,14 @@ class ManualTest {
     try (URLClassLoader loader =
         new URLClassLoader(new URL[] {folder.toUri().toURL()}, Nivis.class.getClassLoader())) {
       for (int at = 1; at < pieces.length; at++) {
-        try (Site site = Site.h2();
+        boolean borrows = pieces[at].contains("(servers)");
+        try (Lender lender = borrows ? new Lender(folder) : null;
+            Site site = Site.h2();
             Site witness = Site.h2()) {
           loader
               .loadClass("Manual")
-              .getMethod("run" + at, DataSource.class, DataSource.class)
-              .invoke(null, site.dataSource, witness.dataSource);
+              .getMethod("run" + at, DataSource.class, DataSource.class, String.class)
+              .invoke(null, site.dataSource, witness.dataSource, borrows ? lender.url() : null);
         }
       }
     }

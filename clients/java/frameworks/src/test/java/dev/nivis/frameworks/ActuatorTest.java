@@ -16,12 +16,12 @@ import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.jdbc.core.JdbcTemplate;
 
 class ActuatorTest {
-  private final App app =
-      new App()
-          .with(
-              "Endpoint|HealthEndpoint|HealthContributor|HealthContributorRegistry|Metrics|CompositeMeterRegistry|SimpleMetricsExport|DataSourcePoolMetrics");
+  static final String ACTUATOR =
+      "Endpoint|HealthEndpoint|HealthContributor|HealthContributorRegistry|Metrics|CompositeMeterRegistry|SimpleMetricsExport|DataSourcePoolMetrics";
 
-  private static Object health(ConfigurableApplicationContext context, String part) {
+  private final App app = new App().with(ACTUATOR);
+
+  static Object health(ConfigurableApplicationContext context, String part) {
     return App.ask(context.getBean("healthEndpoint"), "healthForPath('nivis')" + part);
   }
 

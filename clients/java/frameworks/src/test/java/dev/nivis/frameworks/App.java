@@ -5,6 +5,9 @@ import static org.assertj.core.api.Assertions.catchThrowable;
 import ch.qos.logback.classic.Logger;
 import ch.qos.logback.classic.spi.ILoggingEvent;
 import ch.qos.logback.core.read.ListAppender;
+import dev.nivis.Lender;
+import java.io.IOException;
+import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.Collections;
 import java.util.List;
@@ -67,6 +70,28 @@ public final class App implements AutoConfigurationImportFilter, EnvironmentAwar
         "nivis.generators.numbers.kind=order",
         "nivis.generators.invoices.kind=serial",
         "nivis.generators.invoices.pattern={key}-{seq:3}");
+  }
+
+  /** A server with the generators of {@link #withShop}, and with any further lines. */
+  public static Lender shopLender(Path folder, String... more) throws IOException {
+    return new Lender(
+        folder,
+        "[generators]",
+        "sales.kind = 'gene'",
+        "numbers.kind = 'order'",
+        "invoices = { kind = 'serial', pattern = '{key}-{seq:3}' }",
+        String.join("\n", more));
+  }
+
+  /** Borrows from a server, in place of all that was said about nivis so far. */
+  public App on(Lender lender) {
+    keys.removeIf(key -> key.startsWith("nivis."));
+    return keys("nivis.servers=" + lender.url());
+  }
+
+  public App without(String autoConfiguration) {
+    kept = kept.replace("|" + autoConfiguration + "|", "|");
+    return this;
   }
 
   /** A later key replaces an earlier one. */

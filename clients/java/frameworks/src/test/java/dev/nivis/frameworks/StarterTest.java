@@ -170,6 +170,9 @@ class StarterTest {
             "\"nivis.allow-lossy-store\"",
             "\"nivis.json.ids-as-strings\"",
             "\"nivis.region.index\"",
+            "\"nivis.servers\"",
+            "\"nivis.token\"",
+            "\"nivis.authority\"",
             "dev.nivis.spring.GeneratorProperties>",
             "JDBC URL of the store");
   }

@@ -131,6 +131,16 @@ final class ColumnCheck {
     };
   }
 
+  /** Only the store knows what it granted, and a borrower cannot read it. */
+  void skip() {
+    if (!columns.isEmpty()) {
+      LOG.warn(
+          "with nivis.servers, nivis cannot check the tables for the IDs of another generator; if"
+              + " one wrote there, set `above` or `worker_range` on the servers. Then set"
+              + " nivis.check-id-columns=false");
+    }
+  }
+
   void run() {
     List<String> refusals = new ArrayList<>();
     columns.forEach(

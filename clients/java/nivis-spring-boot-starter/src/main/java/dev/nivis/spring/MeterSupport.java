@@ -3,8 +3,10 @@ package dev.nivis.spring;
 import dev.nivis.Gene;
 import dev.nivis.Nivis;
 import dev.nivis.Order;
+import dev.nivis.Serial;
 import dev.nivis.Snowflake;
 import dev.nivis.Status;
+import dev.nivis.Text;
 import io.micrometer.core.instrument.FunctionCounter;
 import io.micrometer.core.instrument.Gauge;
 import io.micrometer.core.instrument.MeterRegistry;
@@ -48,7 +50,14 @@ class MeterSupport {
               .tag("generator", name)
               .register(registry);
           Object generator = nivis.generator(name);
-          if (generator instanceof Snowflake
+          boolean isFetched =
+              generator instanceof Text
+                  || generator instanceof Order
+                  || generator instanceof Serial;
+          if (isFetched && !nivis.servers().isEmpty()) {
+            // It holds no grant, and a window of 0 would set off alerts.
+            return;
+          } else if (generator instanceof Snowflake
               || generator instanceof Gene
               || generator instanceof Order) {
             meters.time("nivis.lag", Status::lag);

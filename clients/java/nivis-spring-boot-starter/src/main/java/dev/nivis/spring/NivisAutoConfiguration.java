@@ -23,8 +23,8 @@ import org.springframework.context.annotation.Role;
 import org.springframework.core.env.Environment;
 
 /**
- * Opens a {@link Nivis} on the application's database, and connects it to the frameworks that are
- * present.
+ * Opens a {@link Nivis} on the application's database or on nivis servers, and joins it to the
+ * frameworks that are present.
  *
  * <p>No framework's bean depends on the {@code Nivis} bean. They get a {@link NivisIds}, which
  * looks it up when the first ID is wanted. So Hibernate, MyBatis and a migration tool may start in
@@ -59,11 +59,43 @@ public class NivisAutoConfiguration {
   @ConditionalOnMissingBean
   @DependsOnDatabaseInitialization
   Nivis nivis(NivisProperties keys, Stores stores, ObjectProvider<NivisCustomizer> customizers) {
+    Nivis.Builder builder = keys.getServers() == null ? onStore(keys, stores) : onServers(keys);
+    builder.timeout(keys.getTimeout());
+    customizers.orderedStream().forEach(customizer -> customizer.customize(builder));
+    Nivis nivis = builder.open();
+    if (!nivis.servers().isEmpty()) {
+      LOG.info("nivis borrows from " + String.join(", ", nivis.servers()));
+      return nivis;
+    }
+    LOG.info(
+        "nivis uses the store "
+            + nivis.storeId()
+            + ". IDs are unique only among the services on this store; nivis.store-id="
+            + nivis.storeId()
+            + " refuses any other.");
+    return nivis;
+  }
+
+  private static Nivis.Builder onServers(NivisProperties keys) {
+    if (!keys.storeKeys().isEmpty()) {
+      throw new IllegalArgumentException(
+          "with nivis.servers, the store and the generators are the servers' to configure; remove "
+              + String.join(", ", keys.storeKeys()));
+    }
+    return Nivis.builder()
+        .servers(String.join(",", keys.getServers()))
+        .token(keys.getToken())
+        .authority(keys.getAuthority() == null ? null : keys.getAuthority().toPath());
+  }
+
+  private static Nivis.Builder onStore(NivisProperties keys, Stores stores) {
+    // Falling back on the application's database could repeat the IDs of the servers meant.
+    if (keys.getToken() != null || keys.getAuthority() != null) {
+      throw new IllegalArgumentException(
+          "nivis.token and nivis.authority are for servers; set nivis.servers, or remove them");
+    }
     Nivis.Builder builder =
-        Nivis.builder()
-            .builtins(keys.isBuiltins())
-            .allowLossyStore(keys.isAllowLossyStore())
-            .timeout(keys.getTimeout());
+        Nivis.builder().builtins(keys.isBuiltins()).allowLossyStore(keys.isAllowLossyStore());
     builder.dataSource(
         stores.open(
             Stores.Role.STORE,
@@ -96,15 +128,7 @@ public class NivisAutoConfiguration {
       builder.region(region.getIndex(), region.getCount());
     }
     keys.getGenerators().forEach((name, generator) -> builder.generator(name, generator.settings));
-    customizers.orderedStream().forEach(customizer -> customizer.customize(builder));
-    Nivis nivis = builder.open();
-    LOG.info(
-        "nivis uses the store "
-            + nivis.storeId()
-            + ". IDs are unique only among the services on this store; nivis.store-id="
-            + nivis.storeId()
-            + " refuses any other.");
-    return nivis;
+    return builder;
   }
 
   /** Post-processors need it before Spring can bind {@link NivisProperties}. */
@@ -134,7 +158,7 @@ public class NivisAutoConfiguration {
       NivisIds ids,
       ObjectProvider<Orm> orms) {
     return () -> {
-      beans.getBean(Nivis.class);
+      boolean hasStore = beans.getBean(Nivis.class).servers().isEmpty();
       keys.getGenerators().keySet().forEach(ids::generator);
       ColumnCheck check = new ColumnCheck(ids);
       for (Orm orm : orms) {
@@ -150,8 +174,10 @@ public class NivisAutoConfiguration {
           .forEach(
               (generator, columns) ->
                   columns.forEach(column -> check.addListed(generator, column, beans)));
-      if (keys.isCheckIdColumns()) {
+      if (keys.isCheckIdColumns() && hasStore) {
         check.run();
+      } else if (keys.isCheckIdColumns()) {
+        check.skip();
       }
     };
   }

@@ -1,9 +1,12 @@
 package dev.nivis.spring;
 
+import java.io.File;
 import java.time.Duration;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Set;
+import java.util.TreeMap;
 import org.springframework.boot.context.properties.ConfigurationProperties;
 
 /**
@@ -26,6 +29,18 @@ public class NivisProperties {
 
   /** Whether the starter does anything. */
   private boolean enabled = true;
+
+  /**
+   * Base URLs of nivis servers to borrow from, in place of a store. The application then needs no
+   * DataSource, and generators are defined on the servers.
+   */
+  private List<String> servers;
+
+  /** Token for nivis.servers. */
+  private String token;
+
+  /** PEM file of the private authority that vouches for nivis.servers. */
+  private File authority;
 
   /**
    * Name of the DataSource bean that holds the store. By default it is the application's only or
@@ -69,7 +84,7 @@ public class NivisProperties {
   /** Whether each kind's name is a built-in generator. */
   private boolean builtins = true;
 
-  /** Longest time that a call waits for the store or the clock. */
+  /** Longest time that a call waits for the store, the servers or the clock. */
   private Duration timeout = Duration.ofSeconds(5);
 
   /**
@@ -90,6 +105,52 @@ public class NivisProperties {
 
   public void setEnabled(boolean enabled) {
     this.enabled = enabled;
+  }
+
+  public List<String> getServers() {
+    return servers;
+  }
+
+  public void setServers(List<String> servers) {
+    this.servers = servers;
+  }
+
+  public String getToken() {
+    return token;
+  }
+
+  public void setToken(String token) {
+    this.token = token;
+  }
+
+  public File getAuthority() {
+    return authority;
+  }
+
+  public void setAuthority(File authority) {
+    this.authority = authority;
+  }
+
+  /** The keys that are set, of those that mean nothing without a store of the application's own. */
+  Set<String> storeKeys() {
+    Map<String, Boolean> isSet = new TreeMap<>();
+    isSet.put("nivis.allow-lossy-store", allowLossyStore);
+    isSet.put("nivis.builtins", !builtins);
+    isSet.put("nivis.data-source", dataSource != null);
+    isSet.put("nivis.generators", !generators.isEmpty());
+    isSet.put("nivis.id-columns", !idColumns.isEmpty());
+    isSet.put("nivis.password", password != null);
+    isSet.put("nivis.region", region.index != null || region.count != null);
+    isSet.put("nivis.store", store != null);
+    isSet.put("nivis.store-id", storeId != null);
+    isSet.put("nivis.table", table != null);
+    isSet.put("nivis.username", username != null);
+    isSet.put("nivis.witness", witness != null);
+    isSet.put("nivis.witness-data-source", witnessDataSource != null);
+    isSet.put("nivis.witness-password", witnessPassword != null);
+    isSet.put("nivis.witness-username", witnessUsername != null);
+    isSet.values().removeIf(set -> !set);
+    return isSet.keySet();
   }
 
   public String getDataSource() {

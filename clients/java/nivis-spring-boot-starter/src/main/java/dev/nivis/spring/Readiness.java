@@ -27,7 +27,11 @@ final class Readiness {
     Map<String, String> generators = new LinkedHashMap<>();
     statuses.forEach((name, status) -> generators.put(name, status.toString()));
     details.put("state", isDegraded ? "degraded" : isReady ? "ready" : "unready");
-    details.put("store", nivis.storeId());
+    if (nivis.servers().isEmpty()) {
+      details.put("store", nivis.storeId());
+    } else {
+      details.put("servers", nivis.servers());
+    }
     details.put("generators", generators);
   }
 

@@ -3,6 +3,7 @@ package dev.nivis.frameworks.boot3;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import dev.nivis.Gene;
+import dev.nivis.Lender;
 import dev.nivis.Nivis;
 import dev.nivis.frameworks.App;
 import dev.nivis.shardingsphere.NivisShardingAlgorithm;
@@ -49,6 +50,22 @@ class ShardingSphereTest {
 
   @Test
   void aSaleIsFoundInOneTableByItsIdOrItsUser(@TempDir Path folder) throws IOException {
+    List<String> urls = shard(folder);
+    assertThat(app.refusal()).contains("routes or shards", "set nivis.store to");
+    app.keys("nivis.store=" + app.url, "nivis.id-columns.sales=sale.id");
+    findEachSale(urls);
+  }
+
+  @Test
+  void soItIsWithBorrowedGrants(@TempDir Path folder) throws IOException {
+    try (Lender lender = App.shopLender(folder, "sales.shards = 6")) {
+      app.on(lender);
+      findEachSale(shard(folder));
+    }
+  }
+
+  /** Makes two databases of three tables the application's, and returns their URLs. */
+  private List<String> shard(Path folder) throws IOException {
     String options = ";MODE=MySQL;DATABASE_TO_UPPER=false";
     List<String> urls = List.of(App.database() + options, App.database() + options);
     for (int shard = 0; shard < 6; shard++) {
@@ -62,10 +79,11 @@ class ShardingSphereTest {
     app.keys(
         "spring.datasource.driver-class-name=org.apache.shardingsphere.driver.ShardingSphereDriver",
         "spring.datasource.url=jdbc:shardingsphere:absolutepath:" + rules);
-    assertThat(app.refusal()).contains("routes or shards", "set nivis.store to");
+    return urls;
+  }
 
-    try (ConfigurableApplicationContext context =
-        app.keys("nivis.store=" + app.url, "nivis.id-columns.sales=sale.id").start()) {
+  private void findEachSale(List<String> urls) {
+    try (ConfigurableApplicationContext context = app.start()) {
       Gene gene = context.getBean(Nivis.class).gene("sales");
       JdbcTemplate sharded = context.getBean(JdbcTemplate.class);
       long[] ids = new long[6];

@@ -3,6 +3,7 @@ package dev.nivis.frameworks.jpa;
 import static org.assertj.core.api.Assertions.assertThat;
 
 import com.baomidou.mybatisplus.core.incrementer.DefaultIdentifierGenerator;
+import dev.nivis.Lender;
 import dev.nivis.Nivis;
 import dev.nivis.NivisId;
 import dev.nivis.NivisIds;
@@ -17,6 +18,8 @@ import jakarta.persistence.GenerationType;
 import jakarta.persistence.Id;
 import jakarta.persistence.ManyToOne;
 import jakarta.persistence.OneToMany;
+import java.io.IOException;
+import java.nio.file.Path;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.function.Consumer;
@@ -24,6 +27,7 @@ import org.hibernate.SessionFactory;
 import org.hibernate.cfg.Configuration;
 import org.hibernate.stat.Statistics;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.io.TempDir;
 import org.springframework.boot.autoconfigure.AutoConfigurationPackage;
 import org.springframework.context.ConfigurableApplicationContext;
 import org.springframework.data.jpa.repository.support.SimpleJpaRepository;
@@ -107,6 +111,18 @@ class HibernateTest {
 
   @Test
   void everyWayOfInsertingFillsTheMarks() {
+    insertInEveryWay();
+  }
+
+  @Test
+  void soItDoesWithBorrowedGrants(@TempDir Path folder) throws IOException {
+    try (Lender lender = App.shopLender(folder)) {
+      app.on(lender);
+      insertInEveryWay();
+    }
+  }
+
+  private void insertInEveryWay() {
     try (ConfigurableApplicationContext context = app.start()) {
       Sale first = new Sale(129);
       Line line = new Line();

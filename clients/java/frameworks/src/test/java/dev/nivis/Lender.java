@@ -1,0 +1,1 @@
+../../../../../../nivis/src/test/java/dev/nivis/Lender.java
