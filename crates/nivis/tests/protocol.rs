@@ -279,6 +279,17 @@ fn a_period_that_a_lost_counter_may_have_had_gets_the_margin() {
 }
 
 #[test]
+fn a_cutoff_closes_exactly_the_periods_that_ended_before_it() {
+    each("periods", "cutoffs", |example| {
+        let site = Site::new();
+        site.store.swap("meta", "standing", None, text(&example["standing"])).unwrap();
+        let refusal = dated(&site, example).1.err().map(|error| error.kind().code());
+        assert_eq!(refusal, (example["is_accepted"] == false).then_some("invalid_input"));
+        assert_eq!(site.store.counters(CounterKind::Serial).unwrap().is_empty(), refusal.is_some());
+    });
+}
+
+#[test]
 fn unsafe_patterns_are_refused() {
     each("patterns", "refused", |example| {
         let error = Site::new().start("ids", example).unwrap_err();

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::value_parser;
 use nivis::store::MAX_STEP;
-use nivis::{Counter, CounterKind, Date, Details, NewCounter, Nivis, Ordering};
+use nivis::{Counter, CounterKind, Date, Details, NewCounter, Nivis, Ordering, Pruned, Pruning};
 use serde_json::json;
 
 use crate::failure::Outcome;
@@ -58,6 +58,20 @@ pub enum Command {
         #[arg(long, value_name = "YYYY-MM-DD")]
         date: Option<Date>,
     },
+    /// Close a serial's old periods for good, and remove their counters
+    Prune {
+        /// A serial generator
+        name: String,
+        /// Close the periods that ended before this day. Its own period stays open
+        #[arg(long, value_name = "YYYY-MM-DD")]
+        before: Date,
+        /// Only count what would be removed
+        #[arg(long)]
+        dry_run: bool,
+        /// Confirm that no node of nivis 0.1.0 still runs on the store. Needed the first time
+        #[arg(long)]
+        writers_stopped: bool,
+    },
     /// Change the recorded ordering of a tag or a serial generator
     SetOrdering {
         /// A tag or a serial generator
@@ -91,6 +105,18 @@ pub fn run(command: Command, global: &Global) -> Outcome {
             let details = Details::new().key(key.as_deref()).date(date);
             let Counter { name, next, .. } = nivis.raise_counter_for(&name, details, to)?;
             writeln!(io::stdout(), "raised {name}: the next value is {next}")?;
+        }
+        Command::Prune { name, before, dry_run, writers_stopped } => {
+            let pruning = Pruning::before(before).dry_run(dry_run).writers_stopped(writers_stopped);
+            let Pruned { open_from, counters, others, .. } = nivis.prune(&name, pruning)?;
+            let names = [vec![name], others].concat().join(", ");
+            let (close, remove) =
+                if dry_run { ("would close", "remove") } else { ("closed", "removed") };
+            let unit = if counters == 1 { "counter" } else { "counters" };
+            writeln!(
+                io::stdout(),
+                "{close} the periods of {names} before {open_from}, and {remove} {counters} {unit}"
+            )?;
         }
         Command::SetOrdering { name, ordering } => {
             nivis.set_ordering(&name, ordering)?;

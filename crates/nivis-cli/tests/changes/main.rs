@@ -7,6 +7,7 @@ mod doctor;
 mod identity;
 mod lost_writes;
 mod moving;
+mod pruning;
 mod regions;
 mod seal;
 #[path = "../faults/site.rs"]

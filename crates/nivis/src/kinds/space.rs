@@ -35,8 +35,13 @@ pub(crate) struct Space {
 impl Space {
     /// The name of a serial's counter in the store.
     pub fn serial_counter(&self, stem: &Stem) -> String {
+        format!("{}{stem}", self.serial_prefix())
+    }
+
+    /// What the names of its serials' counters have before their stem.
+    pub fn serial_prefix(&self) -> String {
         // No pattern holds a blank, so these names differ from every stem, and from each other.
-        if self.is_separate { format!("[{}] {stem}", self.name) } else { stem.to_string() }
+        if self.is_separate { format!("[{}] ", self.name) } else { String::new() }
     }
 
     /// The stem in `name`, if that has the shape of a [serial's counter](Self::serial_counter).

@@ -10,6 +10,7 @@ use super::Name;
 use crate::grant::range::orderings::{self, Recorded};
 use crate::grant::range::{CounterKind, CounterStatus, Plan, Stride, Wish, marks};
 use crate::kinds::{Counted, Defined, Space};
+use crate::state::{Cutoff, Standing};
 use crate::store::{CounterRow, MAX_STEP, Store};
 use crate::{Details, Nivis};
 
@@ -148,6 +149,10 @@ impl Nivis {
                 counters.push(Counter::new(kind, row, ordering, mark));
             }
         }
+        let cutoffs = Standing::read(&store)?.0.cutoffs;
+        marked.retain(|(kind, name), _| {
+            *kind != CounterKind::Serial || Cutoff::demand_open(&cutoffs, name).is_ok()
+        });
         counters.extend(marked.into_iter().map(|((kind, name), mark)| {
             let ordering = ordering(kind, &name);
             let row = CounterRow { name, next: mark.reached(), step: 0, updated: None };
@@ -286,6 +291,9 @@ impl Nivis {
         if let Some(last) = plan.map(|plan| plan.rules.end - 1).filter(|&last| to > last) {
             bail!(InvalidInput, "{to} does not fit counter {counter:?}; use at most {last}");
         }
+        if kind == CounterKind::Serial {
+            Cutoff::demand_open(&Standing::read(&store)?.0.cutoffs, &counter)?;
+        }
         let running = match kind {
             CounterKind::Segment => context.ranges.tag(&counter),
             CounterKind::Serial => None,
@@ -336,6 +344,9 @@ impl Nivis {
         let watch = self.registry.context.stores.watch()?;
         let (standing, _) = watch.refresh()?;
         standing.mark(&watch.store).map_or(Ok(()), Err)?;
+        if kind == CounterKind::Serial {
+            Cutoff::demand_open(&standing.cutoffs, name)?;
+        }
         let margin = standing.unknown_margin(kind, UnixMs(i64::MIN));
         match (mark, chosen) {
             // A counter has gone on from where it was raised to.

@@ -10,6 +10,7 @@ mod info;
 mod moving;
 mod name;
 mod nivis;
+mod pruning;
 mod recovery;
 mod syncing;
 
@@ -27,6 +28,7 @@ pub use self::info::{StoreInfo, WitnessInfo};
 pub use self::moving::{Move, Moved, Stage};
 pub use self::name::Name;
 pub use self::nivis::Nivis;
+pub use self::pruning::{Pruned, Pruning};
 pub use self::recovery::Margins;
 pub use self::syncing::Syncing;
 use crate::Generator;

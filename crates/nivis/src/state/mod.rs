@@ -4,6 +4,7 @@
 //! [`Stores`] opens the stores of a configuration, and keeps a [`Watch`] on each, which notices
 //! when one has lost writes. With a [`witness`], it is mended.
 
+mod cutoff;
 mod durability;
 pub(crate) mod groups;
 mod identity;
@@ -14,6 +15,7 @@ mod stores;
 mod watch;
 pub(crate) mod witness;
 
+pub(crate) use self::cutoff::Cutoff;
 pub(crate) use self::identity::Identity;
 pub(crate) use self::pulse::live_until;
 pub use self::region::Region;

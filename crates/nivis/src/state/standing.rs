@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::groups::{DEFINITIONS, META};
 use super::witness::Pact;
-use super::{Region, is_zero};
+use super::{Cutoff, Region, is_zero};
 use crate::store::{CounterKind, FORMAT, Guard, PLAIN_FORMAT, Store};
 
 const KEY: &str = "standing";
@@ -29,6 +29,9 @@ pub(crate) struct Standing {
     /// Oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub recoveries: Vec<Recovery>,
+    /// The periods of serials that were pruned.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cutoffs: Vec<Cutoff>,
     /// Until this time, another store granted windows that this one knows nothing of. New windows
     /// start above all that those can have reached.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -199,10 +202,10 @@ impl Standing {
 
     /// The format that the store needs, to keep the first release out of whatever it would overlook.
     pub fn due_format(store: &Store, region: Option<Region>) -> Result<i64> {
-        let Self { seal, recoveries, witness, .. } = Self::read(store)?.0;
+        let Self { seal, recoveries, witness, cutoffs, .. } = Self::read(store)?.0;
         let is_plain =
             region.is_none() && seal.is_none() && recoveries.is_empty() && witness.is_none();
-        Ok(if is_plain && !has_reset(store)? { PLAIN_FORMAT } else { FORMAT })
+        Ok(if is_plain && cutoffs.is_empty() && !has_reset(store)? { PLAIN_FORMAT } else { FORMAT })
     }
 
     /// Refuses a store that has a [`closure`](Self::closure).
@@ -210,12 +213,13 @@ impl Standing {
         Self::read(store)?.0.closure(store).map_or(Ok(()), Err)
     }
 
-    /// Takes over what `old` knows of lost writes. Doing so twice changes nothing more.
+    /// Takes over what `old` knows of lost writes and pruned periods. Doing so twice changes nothing more.
     pub fn inherit(&mut self, old: &Self) {
         (self.lost, self.floor) = (self.lost.max(old.lost), self.floor.max(old.floor));
         self.recoveries.retain(|recovery| !old.recoveries.contains(recovery));
         self.recoveries.extend(&old.recoveries);
         self.recoveries.sort_by_key(|recovery| recovery.at);
+        old.cutoffs.iter().for_each(|cutoff| drop(cutoff.join(&mut self.cutoffs)));
     }
 
     /// The `floor` that a store needs if it takes over this one's windows and nothing else.

@@ -15,7 +15,7 @@ use nivis_core::{Error, ErrorKind, Result, bail, error};
 
 use super::pulse::Pulse;
 use super::witness::{End, Intent, Pair};
-use super::{Arrival, Identity, Standing};
+use super::{Arrival, Cutoff, Identity, Standing};
 use crate::host::clock::{Clock, SystemClock};
 use crate::host::wait::lock;
 use crate::host::{contain, log};
@@ -110,6 +110,11 @@ impl Watch {
     /// When the latest recovery that this process knows of ended.
     pub fn recovered_at(&self) -> Option<UnixMs> {
         lock(&self.known).0.recovered_at()
+    }
+
+    /// Refuses a serial counter whose period this process knows to be pruned.
+    pub fn demand_unpruned(&self, name: &str) -> Result<()> {
+        Cutoff::demand_open(&lock(&self.known).0.cutoffs, name)
     }
 
     /// Reads the standing again. If the record has gone, that prompts a check.

@@ -5,6 +5,7 @@ mod admin;
 mod disturbed;
 mod falls;
 mod periods;
+mod pruning;
 mod segments;
 mod serials;
 mod strict;

@@ -13,7 +13,7 @@ use nivis_core::{Error, ErrorKind, Result, error};
 
 use super::{CounterKind, MAKE_TAG, Plan, Stride, Wish, marks};
 use crate::host::wait::lock;
-use crate::state::Watch;
+use crate::state::{Cutoff, Standing, Watch};
 use crate::store::{CounterRow, Guard};
 
 pub(crate) type OnMade = Box<dyn Fn() + Send + Sync>;
@@ -113,6 +113,7 @@ impl Stored {
     fn read(&self) -> Result<Reply> {
         let (store, kind, name) = (&self.watch.store, self.kind, &self.name);
         let stride = self.stride;
+        self.demand_unpruned(&self.watch.known().0)?;
         let (mut mark, mut mark_guard) = marks::read_guarded(store, kind, name)?;
         let mut row = store.counter(kind, name)?;
         let granted = *lock(&self.granted);
@@ -128,10 +129,17 @@ impl Stored {
         let (mut standing, mut standing_guard) = self.watch.known();
         let is_unmarked =
             mark.is_none() && (row.is_some() || granted.is_some()) && store.keeps_records();
-        if is_unmarked || standing.lost.is_some() || self.watch.demand_open(&standing).is_err() {
+        // A counter that is missing may have been pruned.
+        let is_missed = row.is_none() && kind == CounterKind::Serial;
+        if is_unmarked
+            || is_missed
+            || standing.lost.is_some()
+            || self.watch.demand_open(&standing).is_err()
+        {
             (standing, standing_guard) = self.watch.refresh()?;
         }
         self.watch.demand_open(&standing)?;
+        self.demand_unpruned(&standing)?;
         if let Some((end, recovered_at)) = granted {
             let was_lost = match &row {
                 Some(row) => standing.lost.is_some() && row.next < end,
@@ -163,6 +171,13 @@ impl Stored {
             mark = Some(Mark::Raised { to: 1 });
         }
         Ok(Reply::Read(mark, row))
+    }
+
+    fn demand_unpruned(&self, standing: &Standing) -> Result<()> {
+        match self.kind {
+            CounterKind::Serial => Cutoff::demand_open(&standing.cutoffs, &self.name),
+            CounterKind::Segment => Ok(()),
+        }
     }
 
     /// Brings a counter that the store has lost up to the `end` of our latest range. The margin of

@@ -16,10 +16,11 @@ use nivis_core::pattern::{Pattern, Stem};
 use nivis_core::range::{DEFAULT_MAX_STEP, Ordering, Rules};
 use nivis_core::time::UnixMs;
 use nivis_core::zone::Zone;
-use nivis_core::{Result, bail};
+use nivis_core::{Date, Result, bail};
 
 use self::calendar::{DAY_MS, Limits};
 use self::keys::Keys;
+pub(crate) use self::sharing::Sharer;
 use super::{Counted, Needs, Recipe, Space};
 use crate::config::Section;
 use crate::generator::Source;
@@ -205,6 +206,11 @@ impl SerialRecipe {
         details.date.map_or(Ok(()), |date| self.limits.check(date, now, &self.zone)).map(|()| stems)
     }
 
+    /// The day that its zone shows at `time`.
+    pub fn date_at(&self, time: UnixMs) -> Result<Date> {
+        Date::at(time, &self.zone)
+    }
+
     /// How long before its period a counter can be used, for a document that is dated ahead.
     pub fn postdate_ms(&self) -> i64 {
         match i64::from(self.limits.ahead) {
@@ -280,6 +286,10 @@ impl SerialSource {
         self.context.host.process.check()?;
         let now = self.context.host.clock.wall();
         let Stems { text: stem, counter, time } = self.recipe.allowed_stems(now, details)?;
+        if details.date.is_some() {
+            // A range that is held would otherwise go on serving a period that has been closed.
+            self.watch.demand_unpruned(&self.space.serial_counter(&counter))?;
+        }
         let make = || self.driver(&counter, details.key, time);
         let driver = lock(&self.recent).as_mut().ok_or_else(closed)?.get(&counter, time, make);
         let mut written = Ok(());

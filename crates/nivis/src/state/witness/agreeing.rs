@@ -339,6 +339,7 @@ impl Pair {
             windows: None,
             recoveries: Vec::new(),
             floor: None,
+            cutoffs: Vec::new(),
             seal: None,
             lost: None,
         };

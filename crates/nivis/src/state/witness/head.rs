@@ -5,7 +5,7 @@ use nivis_core::{Result, record};
 use serde::{Deserialize, Serialize};
 
 use super::End;
-use crate::state::{Identity, Recovery, Seal, is_unused};
+use crate::state::{Cutoff, Identity, Recovery, Seal, is_unused};
 use crate::store::Store;
 
 const GROUP: &str = "witness";
@@ -78,7 +78,7 @@ pub(crate) struct Head {
     pub state: HeadState,
     /// The store's [address].
     pub store: String,
-    /// This and the next three are copies of what an emptied store needs.
+    /// This and the next four are copies of what an emptied store needs.
     pub identity: Identity,
     /// The text of the record that names the window store.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -87,6 +87,8 @@ pub(crate) struct Head {
     pub recoveries: Vec<Recovery>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub floor: Option<UnixMs>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub cutoffs: Vec<Cutoff>,
     /// The store's latest move. `store` is then the address of its target.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seal: Option<Seal>,

@@ -10,6 +10,7 @@ use nivis_core::window::WorkerRecord;
 use nivis_core::witness::{self, Seen};
 use nivis_core::{Result, bail};
 
+use super::cutoffs::Unpruned;
 use super::mirror::MIRRORED;
 use super::slots::{Counted, Place, SEEN};
 use super::{Intent, Pair};
@@ -57,6 +58,9 @@ impl Pair {
         next: i64,
         step: i64,
     ) -> Result<bool> {
+        if self.cutoffs(kind)?.iter().any(|cutoff| cutoff.covers(name)) {
+            return Ok(false);
+        }
         block_on(witness::close(&mut self.seen_at(&kind.key(name)), next, step))
     }
 }
@@ -139,10 +143,9 @@ impl Counters for Pair {
             return Ok(None);
         }
         let mut counted = Counted { advance: (by, &guards), ..self.counted(kind, name) };
-        in_time(
-            &SystemClock,
-            witness::take(&mut counted, &mut self.seen_at(&kind.key(name)), &mut &*self),
-        )
+        let key = kind.key(name);
+        let mut seen = Unpruned { pair: self, kind, name, place: self.seen_at(&key) };
+        in_time(&SystemClock, witness::take(&mut counted, &mut seen, &mut &*self))
     }
 
     fn create(&self, kind: CounterKind, name: &str, start: i64, step: i64) -> Result<bool> {

@@ -101,17 +101,22 @@ impl Pair {
             None => self.store.read(META, WINDOWS)?,
         };
         let mut standing = Standing::read(&self.store)?.0;
-        let Head { recoveries, floor, .. } = head.clone();
-        let kept = Standing { recoveries, floor, ..Standing::default() };
-        if kept.recovered_at() > standing.recovered_at() || kept.floor > standing.floor {
+        let Head { recoveries, floor, cutoffs, .. } = head.clone();
+        let kept = Standing { recoveries, floor, cutoffs, ..Standing::default() };
+        let mut joined = standing.clone();
+        joined.inherit(&kept);
+        if kept.recovered_at() > standing.recovered_at()
+            || kept.floor > standing.floor
+            || joined.cutoffs != standing.cutoffs
+        {
             standing.inherit(&kept);
             Standing::update(&self.store, move |standing| {
                 standing.inherit(&kept);
                 Ok(())
             })?;
         }
-        let Standing { recoveries, floor, .. } = standing;
-        let copied = Head { identity, windows, recoveries, floor, ..head.clone() };
+        let Standing { recoveries, floor, cutoffs, .. } = standing;
+        let copied = Head { identity, windows, recoveries, floor, cutoffs, ..head.clone() };
         if copied != head {
             copied.replace(&self.witness, self.role, Some(head))?;
         }
@@ -180,6 +185,11 @@ impl Pair {
                     Ok(())
                 },
             )?;
+            // Read after the listings, since a pruning may be removing what they showed.
+            let cutoffs = self.cutoffs(kind)?;
+            let is_open = |name: &str| !cutoffs.iter().any(|cutoff| cutoff.covers(name));
+            fallen.retain(|name, _| is_open(name));
+            unseen.retain(|(its, row)| *its != kind || is_open(&row.name));
             let rows = fallen.into_iter().map(|(name, reach)| row(name, reach.top, reach.step));
             let rows: Vec<_> = rows.collect();
             rows.chunks(BATCH).try_for_each(|batch| self.store.load_counters(kind, batch))?;

@@ -11,6 +11,7 @@
 
 mod agreeing;
 mod changing;
+mod cutoffs;
 mod head;
 mod layer;
 mod levelling;

@@ -99,11 +99,13 @@ final class Leveller {
   private void levelCounters(Store.Kind kind, Map<String, String> seen, List<Runnable> closings) {
     Map<String, Store.Row> rows = store.counters(kind);
     String prefix = kind.key("");
+    // Read after the listings, since a pruning may be removing what they showed.
+    Cutoffs cutoffs = cutoffs(kind);
     for (Map.Entry<String, String> entry : seen.entrySet()) {
       if (entry.getKey().startsWith(prefix)) {
         String name = entry.getKey().substring(prefix.length());
         Seen refused = new Seen(entry.getValue());
-        if (isBehind(rows.get(name), refused)) {
+        if (isBehind(rows.get(name), refused) && !cutoffs.cover(name)) {
           restore(kind, name, refused);
         }
       }
@@ -114,6 +116,11 @@ final class Leveller {
             closings.add(() -> close(kind, name, row.next, row.step));
           }
         });
+  }
+
+  /** The witness's own cutoffs for counters of this kind. */
+  Cutoffs cutoffs(Store.Kind kind) {
+    return new Cutoffs(kind == Store.Kind.SERIAL ? witness.record(Pact.GROUP, Pact.ROLE) : null);
   }
 
   static boolean isBehind(Store.Row row, Seen seen) {
@@ -127,6 +134,9 @@ final class Leveller {
 
   /** Makes the witness refuse every value below {@code next}, which the store has reached. */
   void close(Store.Kind kind, String name, long next, long step) {
+    if (cutoffs(kind).cover(name)) {
+      return;
+    }
     for (int race = 0; race < MAX_RACES; race++) {
       Seen seen = new Seen(witness.read(Seen.GROUP, kind.key(name)));
       if ((seen.text != null && seen.firstOpen() >= next)
@@ -192,6 +202,7 @@ final class Leveller {
     Json copied = head.copy().put("identity", Identity.copy(identity)).put("windows", home);
     copied
         .put("recoveries", standing.fields.get("recoveries"))
+        .put(Cutoffs.FIELD, standing.fields.get(Cutoffs.FIELD))
         .put("floor", standing.fields.get("floor"));
     copied.fields.values().removeIf(Objects::isNull);
     if (!copied.equals(head)) {

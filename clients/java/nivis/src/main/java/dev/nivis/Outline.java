@@ -76,6 +76,17 @@ final class Outline {
                     .anyMatch(y -> !isSameCalendar || !x.dates.toString().contentEquals(y.dates)));
   }
 
+  /** Whether {@code text} has the shape of one of the pattern's stems. */
+  static boolean hasStem(Pattern pattern, String text) {
+    return of(pattern, true)
+        .map(outline -> outline.places)
+        .filter(places -> places.size() == text.length())
+        .anyMatch(
+            places ->
+                IntStream.range(0, places.size())
+                    .allMatch(at -> places.get(at).indexOf(text.charAt(at)) >= 0));
+  }
+
   /** An outline for each width that the pattern's varying field can have. */
   private static Stream<Outline> of(Pattern pattern, boolean asStem) {
     boolean keyVaries = pattern.has("key") && pattern.width("key") == 0;

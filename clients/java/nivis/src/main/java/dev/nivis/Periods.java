@@ -109,6 +109,11 @@ final class Periods {
     return reset != null || isWhole(values, first) ? counterTime(first) : null;
   }
 
+  /** The day after the period that {@link #start} gives. */
+  LocalDate end(LocalDate day) {
+    return reset == null ? nextChange(day) : reset.end(day, yearStarts);
+  }
+
   /** Whether these values are printed in one unbroken stretch of time, which begins at first. */
   boolean isWhole(Map<DateField, Long> values, LocalDateTime first) {
     LocalDate end = nextChange(first.toLocalDate());

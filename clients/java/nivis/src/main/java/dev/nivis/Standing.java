@@ -97,7 +97,9 @@ final class Standing {
     return record.number("generation", 0);
   }
 
-  /** Its record with the recoveries and the floor that a witness kept, or null if it has them. */
+  /**
+   * Its record with the recoveries, cutoffs and floor that a witness kept, or null if it has them.
+   */
   Json inheriting(Json head) {
     List<Json> recoveries = record.objects("recoveries");
     head.objects("recoveries").stream()
@@ -107,6 +109,9 @@ final class Standing {
     Json merged = record.copy();
     if (!recoveries.isEmpty()) {
       merged.put("recoveries", recoveries);
+    }
+    if (head.has(Cutoffs.FIELD)) {
+      merged.put(Cutoffs.FIELD, Cutoffs.join(record, head));
     }
     if (head.number("floor", NEVER) > record.number("floor", NEVER)) {
       merged.put("floor", head.number("floor"));

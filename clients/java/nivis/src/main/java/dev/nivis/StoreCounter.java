@@ -154,6 +154,7 @@ final class StoreCounter implements Counter {
 
   /** Makes sure that the counter can be advanced, and returns the guards for that. */
   private List<Store.Guard> read(boolean mayCreate) {
+    demandUnpruned(watch.known);
     // In the other order, a raise between the two reads would look like another fall.
     String markText = store.read(MARKS, kind.key(name));
     Store.Row row = store.counter(kind, name);
@@ -161,6 +162,10 @@ final class StoreCounter implements Counter {
     boolean isMarkedFallen = mark != null && mark.text("state").equals("fallen");
     if (!isMarkedFallen && grantedEnd >= 0 && (row == null || row.next < grantedEnd)) {
       watch.check();
+    }
+    if (kind == Store.Kind.SERIAL && row == null) {
+      // A counter that is missing may have been pruned.
+      watch.refresh();
     }
     row = afterLoss(row, mark == null && (row != null || grantedEnd >= 0));
     if (mark == null && row != null) {
@@ -188,6 +193,12 @@ final class StoreCounter implements Counter {
     step = row.step;
     floor = Math.max(seen, stride.index(row.next));
     return Arrays.asList(standing.guard(), new Store.Guard(MARKS, kind.key(name), markText));
+  }
+
+  private void demandUnpruned(Standing now) {
+    if (kind == Store.Kind.SERIAL) {
+      new Cutoffs(now.record).demandOpen(name);
+    }
   }
 
   /** Records the first spelling of a serial's key, and warns of one that differs only in case. */
@@ -218,6 +229,7 @@ final class StoreCounter implements Counter {
       now = watch.refresh();
     }
     watch.demandOpen(now);
+    demandUnpruned(now);
     // A fall is explained by the loss. If the recovery does not mend it, it is found again.
     isFallen &= !now.isLost() && now.recoveredAt() <= standing.recoveredAt();
     standing = now;

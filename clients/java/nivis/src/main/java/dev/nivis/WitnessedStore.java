@@ -145,7 +145,7 @@ final class WitnessedStore implements Store {
       // A range below what was known before it was taken may fit a hole, but would not rise.
       if (!sum.isPresent()
           || (sum.getAsLong() - by >= seen.top()
-              && add(key, seen, sum.getAsLong() - by, sum.getAsLong()))) {
+              && add(kind, name, seen, sum.getAsLong() - by, sum.getAsLong()))) {
         return sum;
       } else if (sum.getAsLong() - by < seen.top()) {
         tally.alarm();
@@ -160,8 +160,13 @@ final class WitnessedStore implements Store {
   }
 
   /** Says whether the witness granted the range. */
-  private boolean add(String key, Seen seen, long start, long end) {
+  private boolean add(Kind kind, String name, Seen seen, long start, long end) {
+    String key = kind.key(name);
     for (int race = 0; race < Leveller.MAX_RACES; race++) {
+      if (seen.text == null) {
+        // The witness forgets a pruned period, and the store may have gone back to before that.
+        leveller.cutoffs(kind).demandOpen(name);
+      }
       Seen added = seen.with(start, end);
       if (added == null) {
         // Without an overlap, the range only came so late that its hole had been closed.

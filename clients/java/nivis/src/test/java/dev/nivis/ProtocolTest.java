@@ -197,6 +197,19 @@ class ProtocolTest {
   }
 
   @TestFactory
+  Stream<DynamicTest> aCutoffClosesExactlyThePeriodsThatEndedBeforeIt() throws IOException {
+    return each(
+        "periods",
+        "cutoffs",
+        (example, site) -> {
+          site.put(Standing.META, Standing.KEY, example.text("standing"));
+          assertAccepted(example, NivisException.Code.INVALID_INPUT, () -> dated(site, example));
+          assertEquals(
+              example.flag("is_accepted"), !site.store().counters(Store.Kind.SERIAL).isEmpty());
+        });
+  }
+
+  @TestFactory
   Stream<DynamicTest> aDateKeepsToItsLimits() throws IOException {
     return each(
         "periods",

@@ -12,7 +12,10 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import java.sql.Connection;
 import java.sql.SQLException;
 import java.time.Duration;
+import java.time.LocalDate;
+import java.util.Collections;
 import java.util.concurrent.atomic.AtomicBoolean;
+import java.util.function.Supplier;
 import javax.sql.DataSource;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
@@ -51,6 +54,29 @@ class WitnessTest {
         site.open(site.builder().witness(witness.dataSource).region(1, 2).storeId(first.storeId()));
     assertEquals(last + 2, second.segment("ids").nextId());
     assertTrue(second.snowflake("snowflake").nextId() > flake);
+  }
+
+  @Test
+  void aPrunedPeriodStaysClosedThoughOnlyOneEndKnowsOfIt() {
+    Settings yearly = Settings.kind("serial").set("pattern", "{yyyy}-{seq}");
+    Nivis nivis = site.open(paired().generator("a", yearly.set("max_backdate", "18000d")));
+    Serial serial = nivis.serial("a");
+    Object cutoffs =
+        Collections.singletonList(
+            Json.parse("{\"pattern\":\"{yyyy}-{seq}\",\"before\":\"2025-01-01\"}"));
+    witness.store().update(Pact.GROUP, Pact.ROLE, head -> head.put(Cutoffs.FIELD, cutoffs));
+    Runnable old = () -> serial.nextId(null, LocalDate.of(2024, 12, 31));
+    refused(NivisException.Code.INVALID_INPUT, old::run, "closed for good");
+    assertEquals("2025-1", serial.nextId(null, LocalDate.of(2025, 1, 1)));
+    for (Site lost : new Site[] {site, witness}) {
+      empty(lost);
+      Supplier<Json> restored =
+          () ->
+              lost == site
+                  ? site.store().record(Standing.META, Standing.KEY)
+                  : witness.store().record(Pact.GROUP, Pact.ROLE);
+      eventually(() -> assertTrue(new Cutoffs(restored.get()).cover("2024-{}")));
+    }
   }
 
   @Test
