@@ -25,6 +25,7 @@ struct State {
     links: Vec<Weak<Link>>,
     connections: usize,
     dropped_replies: usize,
+    requests: usize,
     stopped: bool,
 }
 
@@ -128,6 +129,11 @@ impl Proxy {
         self.state().dropped_replies
     }
 
+    /// How many times clients have sent something. Each short request that awaits its reply is one.
+    pub fn requests(&self) -> usize {
+        self.state().requests
+    }
+
     fn state(&self) -> MutexGuard<'_, State> {
         self.shared.state.lock().unwrap()
     }
@@ -175,6 +181,7 @@ impl Shared {
             let bytes = &buffer[..length];
             let is_held = |state: &mut State| state.faults.stalled && !state.stopped;
             let mut state = self.changed.wait_while(self.state.lock().unwrap(), is_held).unwrap();
+            state.requests += usize::from(!is_reply);
             let faults = &mut state.faults;
             let delay = if is_reply { faults.delay } else { Duration::ZERO };
             if !is_reply {

@@ -67,6 +67,17 @@ pub trait Counters: Send + Sync {
     /// Makes a counter whose first value is `start`. Returns false, changing nothing, if it exists.
     fn create(&self, kind: CounterKind, name: &str, start: i64, step: i64) -> Result<bool>;
 
+    /// Whether [`create_if`](Self::create_if) can ever make a counter.
+    fn has_guarded_create(&self) -> bool {
+        false
+    }
+
+    /// Like [`create`](Self::create), but it also returns false, changing nothing, unless the
+    /// `guards` hold. They are tested in the same atomic write.
+    fn create_if(&self, _kind: CounterKind, _row: &CounterRow, _guards: &[Guard]) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Atomically sets a counter's `next` to at least `next`. Returns false if there is none.
     fn raise(&self, kind: CounterKind, name: &str, next: i64) -> Result<bool>;
 
@@ -124,6 +135,21 @@ impl Store {
     ) -> Result<bool> {
         check_new(kind, name, start, step)?;
         self.on_counter(Call::Admin, name, |counters| counters.create(kind, name, start, step))
+    }
+
+    pub fn has_guarded_create(&self) -> bool {
+        self.backend().counters().has_guarded_create()
+    }
+
+    /// It counts as an advance, since its maker is granted the values that the counter starts above.
+    pub fn create_counter_if(
+        &self,
+        kind: CounterKind,
+        row: &CounterRow,
+        guards: &[Guard],
+    ) -> Result<bool> {
+        check_new(kind, &row.name, row.next, row.step)?;
+        self.on_counter(Call::Advance, &row.name, |counters| counters.create_if(kind, row, guards))
     }
 
     pub fn raise_counter(&self, kind: CounterKind, name: &str, next: i64) -> Result<bool> {

@@ -3,6 +3,8 @@
 #![cfg(unix)]
 
 mod conformance;
+#[cfg(all(feature = "sqlite", feature = "mysql", feature = "postgres", feature = "redis"))]
+mod first_number;
 #[cfg(all(
     feature = "sqlite",
     feature = "mysql",

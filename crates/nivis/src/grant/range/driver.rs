@@ -12,7 +12,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use event_listener::Event;
-use nivis_core::range::{Ask, Machine, Ordering, Refusal, Reply, Ticket, Values};
+use nivis_core::range::{Ask, Machine, Ordering, Refusal, Reply, Request, Ticket, Values};
 use nivis_core::time::MonoMs;
 use nivis_core::{Error, ErrorKind, Result, bail, error};
 
@@ -387,6 +387,9 @@ impl RangeDriver {
         let waiters = inner.machine.abandon();
         drop(inner);
         waiters.iter().for_each(|slot| slot.fill(Err(closed())));
+        if self.process.is_current() {
+            self.stored.follow_up();
+        }
     }
 }
 
@@ -421,6 +424,7 @@ impl Job for RangeDriver {
         let request = if inner.closed { None } else { inner.machine.start(now()) };
         let Some(request) = request else { return inner.reschedule() };
         drop(inner);
+        let is_advance = matches!(request, Request::Advance(_));
         let outcome = contain(|| self.stored.call(request)).and_then(|outcome| outcome);
         let (mut inner, mut news) = (lock(&self.inner), Vec::new());
         let answers = self.finish(&mut inner, outcome, &mut news);
@@ -438,6 +442,9 @@ impl Job for RangeDriver {
             }
         }
         answers.into_iter().for_each(|(slot, answer)| slot.fill(answer));
+        if is_advance {
+            self.stored.follow_up();
+        }
         again
     }
 }

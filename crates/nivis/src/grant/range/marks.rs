@@ -27,10 +27,25 @@ pub(super) fn read_guarded(
     kind: CounterKind,
     name: &str,
 ) -> Result<(Option<Mark>, Guard)> {
-    let key = kind.key(name);
-    let text = store.with_records().map_or(Ok(None), |store| store.read(MARKS, &key))?;
+    let text = store.with_records().map_or(Ok(None), |store| store.read(MARKS, &kind.key(name)))?;
     let mark = text.as_deref().map(record::decode).transpose()?;
-    Ok((mark, Guard { group: MARKS, key, text }))
+    Ok((mark, guard(kind, name, text)))
+}
+
+/// Holds while the mark has this text, or with `None` while there is no mark.
+pub(super) fn guard(kind: CounterKind, name: &str, text: Option<String>) -> Guard {
+    Guard { group: MARKS, key: kind.key(name), text }
+}
+
+/// Marks a new counter in one write. Gives the mark's guard, unless another node was first.
+pub(super) fn write_first(
+    store: &Store,
+    kind: CounterKind,
+    name: &str,
+    start: i64,
+) -> Result<Option<Guard>> {
+    let text = record::encode(&Mark::Raised { to: start });
+    Ok(store.swap(MARKS, &kind.key(name), None, &text)?.then(|| guard(kind, name, Some(text))))
 }
 
 /// Hands every mark to `take`, a page at a time. One may come twice.

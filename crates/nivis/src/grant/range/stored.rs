@@ -12,6 +12,7 @@ use nivis_core::time::UnixMs;
 use nivis_core::{Error, ErrorKind, Result, error};
 
 use super::{CounterKind, MAKE_TAG, Plan, Stride, Wish, marks};
+use crate::host::contain;
 use crate::host::wait::lock;
 use crate::state::{Cutoff, Standing, Watch};
 use crate::store::{CounterRow, Guard};
@@ -36,8 +37,23 @@ pub(crate) struct Stored {
     /// Whether it has vanished before this process was granted any of it. Its mark then says nothing
     /// of how far it had come.
     is_gone_unseen: AtomicBool,
-    /// Is called, on the pool, if this process is the one to make the counter.
-    on_made: Option<OnMade>,
+    /// Is called once its callers have their answers, if this process was the one to make it.
+    on_made: Mutex<Option<OnMade>>,
+    is_made: AtomicBool,
+    guess: Mutex<Guess>,
+}
+
+/// A counter that is likely to be new is not read first. It is made and advanced in one write, which
+/// is guarded by what the reads would have had to find.
+enum Guess {
+    /// It has been read, or will be before it is advanced.
+    None,
+    /// The next read is to be answered from this guess.
+    IsNew,
+    /// The next advance is to make it, if the standing is still this one and it has no mark.
+    Untried(Guard),
+    /// Nothing is known of it, so it must be read before it is advanced.
+    Wrong,
 }
 
 impl Stored {
@@ -60,7 +76,9 @@ impl Stored {
             granted: Mutex::default(),
             step: plan.step.into(),
             is_gone_unseen: false.into(),
-            on_made: None,
+            on_made: Mutex::default(),
+            is_made: false.into(),
+            guess: Mutex::new(Guess::None),
         }
     }
 
@@ -70,7 +88,20 @@ impl Stored {
     }
 
     pub fn on_made(self, on_made: Option<OnMade>) -> Self {
-        Self { on_made, ..self }
+        Self { on_made: Mutex::new(on_made), ..self }
+    }
+
+    /// Saves calls if the counter does not exist yet, at the price of one if it does.
+    pub fn likely_new(self, is_likely: bool) -> Self {
+        Self { guess: Mutex::new(if is_likely { Guess::IsNew } else { Guess::None }), ..self }
+    }
+
+    /// Does what can wait until callers have been answered, or waits for whoever is doing it.
+    pub(super) fn follow_up(&self) {
+        if self.is_made.load(Relaxed) {
+            let mut on_made = lock(&self.on_made);
+            on_made.take().inspect(|tell| drop(contain(tell)));
+        }
     }
 
     /// The rules for its machine.
@@ -84,16 +115,27 @@ impl Stored {
 
     fn ask(&self, request: Request) -> Result<Reply> {
         let (store, kind, name) = (&self.watch.store, self.kind, &self.name);
-        match request {
-            Request::Read => self.read(),
-            Request::Create => {
+        let guess = std::mem::replace(&mut *lock(&self.guess), Guess::None);
+        match (guess, request) {
+            (Guess::IsNew, Request::Read) => self.guess_new().map_or_else(|| self.read(), Ok),
+            (Guess::Untried(standing), Request::Advance(by)) => {
+                *lock(&self.guess) = Guess::Wrong;
+                self.begin(by, standing)
+            }
+            (Guess::Wrong, Request::Advance(_)) => {
+                *lock(&self.guess) = Guess::Wrong;
+                Ok(Reply::Outdated)
+            }
+            (Guess::None, Request::Read) => self.read(),
+            (_, Request::Read) => self.read().inspect_err(|_| *lock(&self.guess) = Guess::Wrong),
+            (_, Request::Create) => {
                 if store.create_counter(kind, name, self.plan.start, self.plan.step)? {
-                    self.on_made.iter().for_each(|tell| tell());
+                    self.is_made.store(true, Relaxed);
                 }
                 Ok(Reply::Written)
             }
-            Request::Advance(by) => self.advance(by),
-            Request::Report { seen, replacing } => {
+            (_, Request::Advance(by)) => self.advance(by),
+            (_, Request::Report { seen, replacing }) => {
                 // If more than this counter fell, other nodes should learn that first.
                 self.watch.check()?;
                 if self.watch.known().0.lost.is_some() || self.is_gone_unseen.load(Relaxed) {
@@ -108,6 +150,46 @@ impl Stored {
                 Ok(Reply::Written)
             }
         }
+    }
+
+    /// What reading a counter that was just made would give, if the standing has no objection to one.
+    fn guess_new(&self) -> Option<Reply> {
+        let (store, (standing, guard)) = (&self.watch.store, self.watch.known());
+        let is_plain = store.has_guarded_create()
+            && guard.text.is_some()
+            && standing.lost.is_none()
+            && standing.unknown_margin(self.kind, self.since) == 0
+            && self.watch.demand_open(&standing).and(self.demand_unpruned(&standing)).is_ok();
+        is_plain.then(|| {
+            *lock(&self.guess) = Guess::Untried(guard);
+            let (next, step) =
+                (self.stride.index(self.plan.start), self.stride.step(self.plan.step));
+            Reply::Read(
+                None,
+                Some(CounterRow { name: self.name.clone(), next, step, updated: None }),
+            )
+        })
+    }
+
+    /// Makes the counter above its first range, and then marks it as used.
+    fn begin(&self, by: i64, standing: Guard) -> Result<Reply> {
+        let (store, kind, Plan { start, step, .. }) = (&self.watch.store, self.kind, self.plan);
+        let Some(next) = start.checked_add(self.stride.span(by)) else {
+            return Ok(Reply::Outdated);
+        };
+        let row = CounterRow { name: self.name.clone(), next, step, updated: None };
+        let mut guards = vec![standing, marks::guard(kind, &self.name, None)];
+        if !store.create_counter_if(kind, &row, &guards)? {
+            return Ok(Reply::Outdated);
+        }
+        self.is_made.store(true, Relaxed);
+        // The range is granted whatever comes of this. A counter without a mark gets one when it is read.
+        if let Ok(Some(marked)) = marks::write_first(store, kind, &self.name, start) {
+            guards[1] = marked;
+            *lock(&self.guards) = guards;
+            *lock(&self.guess) = Guess::None;
+        }
+        Ok(self.granted(Some(start..next)))
     }
 
     fn read(&self) -> Result<Reply> {
@@ -227,6 +309,10 @@ impl Stored {
                 return Ok(Reply::Outdated);
             }
         }
+        Ok(self.granted(grant))
+    }
+
+    fn granted(&self, grant: Option<Range<i64>>) -> Reply {
         if let Some(grant) = &grant {
             let mut granted = lock(&self.granted);
             let end = granted.map_or(grant.end, |(end, _)| end.max(grant.end));
@@ -234,7 +320,7 @@ impl Stored {
         }
         let indexes =
             |grant: Range<i64>| self.stride.index(grant.start)..self.stride.index(grant.end);
-        Ok(Reply::Advanced(grant.map(indexes)))
+        Reply::Advanced(grant.map(indexes))
     }
 
     pub(super) fn explain(&self, refusal: Refusal) -> Error {

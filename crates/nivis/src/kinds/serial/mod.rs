@@ -290,7 +290,7 @@ impl SerialSource {
             // A range that is held would otherwise go on serving a period that has been closed.
             self.watch.demand_unpruned(&self.space.serial_counter(&counter))?;
         }
-        let make = || self.driver(&counter, details.key, time);
+        let make = || self.driver(&counter, details.key, time, now);
         let driver = lock(&self.recent).as_mut().ok_or_else(closed)?.get(&counter, time, make);
         let mut written = Ok(());
         let write = |values: Series| {
@@ -303,11 +303,21 @@ impl SerialSource {
         written
     }
 
-    fn driver(&self, stem: &Stem, key: Option<&str>, now: UnixMs) -> Arc<RangeDriver> {
-        let (plan, since) = (&self.recipe.plan, self.recipe.first_printed(now));
+    fn driver(
+        &self,
+        stem: &Stem,
+        key: Option<&str>,
+        time: UnixMs,
+        now: UnixMs,
+    ) -> Arc<RangeDriver> {
+        let (plan, since) = (&self.recipe.plan, self.recipe.first_printed(time));
         let name = self.space.serial_counter(stem);
         let stored = Stored::new(self.watch.clone(), CounterKind::Serial, name, *plan, self.stride);
-        self.context.ranges.driver(stored.since(since).on_made(keys::case_watch(self, key, now)))
+        // An earlier period most likely has its counter, and is the only kind that can be pruned.
+        let is_current =
+            time >= now || self.recipe.counter_stem(now, key).is_ok_and(|it| it == *stem);
+        let stored = stored.since(since).likely_new(is_current);
+        self.context.ranges.driver(stored.on_made(keys::case_watch(self, key, time)))
     }
 
     fn current(&self) -> Result<Vec<Arc<RangeDriver>>> {

@@ -169,6 +169,12 @@ impl Redis {
     }
 }
 
+/// Each guard's key and text, as the scripts take them.
+fn guard_arguments(guards: &[Guard]) -> Vec<String> {
+    let text = |guard: &Guard| guard.text.as_ref().map_or_else(String::new, |it| format!("={it}"));
+    guards.iter().flat_map(|guard| [guard.key.clone(), text(guard)]).collect()
+}
+
 /// One step of a scan over the fields of `hash` that match `pattern`.
 async fn scan(
     link: &mut Link,
@@ -281,10 +287,7 @@ impl Counters for Redis {
         guards: &[Guard],
     ) -> Result<Option<Range<i64>>> {
         let mut script = self.script(scripts::ADVANCE, self.pool.keys.counters(kind), guards);
-        script.arg(name).arg(by);
-        for Guard { key, text, .. } in guards {
-            script.arg(key).arg(text.as_ref().map_or_else(String::new, |text| format!("={text}")));
-        }
+        script.arg(name).arg(by).arg(guard_arguments(guards));
         let reply: Option<(String, bool)> = self.confirmed(&script)?;
         let Some((start, moved)) = reply else { return Ok(None) };
         let start = number(name, "next", Some(start))?;
@@ -296,6 +299,17 @@ impl Counters for Redis {
 
     fn create(&self, kind: CounterKind, name: &str, start: i64, step: i64) -> Result<bool> {
         self.confirmed(self.counter_script(scripts::CREATE, kind).arg(name).arg(start).arg(step))
+    }
+
+    fn has_guarded_create(&self) -> bool {
+        true
+    }
+
+    fn create_if(&self, kind: CounterKind, row: &CounterRow, guards: &[Guard]) -> Result<bool> {
+        let mut script = self.script(scripts::CREATE, self.pool.keys.counters(kind), guards);
+        self.confirmed(
+            script.arg(&row.name).arg(row.next).arg(row.step).arg(guard_arguments(guards)),
+        )
     }
 
     fn raise(&self, kind: CounterKind, name: &str, next: i64) -> Result<bool> {

@@ -117,9 +117,13 @@ pub const ADVANCE: &str = counter_script!(
      return {current, 1}"
 );
 
-/// Arguments: name, start, step. Returns 0 or 1.
+/// Arguments: name, start, step, and then any guards as for [`ADVANCE`]. Returns 0 or 1.
 pub const CREATE: &str = counter_script!(
     "if current then return 0 end
+     for i = 3, #KEYS do
+       local text = redis.call('HGET', KEYS[i], ARGV[2 * i - 2])
+       if (text and '=' .. text or '') ~= ARGV[2 * i - 1] then return 0 end
+     end
      redis.call('HSET', hash, field, ARGV[2], 'step:' .. name, ARGV[3], 'updated:' .. name, now())
      return 1"
 );

@@ -32,20 +32,9 @@ impl<D: Dialect> Counters for Sql<D> {
         guards: &[Guard],
     ) -> Result<Option<Range<i64>>> {
         let table = self.table(kind)?;
-        let (mut condition, mut arguments) =
-            (matches::<D>(table), vec![name.into(), Value::Int(by)]);
-        for guard in guards {
-            let mut bind = |text: &str| {
-                arguments.push(text.into());
-                format!("${}", arguments.len())
-            };
-            let (group, key) = (bind(guard.group), D::guard_key(table, &bind(&guard.key)));
-            let test = guard.text.as_ref().map_or("IS NULL".into(), |t| format!("= {}", bind(t)));
-            condition += &format!(
-                " AND (SELECT g.body FROM nivis_records g WHERE g.grp = {group} AND g.name = {key}) \
-                 {test}"
-            );
-        }
+        let mut arguments = vec![name.into(), Value::Int(by)];
+        let condition =
+            matches::<D>(table) + &guarded(guards, &mut arguments, |key| D::guard_key(table, key));
         let mut outcome = Err(Fault::new(Cause::NoSum, "the table gives no sums"));
         if !table.hides_sums.load(Relaxed) {
             let write = Statement::write(D::advance(table, &condition), arguments.clone());
@@ -67,6 +56,26 @@ impl<D: Dialect> Counters for Sql<D> {
 
     fn create(&self, kind: CounterKind, name: &str, start: i64, step: i64) -> Result<bool> {
         self.create_in(self.table(kind)?, name, start, step)
+    }
+
+    fn has_guarded_create(&self) -> bool {
+        true
+    }
+
+    fn create_if(&self, kind: CounterKind, row: &CounterRow, guards: &[Guard]) -> Result<bool> {
+        let table = self.table(kind)?;
+        let mut arguments =
+            vec![row.name.as_str().into(), Value::Int(row.next), Value::Int(row.step)];
+        let condition = guarded(guards, &mut arguments, |key| format!("{key} {}", D::HELD));
+        let sql = format!(
+            "{} SELECT $1, $2, $3 FROM (SELECT 1) one WHERE TRUE {condition} {}",
+            insert(table),
+            D::INSERTED
+        );
+        match self.write(table, Statement::write(sql, arguments).locking(&table.name, &row.name)) {
+            Err(fault) if fault.cause == Cause::Duplicate => Ok(false),
+            outcome => Ok(!outcome?.is_empty()),
+        }
     }
 
     fn raise(&self, kind: CounterKind, name: &str, next: i64) -> Result<bool> {
@@ -232,6 +241,27 @@ impl<D: Dialect> Sql<D> {
         let found = found.iter().map(|row| row.text(0)).collect::<Result<HashSet<_>>>()?;
         Ok(batch.iter().filter(|row| !found.contains(row.name.as_str())).collect())
     }
+}
+
+/// What `guards` add to a condition, and to its `arguments`. `lookup` ends a subquery from the
+/// placeholder of its key.
+fn guarded(
+    guards: &[Guard],
+    arguments: &mut Vec<Value>,
+    lookup: impl Fn(&str) -> String,
+) -> String {
+    let mut bind = |text: &str| {
+        arguments.push(text.into());
+        format!("${}", arguments.len())
+    };
+    let each = guards.iter().map(|guard| {
+        let (group, key) = (bind(guard.group), lookup(&bind(&guard.key)));
+        let test = guard.text.as_ref().map_or("IS NULL".into(), |t| format!("= {}", bind(t)));
+        format!(
+            " AND (SELECT g.body FROM nivis_records g WHERE g.grp = {group} AND g.name = {key}) {test}"
+        )
+    });
+    each.collect()
 }
 
 /// The condition that a row is the counter `$1`.

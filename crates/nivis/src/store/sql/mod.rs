@@ -67,6 +67,8 @@ trait Dialect: Sized + Send + Sync + 'static {
     /// Ends an `INSERT`, so that it gives a row if it made one. Otherwise it gives none, or fails
     /// as a `Duplicate`.
     const INSERTED: &str;
+    /// Ends a subquery of an `INSERT`, so that the row that it found stays so until the commit.
+    const HELD: &str;
     /// Ends an `INSERT` of many records, so that it passes over those that exist.
     const KEEP_RECORDS: &str;
     /// Queries for the names and values that [`judge_server`](Self::judge_server) needs.
@@ -181,7 +183,7 @@ impl<D: Dialect> Sql<D> {
     /// Runs a query on `table`. `query` is given the present name of the column that sealing
     /// renames.
     fn select(&self, table: &Table, query: impl Fn(&str) -> Statement) -> Result<Vec<Row>, Fault> {
-        let run = || self.pool.run(table.traffic(), query(&table.column_now()));
+        let run = || self.pool.run(table.traffic(), query(&table.column_now()).on(table));
         match run() {
             Err(fault) if fault.cause == Cause::NoColumn => self.survey().and_then(|_| run()),
             Err(fault) if fault.cause == Cause::NoAccess && self.reads_as_empty(table)? => {
@@ -196,7 +198,7 @@ impl<D: Dialect> Sql<D> {
         if self.tables.is_sealed() {
             self.check_still_in_use()?;
         }
-        match self.pool.run(table.traffic(), statement) {
+        match self.pool.run(table.traffic(), statement.on(table)) {
             Err(fault) if matches!(fault.cause, Cause::NoColumn | Cause::NoAccess) => {
                 self.check_still_in_use().and(Err(fault))
             }

@@ -4,6 +4,7 @@ use std::io;
 
 use nivis_core::{Error, ErrorKind, Result, bail, error};
 
+use super::tables::{Shape, Table};
 use super::tls;
 
 /// An argument or a column.
@@ -66,12 +67,15 @@ pub(super) struct Statement {
     pub arguments: Vec<Value>,
     pub effect: Effect,
     pub row: Option<RowKey>,
+    /// Whether its texts meet only columns that compare bytes, whatever a literal's character set.
+    #[cfg_attr(not(feature = "mysql"), allow(dead_code))]
+    pub is_bytewise: bool,
 }
 
 impl Statement {
     pub fn read(sql: impl Into<String>, arguments: impl IntoIterator<Item = Value>) -> Self {
         let arguments = arguments.into_iter().collect();
-        Self { sql: sql.into(), arguments, effect: Effect::Read, row: None }
+        Self { sql: sql.into(), arguments, effect: Effect::Read, row: None, is_bytewise: false }
     }
 
     pub fn write(sql: impl Into<String>, arguments: impl IntoIterator<Item = Value>) -> Self {
@@ -91,6 +95,11 @@ impl Statement {
             let number: usize = piece[..piece.len() - rest.len()].parse().expect("a placeholder");
             sql + &write(&self.arguments[number - 1]) + rest
         })
+    }
+
+    /// Says which table it works on.
+    pub fn on(self, table: &Table) -> Self {
+        Self { is_bytewise: matches!(table.shape, Shape::Records | Shape::Counters), ..self }
     }
 
     pub fn locking(self, group: &str, key: &str) -> Self {

@@ -149,6 +149,15 @@ fn page_of<T>(
     Ok(Page { next: items.get(PAGE - 1).map(|last| name(last).clone()), items })
 }
 
+fn all_hold(db: &Connection, guards: &[Guard]) -> Result<bool, Fault> {
+    for guard in guards {
+        if find_record(db, guard.group, &guard.key)? != guard.text {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
 fn find_record(db: &Connection, group: &str, key: &str) -> Result<Option<String>, Fault> {
     let mut select =
         db.prepare_cached("SELECT body FROM nivis_records WHERE grp = ?1 AND name = ?2")?;
@@ -306,10 +315,8 @@ impl Counters for Sqlite {
         guards: &[Guard],
     ) -> Result<Option<Range<i64>>> {
         self.write(|db| {
-            for guard in guards {
-                if find_record(db, guard.group, &guard.key)? != guard.text {
-                    return Ok(None);
-                }
+            if !all_hold(db, guards)? {
+                return Ok(None);
             }
             let Some(row) = find_counter(db, kind, name)? else { return Ok(None) };
             let end = row.next.checked_add(by).ok_or_else(|| exhausted(name, by))?;
@@ -319,12 +326,25 @@ impl Counters for Sqlite {
     }
 
     fn create(&self, kind: CounterKind, name: &str, start: i64, step: i64) -> Result<bool> {
+        self.create_if(
+            kind,
+            &CounterRow { name: name.into(), next: start, step, updated: None },
+            &[],
+        )
+    }
+
+    fn has_guarded_create(&self) -> bool {
+        true
+    }
+
+    fn create_if(&self, kind: CounterKind, row: &CounterRow, guards: &[Guard]) -> Result<bool> {
         self.write(|db| {
             let mut insert = db.prepare_cached(
                 "INSERT INTO nivis_counters (space, name, next_value, step, updated_ms)
                  VALUES (?1, ?2, ?3, ?4, unixepoch() * 1000) ON CONFLICT DO NOTHING",
             )?;
-            Ok(insert.execute(params![kind.as_str(), name, start, step])? == 1)
+            Ok(all_hold(db, guards)?
+                && insert.execute(params![kind.as_str(), row.name, row.next, row.step])? == 1)
         })
     }
 

@@ -66,6 +66,8 @@ impl Dialect for MySql {
     const UPDATED: &str = "UNIX_TIMESTAMP(update_time) * 1000";
     const CHANGED: &str = "";
     const INSERTED: &str = "";
+    /// InnoDB locks it unasked.
+    const HELD: &str = "";
     const KEEP_RECORDS: &str = "ON DUPLICATE KEY UPDATE grp = grp";
     const SETTINGS: &[&str] = durability::SETTINGS;
 

@@ -1,11 +1,15 @@
 //! One connection to MySQL, and the checks that follow each statement on it.
 
+use std::fmt::Write;
+use std::future::poll_fn;
+
 use nivis_core::Result;
 use sqlx::error::DatabaseError;
 use sqlx::mysql::{
-    MySqlConnectOptions, MySqlConnection, MySqlDatabaseError, MySqlRow, MySqlSslMode,
+    MySqlConnectOptions, MySqlConnection, MySqlDatabaseError, MySqlQueryResult, MySqlRow,
+    MySqlSslMode,
 };
-use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Executor, Row as _, SqlSafeStr};
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection, Either, Executor, Row as _, SqlSafeStr};
 
 use super::{Product, Socket};
 use crate::store::sql::durability::{Values, values};
@@ -26,6 +30,7 @@ const READ_ONLY: [&str; 4] =
 const LOCK_WAITS: [(&str, u64); 3] =
     [("innodb_lock_wait_timeout", 1), ("lock_wait_timeout", 1), ("ob_trx_lock_timeout", 1_000_000)];
 const WAITS_ALONE: &str = "rpl_semi_sync_master_wait_no_slave";
+const SEMI_SYNC: &str = "rpl_semi_sync_master_enabled";
 
 pub(super) struct Session {
     connection: MySqlConnection,
@@ -44,11 +49,21 @@ struct Plan {
     may_skip_replica: bool,
     /// Whether the server is known to put an advance's sum in its acknowledgement.
     gives_sums: bool,
+    /// Whether a statement may share a message with the question that follows it. After `KILL QUERY`
+    /// has ended a wait for a replica, MariaDB promises that answer and never sends it.
+    joins: bool,
 }
 
 impl Plan {
     fn query() -> String {
-        let others = ["version", "version_comment", "log_bin", "ob_read_consistency", WAITS_ALONE];
+        let others = [
+            "version",
+            "version_comment",
+            "log_bin",
+            "ob_read_consistency",
+            WAITS_ALONE,
+            SEMI_SYNC,
+        ];
         let names = [&READ_ONLY[..], &LOCK_WAITS.map(|(name, _)| name), &others].concat();
         format!("SHOW GLOBAL VARIABLES WHERE Variable_name IN ('{}')", names.join("', '"))
     }
@@ -78,6 +93,7 @@ impl Plan {
         if has("ob_read_consistency") {
             setup += ", ob_read_consistency = 'STRONG'";
         }
+        let is_semisynchronous = variables.get(SEMI_SYNC).is_some_and(|it| it == "ON");
         let column = |name| format!("CAST(@@global.{name} AS CHAR)");
         let columns = Vec::from_iter(READ_ONLY.into_iter().filter(|name| has(name)).map(column));
         Self {
@@ -87,9 +103,25 @@ impl Plan {
                 && has(WAITS_ALONE)
                 && variables.get("log_bin").is_some_and(|log| log == "ON"),
             gives_sums: !product.is_imitation(),
+            joins: !(product.is_imitation() || product == Product::MariaDb && is_semisynchronous),
+        }
+    }
+
+    /// The question for the server's [`Standing`], with its count of unreplicated commits if `counts`.
+    fn standing(&self, counts: bool) -> String {
+        match counts && self.may_skip_replica {
+            true => format!(
+                "{}; SELECT 'waits_alone', CAST(@@global.{WAITS_ALONE} + 0 AS CHAR); \
+                 SHOW SESSION STATUS LIKE 'Rpl_semi_sync_master_%'",
+                self.read_only
+            ),
+            false => self.read_only.clone(),
         }
     }
 }
+
+/// The rows that a read found, and what a write changed.
+type Answer = (Vec<Row>, MySqlQueryResult);
 
 /// What the server says of itself after a statement.
 struct Standing {
@@ -115,7 +147,7 @@ impl Session {
     }
 
     pub async fn is_primary(&mut self) -> Result<bool, Fault> {
-        Ok(self.standing(true).await?.is_primary)
+        Ok(self.standing(true, None).await?.is_primary)
     }
 
     pub async fn run(&mut self, statement: &Statement) -> Result<Vec<Row>, Fault> {
@@ -125,33 +157,24 @@ impl Session {
         if is_advance && !self.plan.gives_sums {
             return Err(no_sum());
         }
-        let mut arguments = Vec::new();
-        let sql = AssertSqlSafe(statement.substitute(|argument| {
-            arguments.push(argument);
-            "?".to_owned()
-        }));
         if statement.effect == Effect::Rehearse {
+            let sql = AssertSqlSafe(statement.substitute(|_| "?".to_owned()));
             self.connection.prepare(sql.into_sql_str()).await.map_err(fault)?;
             return Ok(Vec::new());
         }
-        // The statements of a load are large, and come in too many lengths to be worth keeping.
-        let query = sqlx::query(sql).persistent(arguments.len() <= MAX_KEPT_ARGUMENTS);
-        let query = arguments.into_iter().fold(query, |query, value| match value {
-            Value::Null => query.bind(None::<i64>),
-            Value::Int(number) => query.bind(number),
-            Value::Text(text) => query.bind(text),
-        });
-        let rows = if is_write {
-            let done = query.execute(&mut self.connection).await.map_err(fault)?;
+        let is_short = (1..=MAX_KEPT_ARGUMENTS).contains(&statement.arguments.len());
+        let ((mut rows, done), told) = match self.plan.joins && statement.is_bytewise && is_short {
+            true => self.run_joined(statement).await?,
+            false => (self.run_prepared(statement).await?, None),
+        };
+        if is_write {
             if is_advance && done.rows_affected() > 0 && done.last_insert_id() == 0 {
                 return Err(no_sum());
             }
             let row = Row(vec![Value::Int(done.last_insert_id().cast_signed())]);
-            vec![row; done.rows_affected().min(2) as usize]
-        } else {
-            decode(query.fetch_all(&mut self.connection).await)?
-        };
-        let doubt = match self.standing(is_write).await? {
+            rows = vec![row; done.rows_affected().min(2) as usize];
+        }
+        let doubt = match self.standing(is_write, told).await? {
             // A demoted primary keeps its connections, answers reads, and takes an administrator's
             // writes. Its answer counts only if it was still the primary afterwards.
             Standing { is_primary: false, .. } => "the server has become read-only",
@@ -164,29 +187,73 @@ impl Session {
         Err(Fault::new(Cause::Unknown, doubt))
     }
 
+    async fn run_prepared(&mut self, statement: &Statement) -> Result<Answer, Fault> {
+        let mut arguments = Vec::new();
+        let sql = AssertSqlSafe(statement.substitute(|argument| {
+            arguments.push(argument);
+            "?".to_owned()
+        }));
+        // The statements of a load are large, and come in too many lengths to be worth keeping.
+        let query = sqlx::query(sql).persistent(arguments.len() <= MAX_KEPT_ARGUMENTS);
+        let query = arguments.into_iter().fold(query, |query, value| match value {
+            Value::Null => query.bind(None::<i64>),
+            Value::Int(number) => query.bind(number),
+            Value::Text(text) => query.bind(text),
+        });
+        Ok(match statement.effect {
+            Effect::Read => {
+                (decode(query.fetch_all(&mut self.connection).await)?, MySqlQueryResult::default())
+            }
+            _ => (Vec::new(), query.execute(&mut self.connection).await.map_err(fault)?),
+        })
+    }
+
+    /// Sends a statement and the question for the server's [`Standing`] as one message, which saves
+    /// a round trip. The server still answers the question only after the commit.
+    async fn run_joined(
+        &mut self,
+        statement: &Statement,
+    ) -> Result<(Answer, Option<Vec<Row>>), Fault> {
+        let question = self.plan.standing(statement.effect != Effect::Read);
+        let sql = format!("{}; {question}", statement.substitute(literal));
+        let mut replies = self.connection.fetch_many(AssertSqlSafe(sql));
+        let (mut rows, mut answer) = (Vec::new(), None);
+        while let Some(reply) = poll_fn(|context| replies.as_mut().poll_next(context)).await {
+            match reply {
+                Ok(Either::Right(row)) => rows.push(row),
+                Ok(Either::Left(done)) if answer.is_none() => {
+                    answer = Some((std::mem::take(&mut rows), done));
+                }
+                Ok(Either::Left(_)) => {}
+                Err(error) if answer.is_none() => return Err(fault(error)),
+                Err(error) => return Err(after_the_statement(fault(error))),
+            }
+        }
+        let (found, done) = answer.ok_or_else(Fault::closed)?;
+        let told = decode(Ok(rows)).map_err(after_the_statement)?;
+        Ok(((decode(Ok(found))?, done), Some(told).filter(|rows| !rows.is_empty())))
+    }
+
+    /// Asks for the server's standing, unless it has already `told` it.
+    ///
     /// `KILL QUERY` ends MariaDB's wait for a replica, and the commit then succeeds without a
     /// warning. So do the other commits of its group, whose sessions were not killed. The only
     /// trace is a counter of such commits, which rises before any of them is acknowledged. It is
     /// read if `counts`.
-    async fn standing(&mut self, counts: bool) -> Result<Standing, Fault> {
-        let mut sql = self.plan.read_only.clone();
-        let counts = counts && self.plan.may_skip_replica;
-        if counts {
-            sql += &format!(
-                "; SELECT 'waits_alone', CAST(@@global.{WAITS_ALONE} + 0 AS CHAR); \
-                 SHOW SESSION STATUS LIKE 'Rpl_semi_sync_master_%'"
-            );
+    async fn standing(&mut self, counts: bool, told: Option<Vec<Row>>) -> Result<Standing, Fault> {
+        let mut rows = match told {
+            Some(rows) => rows,
+            None => ask(&mut self.connection, self.plan.standing(counts))
+                .await
+                .map_err(after_the_statement)?,
         }
-        // This may follow a write, so a failure must not pass for one of the write's own, which
-        // would mean that it had changed nothing.
-        let rows = ask(&mut self.connection, sql).await;
-        let mut rows = rows.map_err(|fault| Fault { cause: Cause::Unknown, ..fault })?.into_iter();
+        .into_iter();
         // MariaDB 12 answers in words.
         let is_off =
             |value: &Value| matches!(value, Value::Text(text) if text == "0" || text == "OFF");
         let is_primary = rows.next().is_some_and(|row| row.0.iter().all(is_off));
         let mut has_skipped_replica = false;
-        if counts {
+        if counts && self.plan.may_skip_replica {
             let mut status = values(Ok(rows.collect()))?;
             let count = status.remove("Rpl_semi_sync_master_no_tx");
             let is = |name: &str, value: &str| status.get(name).is_some_and(|it| it == value);
@@ -194,8 +261,30 @@ impl Session {
             let must_wait = is("Rpl_semi_sync_master_status", "ON") && is("waits_alone", "1");
             has_skipped_replica = must_wait && count != self.unreplicated;
             self.unreplicated = count;
+            self.plan.joins &= !is("Rpl_semi_sync_master_status", "ON");
         }
         Ok(Standing { is_primary, has_skipped_replica })
+    }
+}
+
+/// A failure after a write must not pass for the write's own, which would mean that it changed nothing.
+fn after_the_statement(fault: Fault) -> Fault {
+    Fault { cause: Cause::Unknown, ..fault }
+}
+
+/// A value as SQL. Nothing is escaped, so no mode or character set can change where it ends.
+fn literal(value: &Value) -> String {
+    let is_plain = |byte: u8| matches!(byte, b' '..=b'~') && !matches!(byte, b'\'' | b'\\');
+    match value {
+        Value::Null => "NULL".to_owned(),
+        Value::Int(number) => number.to_string(),
+        Value::Text(text) if text.bytes().all(is_plain) => format!("'{text}'"),
+        Value::Text(text) => {
+            let mut hex = "X'".to_owned();
+            text.bytes()
+                .for_each(|byte| write!(hex, "{byte:02x}").expect("a string takes any text"));
+            hex + "'"
+        }
     }
 }
 

@@ -46,6 +46,7 @@ impl Dialect for Postgres {
     const UPDATED: &str = "extract(epoch FROM update_time::timestamptz) * 1000";
     const CHANGED: &str = "RETURNING 1::bigint";
     const INSERTED: &str = "ON CONFLICT DO NOTHING RETURNING 1::bigint";
+    const HELD: &str = "FOR SHARE";
     const KEEP_RECORDS: &str = "ON CONFLICT DO NOTHING";
     const SETTINGS: &[&str] =
         &["SELECT name, setting FROM pg_settings WHERE name IN ('fsync', 'full_page_writes')"];
