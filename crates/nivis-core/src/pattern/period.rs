@@ -110,6 +110,14 @@ impl Pattern {
         Ok(self.fill(dated, 0, key))
     }
 
+    /// The counter behind the numbers that print `stem`, if this pattern prints it and has a reset.
+    pub fn counter_behind(&self, stem: &str) -> Option<Stem> {
+        let (fields, values) = self.split(stem, true).ok()?;
+        let (reset, day) = (self.reset?, self.first_day_with(&values, None)?);
+        let first = (reset != Reset::Never).then(|| self.days_of_period(day).start.into());
+        Some(self.fill(first, 0, self.key(fields.key.as_deref()).ok()?))
+    }
+
     /// The day after the period whose counter is named `stem`, if that is one of this pattern's stems
     /// and tells its period.
     pub fn end_of_stem(&self, stem: &str) -> Option<Date> {

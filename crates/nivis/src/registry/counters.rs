@@ -9,7 +9,7 @@ use nivis_core::{Error, Result, bail, error};
 use super::Name;
 use crate::grant::range::orderings::{self, Recorded};
 use crate::grant::range::{CounterKind, CounterStatus, Plan, Stride, Wish, marks};
-use crate::kinds::{Counted, Defined, Space};
+use crate::kinds::{Counted, Defined, SerialRecipe, Space};
 use crate::state::{Cutoff, Standing};
 use crate::store::{CounterRow, MAX_STEP, Store};
 use crate::{Details, Nivis};
@@ -412,12 +412,35 @@ impl Nivis {
         if stride.is_some() {
             context.ranges.stride(kind, &Plan { stride, ..plan })?;
         }
+        if kind == CounterKind::Serial {
+            self.check_counted(name)?;
+        }
         context.stores.admit(false)?;
         if kind == CounterKind::Segment && (stride.is_some() || wish.ordering.is_some()) {
             let ordering = Some(wish.ordering.unwrap_or(plan.rules.ordering));
             Wish { ordering, stride }.record(store, kind, name)?;
         }
         Ok(())
+    }
+
+    /// Refuses the printed text of a serial with a reset, under which no counter would ever be used.
+    fn check_counted(&self, counter: &str) -> Result<()> {
+        let Some(stem) = Space::stem_in(counter) else { return Ok(()) };
+        let serials = || self.registry.defined.values().filter_map(Defined::serial);
+        let is_plain =
+            |it: &SerialRecipe| it.pattern.reset().is_none() && it.pattern.has_stem(stem);
+        let behind: Vec<_> =
+            serials().filter_map(|it| Some(it.pattern.counter_behind(stem)?.to_string())).collect();
+        match behind.first() {
+            Some(other) if !behind.iter().any(|it| it == stem) && !serials().any(is_plain) => {
+                bail!(
+                    InvalidInput,
+                    "the numbers {stem} come from the counter {other}, which is named after the start \
+                 of their period; name that, or the generator with --date"
+                )
+            }
+            _ => Ok(()),
+        }
     }
 
     fn tag_target(&self, name: &str) -> Result<Target> {

@@ -79,6 +79,19 @@ fn a_period_that_has_not_begun_can_be_given_its_first_number() {
 }
 
 #[test]
+fn a_counter_is_not_made_under_a_name_that_no_call_would_reach() {
+    let site = Site::new();
+    let (nivis, _) = node(&site, yearly(), "2026-12-31");
+    let added = nivis.add_counter("A202612-{}", nivis::NewCounter::default().start(50));
+    for refusal in [added, nivis.raise_counter("A202612-{}", None, 50)] {
+        let error = refusal.unwrap_err().to_string();
+        assert!(error.contains("come from the counter A202604-{}"), "{error}");
+    }
+    nivis.raise_counter("A202604-{}", None, 50).unwrap();
+    assert_eq!(next(&nivis, Details::new()).unwrap(), "A202612-50");
+}
+
+#[test]
 fn a_refused_date_takes_no_number_and_a_higher_limit_admits_it() {
     let site = Site::new();
     let (nivis, _) = node(&site, yearly().set("max_backdate", "30d"), "2026-12-31");
