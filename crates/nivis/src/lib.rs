@@ -66,6 +66,8 @@ pub mod internal {
     pub use nivis_core::time::{format_duration, parse_duration, parse_epoch};
     pub use nivis_core::zone::Zone;
     pub use nivis_core::{bail, error};
+
+    pub use crate::state::expiring::{Act, Count, DeadlineTest, Expiry, Outcome, ValueTest};
 }
 
 /// Explains an ID of any kind that its shape reveals, as `nivis decode` does.

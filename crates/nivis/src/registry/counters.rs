@@ -347,6 +347,9 @@ impl Nivis {
         if kind == CounterKind::Serial {
             Cutoff::demand_open(&standing.cutoffs, name)?;
         }
+        if standing.has_expiring_keys && kind == CounterKind::Segment {
+            self.registry.check_no_key(name)?;
+        }
         let margin = standing.unknown_margin(kind, UnixMs(i64::MIN));
         match (mark, chosen) {
             // A counter has gone on from where it was raised to.

@@ -4,6 +4,7 @@
 mod builder;
 mod counters;
 mod doctor;
+mod expiring;
 mod generators;
 mod handles;
 mod info;

@@ -10,6 +10,8 @@ pub(crate) const ORDERINGS: &str = "orderings";
 pub(crate) const MARKS: &str = "marks";
 /// The spellings of serials' keys.
 pub(crate) const KEYS: &str = "keys";
+/// Keys that Redis clients made, and that can expire.
+pub(crate) const EXPIRING: &str = "expiring";
 
 /// The group that holds the worker ids of a space.
 pub(crate) fn workers(space: &str) -> String {

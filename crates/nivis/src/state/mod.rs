@@ -6,6 +6,7 @@
 
 mod cutoff;
 mod durability;
+pub(crate) mod expiring;
 pub(crate) mod groups;
 mod identity;
 mod pulse;

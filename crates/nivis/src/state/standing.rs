@@ -48,6 +48,9 @@ pub(crate) struct Standing {
     /// Whether this store is itself the witness of another.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub is_witness: bool,
+    /// Whether it has ever held a key that can expire.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub has_expiring_keys: bool,
 }
 
 /// Says that a store has been moved, or is being moved. It is never changed or removed.
@@ -202,9 +205,13 @@ impl Standing {
 
     /// The format that the store needs, to keep the first release out of whatever it would overlook.
     pub fn due_format(store: &Store, region: Option<Region>) -> Result<i64> {
-        let Self { seal, recoveries, witness, cutoffs, .. } = Self::read(store)?.0;
-        let is_plain =
-            region.is_none() && seal.is_none() && recoveries.is_empty() && witness.is_none();
+        let Self { seal, recoveries, witness, cutoffs, has_expiring_keys, .. } =
+            Self::read(store)?.0;
+        let is_plain = region.is_none()
+            && seal.is_none()
+            && recoveries.is_empty()
+            && witness.is_none()
+            && !has_expiring_keys;
         Ok(if is_plain && cutoffs.is_empty() && !has_reset(store)? { PLAIN_FORMAT } else { FORMAT })
     }
 
@@ -216,6 +223,7 @@ impl Standing {
     /// Takes over what `old` knows of lost writes and pruned periods. Doing so twice changes nothing more.
     pub fn inherit(&mut self, old: &Self) {
         (self.lost, self.floor) = (self.lost.max(old.lost), self.floor.max(old.floor));
+        self.has_expiring_keys |= old.has_expiring_keys;
         self.recoveries.retain(|recovery| !old.recoveries.contains(recovery));
         self.recoveries.extend(&old.recoveries);
         self.recoveries.sort_by_key(|recovery| recovery.at);

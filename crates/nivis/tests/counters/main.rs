@@ -3,6 +3,7 @@
 
 mod admin;
 mod disturbed;
+mod expiring;
 mod falls;
 mod periods;
 mod pruning;

@@ -41,6 +41,8 @@ pub struct Report {
     pub checks: Vec<Check>,
     /// Whether a store was named, as opposed to the embedded default.
     pub store_is_named: bool,
+    /// How many strict tags and live keys the store holds, if it could be read.
+    pub strict_counters: Option<usize>,
     /// Failures that every generator would run into again.
     shared: Vec<String>,
 }
@@ -82,6 +84,7 @@ impl Builder {
         if let Err(cause) = counters::examine(&nivis, &outcome.in_use, &mut report) {
             report.add(Verdict::Failure, "counter", cause);
         }
+        report.strict_counters = nivis.count_strict_counters().ok();
         Ok(report)
     }
 }

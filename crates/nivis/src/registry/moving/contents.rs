@@ -8,10 +8,10 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use nivis_core::{Result, bail};
 
 use crate::grant::window::horizons;
-use crate::state::groups::{DEFINITIONS, KEYS, MARKS, ORDERINGS, is_workers};
+use crate::state::groups::{DEFINITIONS, EXPIRING, KEYS, MARKS, ORDERINGS, is_workers};
 use crate::store::{CounterKind, CounterRow, Record, Store, each_page};
 
-const GROUPS: [&str; 4] = [DEFINITIONS, ORDERINGS, MARKS, KEYS];
+const GROUPS: [&str; 5] = [DEFINITIONS, ORDERINGS, MARKS, KEYS, EXPIRING];
 
 /// A check sums the entries of a part in this many buckets, and reads single entries only where
 /// the two stores' sums differ.

@@ -14,7 +14,7 @@ use super::{End, Head, Pair, Role};
 use crate::host::random;
 use crate::host::wait::block_on;
 use crate::state::groups::{self, DEFINITIONS, KEYS, MARKS, META, ORDERINGS, WINDOWS};
-use crate::state::{Identity, Standing};
+use crate::state::{Identity, Standing, expiring};
 use crate::store::{CounterKind, CounterRow, Record, each_page};
 
 /// How long a range may take from the store to the witness before its hole is closed.
@@ -69,6 +69,7 @@ impl Pair {
             self.level_counters(grace, &mut levelled)?;
             // A mark without its counter would say that the counter has vanished.
             self.mirror_group(MARKS)?;
+            expiring::level(&self.store, &self.witness)?;
         }
         if self.keeps_windows()? {
             for (space, _) in self.store.list(DEFINITIONS)? {
