@@ -69,6 +69,10 @@ groups:
         expr: min without (instance, pod) (nivis_layout_left_seconds) < 365 * 86400
         labels: { severity: warning }
         annotations: { summary: "The layout of {{ $labels.generator }} ends in {{ $value | humanizeDuration }}" }
+      - alert: NivisKeysNearCap
+        expr: nivis_auto_created / nivis_max_auto_created >= 0.8
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.instance }} counts {{ $value | humanizePercentage }} of max_auto_created in use" }
       - alert: NivisConnectionsNearCap
         expr: nivis_connections / nivis_max_connections > 0.8
         for: 5m

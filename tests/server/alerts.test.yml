@@ -35,6 +35,10 @@ tests:
       - { series: 'nivis_period_used_ratio{instance="good"}', values: 0.5+0x80 }
       - { series: 'nivis_layout_left_seconds{instance="bad",generator="old"}', values: 2592000+0x80 }
       - { series: 'nivis_layout_left_seconds{instance="good",generator="new"}', values: 1000000000+0x80 }
+      - { series: 'nivis_auto_created{instance="bad"}', values: 8000+0x80 }
+      - { series: 'nivis_auto_created{instance="good"}', values: 7999+0x80 }
+      - { series: 'nivis_max_auto_created{instance="bad"}', values: 10000+0x80 }
+      - { series: 'nivis_max_auto_created{instance="good"}', values: 10000+0x80 }
       - { series: 'nivis_connections{instance="bad"}', values: 90+0x80 }
       - { series: 'nivis_connections{instance="good"}', values: 10+0x80 }
       - { series: 'nivis_max_connections{instance="bad"}', values: 100+0x80 }
@@ -42,7 +46,7 @@ tests:
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 20m
-        exp_samples: [{ labels: "{}", value: 15 }]
+        exp_samples: [{ labels: "{}", value: 16 }]
       - expr: ALERTS{alertstate="firing",instance!="bad",generator!="old"}
         eval_time: 20m
         exp_samples: []

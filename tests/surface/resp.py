@@ -11,7 +11,7 @@ from program import PATIENCE_S, TOKEN, Program
 COMMANDS = f"""
     PING; AUTH wrong; AUTH {TOKEN}; AUTH user {TOKEN}; HELLO 4
     HELLO {{version}} AUTH user {TOKEN} SETNAME a; HELLO
-    INCR snowflake; INCR new{{version}}; INCR order; INCR; INCRBY segment 10; INCRBY segment 0
+    INCR snowflake; INCR new{{version}}; INCR order; INCR; INCRBY segment 10; INCRBY segment -1
     NEXT snowflake; NEXT gene COUNT 2 KEY 5; NEXT tiny COUNT 10; NEXT nothing
     GET segment; GET nothing; EXISTS segment; SETNX a{{version}} 5; SET b{{version}} 5 NX
     SET b{{version}} 5 NX EX 9; EXPIRE a 9; PEXPIRE a 9; EXPIREAT a 9; PEXPIREAT a 9; TTL a; PTTL a

@@ -22,6 +22,10 @@ impl Options {
         Ok(None)
     }
 
+    pub fn check_room(&self, _count: usize) -> Option<String> {
+        None
+    }
+
     pub fn check_exposure(&self, _store_is_named: bool) -> Result<Option<String>> {
         Ok(self.has_table.then(|| "[server] was not checked, as this build has no server".into()))
     }

@@ -38,6 +38,9 @@ pub fn run(args: Args, global: &Global) -> Outcome {
         Err(problem) => report.add(Verdict::Failure, "tls", problem),
     }
     report.checks.extend(examined.checks);
+    if let Some(warning) = examined.strict_counters.and_then(|count| server.check_room(count)) {
+        report.add(Verdict::Warning, "keys", warning);
+    }
     for warning in logged.try_iter() {
         if !report.checks.iter().any(|check| check.message.contains(&warning.message)) {
             let generator = warning.generator.map(|name| name + ": ").unwrap_or_default();

@@ -4,10 +4,14 @@
 
 mod advice;
 mod doctor;
+mod expiry;
 mod identity;
 mod lost_writes;
 mod moving;
 mod pruning;
+#[path = "../compat/redis.rs"]
+#[allow(dead_code)]
+mod redis;
 mod regions;
 mod seal;
 #[path = "../faults/site.rs"]

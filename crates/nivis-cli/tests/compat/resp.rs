@@ -24,6 +24,7 @@ fn the_usual_recipe_counts_from_one_and_expiry_resets_nothing() {
         ("GET order:20260101", "$2 14"),
         ("INCRBY 订单 5", ":5"),
     ]);
+    assert_eq!(node.log().matches("set expire = \"restart\"").count(), 1, "{}", node.log());
     assert!(node.stop().success());
     Redis::connect(&site.serve()).expect(&[("INCR order:20260101", ":15")]);
 }
@@ -40,6 +41,41 @@ fn an_unknown_key_is_an_error_unless_auto_create_is_on() {
         ("EXISTS unknown", ":0"),
         ("SETNX known 0", ":0"),
         ("INCR known", ":7"),
+    ]);
+}
+
+#[test]
+fn a_command_that_is_refused_makes_no_key() {
+    for expire in ["ignore", "restart"] {
+        let site = Site::new(&format!("{AUTO_CREATE}max_count = 5\nexpire = '{expire}'"));
+        let node = site.serve();
+        let mut redis = Redis::connect(&node);
+        for line in [
+            "INCRBY k 6",
+            "INCRBY k -1",
+            "SET k x",
+            "SET k 1 EX 0",
+            "SET k 1 EX",
+            "SET k 1 NX XX",
+            "SETEX k x 1",
+            "EXPIRE k 1 NX GT",
+            "INCR \" k\"",
+        ] {
+            redis.expect(&[(line, "-ERR"), ("EXISTS k", ":0")]);
+        }
+        redis.expect(&[("SET k 1 XX", "$-1"), ("MGET k k", "*2 $-1 $-1"), ("INCRBY k 5", ":5")]);
+    }
+}
+
+#[test]
+fn a_key_that_java_has_serialised_means_its_text() {
+    let site = Site::new("");
+    site.add_counter("pay", 7, 1);
+    let node = site.serve();
+    Redis::connect(&node).expect(&[
+        (r#"INCR "\xac\xed\x00\x05t\x00\x03pay""#, ":7"),
+        (r#"INCR "\xac\xed\x00\x05t\x00\x02pay""#, "-ERR"),
+        ("INCR pay", ":8"),
     ]);
 }
 
@@ -118,9 +154,12 @@ fn nothing_lowers_or_deletes_a_counter() {
     }
     redis.expect(&[
         ("INCRBY a -1", "-ERR count '-1' is not"),
-        ("INCRBY a 0", "-ERR count '0' is not"),
+        ("INCRBY a 0", ":10"),
+        ("SET a 10", "+OK"),
+        ("SET a 11", "-ERR \"a\" exists"),
         ("SETNX b -5", "-ERR a counter holds 0 to"),
-        ("EVAL \"redis.call('del', 'a')\" 0", "-ERR unknown command 'EVAL'"),
+        ("EVAL \"redis.call('del', 'a')\" 0", "-ERR nivis runs no scripts"),
+        ("EVALSHA 0123456789012345678901234567890123456789 1 a", "-ERR nivis runs no scripts"),
         ("INCR a", ":11"),
     ]);
 }

@@ -16,7 +16,7 @@ pub(crate) use self::clients::{Action, Client};
 pub(crate) use self::token::Token;
 
 /// The keys that `NIVIS_` and the key in capitals can set.
-const VARIABLE_KEYS: [&str; 18] = [
+const VARIABLE_KEYS: [&str; 19] = [
     "http",
     "resp",
     "preload",
@@ -25,6 +25,7 @@ const VARIABLE_KEYS: [&str; 18] = [
     "max_waiting",
     "auto_create",
     "max_auto_created",
+    "expire",
     "lend",
     "max_workers",
     "idle_timeout",
@@ -52,6 +53,8 @@ pub struct Options {
     pub(crate) max_waiting: usize,
     pub(crate) auto_create: bool,
     pub(crate) max_auto_created: usize,
+    /// Whether `expire` is "restart".
+    pub(crate) keys_expire: bool,
     /// Whether callers that are no named client may borrow, and as whom.
     pub(crate) lend: bool,
     pub(crate) shared_borrower: Borrower,
@@ -87,6 +90,7 @@ impl Default for Options {
             max_waiting: 10_000,
             auto_create: false,
             max_auto_created: 10_000,
+            keys_expire: false,
             lend: false,
             shared_borrower: Borrower { client: clients::SHARED.to_owned(), max_workers: None },
             idle_timeout: Duration::from_secs(3600),
@@ -136,6 +140,25 @@ impl Options {
         self.chain.check_dates()
     }
 
+    /// Gives a warning if clients may make counters, and the store's `count` of strict ones has
+    /// reached 80% of the cap.
+    pub fn check_room(&self, count: usize) -> Option<String> {
+        let (limit, remedy) = (self.max_auto_created, self.remedy_for_cap());
+        (self.auto_create && count * 5 >= limit * 4).then(|| {
+            format!(
+                "the store has {count} strict counters, and new keys are refused from \
+                 max_auto_created, which is {limit}; {remedy}"
+            )
+        })
+    }
+
+    pub(crate) fn remedy_for_cap(&self) -> &'static str {
+        match self.keys_expire {
+            true => "raise that, or have clients give their keys a time with EXPIRE",
+            false => "raise that and, if clients send EXPIRE, set expire = \"restart\"",
+        }
+    }
+
     /// Judges an address that other hosts can reach. It is an error if no store is named, and gives
     /// a warning if the token or TLS is missing.
     pub fn check_exposure(&self, store_is_named: bool) -> Result<Option<String>> {
@@ -178,6 +201,10 @@ impl Options {
         set(&mut self.resp, section.parsed("resp", address)?.map(Some));
         set(&mut self.preload, names(section, "preload")?);
         set(&mut self.auto_create, section.boolean("auto_create")?);
+        set(
+            &mut self.keys_expire,
+            section.choice("expire", &[("ignore", false), ("restart", true)])?,
+        );
         set(&mut self.lend, section.boolean("lend")?);
         let max_workers = section.integer("max_workers", 1..=clients::MAX_WORKERS)?;
         set(&mut self.shared_borrower.max_workers, max_workers.map(Some));

@@ -1,18 +1,14 @@
 //! What a command's words ask for.
 
-use std::str;
-
 use nivis::Result;
-use nivis::internal::{bail, error};
+use nivis::internal::{Act, bail, error};
 
 use super::frame::Words;
+use super::keys::{Form, KeyCommand};
+use super::scripts;
+use super::words::{MAX_NAME_BYTES, count, shown, text, upper};
 
-/// The longest command name that means anything.
-const MAX_NAME_BYTES: usize = 16;
-/// How much of a client's word an error repeats.
-const MAX_SHOWN_BYTES: usize = 40;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub(super) enum Command<'a> {
     Incr(&'a str),
     IncrBy(&'a str, usize),
@@ -21,14 +17,9 @@ pub(super) enum Command<'a> {
         count: Option<usize>,
         details: nivis::Details<'a>,
     },
-    Get(&'a str),
-    Exists(&'a str),
-    /// `SETNX`, which answers 1 or 0, and `SET … NX`, which answers OK or null.
-    Create {
-        name: &'a str,
-        last: u64,
-        answers_integer: bool,
-    },
+    Key(KeyCommand<'a>),
+    /// A script that is not one of the few that are known.
+    Script,
     Auth(&'a [u8]),
     Hello {
         resp3: Option<bool>,
@@ -73,6 +64,9 @@ impl<'a> Command<'a> {
         Ok(match (upper(word(0), &mut buffer), words.len() - 1) {
             (b"INCR", 1) => Self::Incr(text(word(1))?),
             (b"INCR", _) => return Err(usage("INCR name")),
+            (b"INCRBY", 2) if word(2) == b"0" => {
+                Self::Key(KeyCommand::One(text(word(1))?, Act::Take(0), Form::Left))
+            }
             (b"INCRBY", 2) => match count(word(2))? {
                 // Some clients send this for every increment, so it must work wherever INCR does.
                 1 => Self::Incr(text(word(1))?),
@@ -81,19 +75,7 @@ impl<'a> Command<'a> {
             (b"INCRBY", _) => return Err(usage("INCRBY name count")),
             (b"NEXT", 1 | 3 | 5 | 7) => next(words)?,
             (b"NEXT", _) => return Err(usage("NEXT name [COUNT n] [KEY k] [DATE d]")),
-            (b"GET", 1) => Self::Get(text(word(1))?),
-            (b"EXISTS", 1) => Self::Exists(text(word(1))?),
-            (b"GET" | b"EXISTS" | b"TTL" | b"PTTL" | b"PERSIST", 0 | 2..) => {
-                return Err(usage("the command and one name"));
-            }
-            (b"SETNX", 2) => create(words, true)?,
-            (b"SET", 3..) if only_if_absent(words) => create(words, false)?,
-            (b"EXPIRE" | b"PEXPIRE" | b"EXPIREAT" | b"PEXPIREAT", 2..) => expire(word(2))?,
-            (b"EXPIRE" | b"PEXPIRE" | b"EXPIREAT" | b"PEXPIREAT", _) => {
-                return Err(usage("EXPIRE name seconds"));
-            }
-            (b"TTL" | b"PTTL", 1) => fixed(Fixed::Integer(-1)),
-            (b"PERSIST", 1) => fixed(Fixed::Integer(0)),
+            (b"EVAL" | b"EVALSHA" | b"EVAL_RO" | b"EVALSHA_RO" | b"SCRIPT", _) => script(words)?,
             (b"AUTH", last @ (1 | 2)) => Self::Auth(word(last)),
             (b"AUTH", _) => return Err(usage("AUTH [user] token")),
             (b"HELLO", _) => hello(words)?,
@@ -111,9 +93,8 @@ impl<'a> Command<'a> {
             (b"COMMAND", 0) => fixed(Fixed::EmptyArray),
             (b"COMMAND" | b"CONFIG" | b"CLIENT", 1..) => subcommand(words)?,
             (
-                b"DECR" | b"DECRBY" | b"DEL" | b"UNLINK" | b"GETDEL" | b"SET" | b"SETEX"
-                | b"PSETEX" | b"GETSET" | b"MSET" | b"RENAME" | b"RESTORE" | b"FLUSHDB"
-                | b"FLUSHALL",
+                b"DECR" | b"DECRBY" | b"DEL" | b"UNLINK" | b"GETDEL" | b"MSET" | b"RENAME"
+                | b"RESTORE" | b"FLUSHDB" | b"FLUSHALL",
                 _,
             ) => bail!(
                 InvalidInput,
@@ -121,7 +102,9 @@ impl<'a> Command<'a> {
                  a counter up, run `nivis counter raise NAME --to N`",
                 shown(word(0))
             ),
-            _ => return Err(unknown(word(0))),
+            (name, _) => {
+                Self::Key(KeyCommand::parse(name, words)?.ok_or_else(|| unknown(word(0)))?)
+            }
         })
     }
 
@@ -157,27 +140,18 @@ fn next(words: &Words) -> Result<Command<'_>> {
     Ok(Command::Next { name: text(words.get(1).unwrap_or_default())?, count: how_many, details })
 }
 
-/// Whether a `SET` has `NX`, and no option but an expiry beside it.
-fn only_if_absent(words: &Words) -> bool {
-    let has = |option: &[u8]| words.from(3).any(|word| word.eq_ignore_ascii_case(option));
-    has(b"NX") && !has(b"XX") && !has(b"GET")
-}
-
-fn create(words: &Words, answers_integer: bool) -> Result<Command<'_>> {
-    let (name, value) = (words.get(1).unwrap_or_default(), words.get(2).unwrap_or_default());
-    match integer(value) {
-        Some(last @ 0..) if last < i64::MAX => {
-            Ok(Command::Create { name: text(name)?, last: last as u64, answers_integer })
+fn script(words: &Words) -> Result<Command<'_>> {
+    let word = |index| words.get(index).unwrap_or_default();
+    let name = match upper(word(0), &mut [0; MAX_NAME_BYTES]) {
+        b"EVAL" => scripts::known_name(word(1)),
+        b"EVALSHA" => Some(word(1)),
+        b"SCRIPT" if word(1).eq_ignore_ascii_case(b"LOAD") => {
+            let loaded = scripts::known_name(word(2)).map(Fixed::Echo);
+            return Ok(loaded.map_or(Command::Script, Command::Fixed));
         }
-        _ => bail!(InvalidInput, "a counter holds 0 to {}, not {}", i64::MAX - 1, shown(value)),
-    }
-}
-
-fn expire(time: &[u8]) -> Result<Command<'static>> {
-    match integer(time) {
-        Some(_) => Ok(Command::Fixed(Fixed::Integer(1))),
-        None => bail!(InvalidInput, "value is not an integer or out of range: {}", shown(time)),
-    }
+        _ => None,
+    };
+    Ok(scripts::parse(name.unwrap_or_default(), words)?.map_or(Command::Script, Command::Key))
 }
 
 fn hello(words: &Words) -> Result<Command<'_>> {
@@ -228,39 +202,6 @@ fn unknown(name: &[u8]) -> nivis::Error {
     )
 }
 
-/// `word` in capitals, or nothing if it is too long to be a name.
-fn upper<'b>(word: &[u8], buffer: &'b mut [u8; MAX_NAME_BYTES]) -> &'b [u8] {
-    let Some(name) = buffer.get_mut(..word.len()) else { return &[] };
-    name.copy_from_slice(word);
-    name.make_ascii_uppercase();
-    name
-}
-
-fn text(word: &[u8]) -> Result<&str> {
-    str::from_utf8(word).map_err(|_| {
-        error!(
-            InvalidInput,
-            "{} is not UTF-8; with Spring's RedisTemplate, give keys a StringRedisSerializer",
-            shown(word)
-        )
-    })
-}
-
-fn integer(word: &[u8]) -> Option<i64> {
-    str::from_utf8(word).ok()?.parse().ok()
-}
-
-fn count(word: &[u8]) -> Result<usize> {
-    let count = integer(word).and_then(|count| usize::try_from(count).ok());
-    count.filter(|&count| count > 0).ok_or_else(|| {
-        error!(InvalidInput, "count {} is not a whole number of at least 1", shown(word))
-    })
-}
-
-fn shown(word: &[u8]) -> String {
-    format!("'{}'", word[..word.len().min(MAX_SHOWN_BYTES)].escape_ascii())
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -269,7 +210,8 @@ mod tests {
     use super::*;
 
     const VOCABULARY: &str = "INCR INCRBY NEXT COUNT KEY SET SETNX NX HELLO AUTH SETNAME CLIENT \
-        CONFIG GET EXPIRE a 0 1 2 3 -1 9223372036854775807 99999999999999999999 \"\" \"\\xff\\r\\n\"";
+        CONFIG GET EXPIRE EX GT GETRANGE EVAL EVALSHA SCRIPT LOAD \
+        a 0 1 2 3 -1 9223372036854775807 99999999999999999999 \"\" \"\\xff\\r\\n\"";
 
     proptest! {
         #![proptest_config(ProptestConfig {
@@ -290,7 +232,9 @@ mod tests {
                 Ok(Command::IncrBy(_, count) | Command::Next { count: Some(count), .. }) => {
                     prop_assert!(count > 0);
                 }
-                Ok(Command::Create { last, .. }) => prop_assert!(last < i64::MAX as u64),
+                Ok(Command::Key(KeyCommand::One(_, Act::Set(last, ..), _))) => {
+                    prop_assert!((0..i64::MAX).contains(&last));
+                }
                 Ok(_) => {}
                 Err(error) => prop_assert!(!error.to_string().contains(['\r', '\n'])),
             }

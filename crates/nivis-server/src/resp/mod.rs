@@ -5,8 +5,11 @@
 
 mod command;
 mod frame;
+mod keys;
 mod reply;
+mod scripts;
 mod session;
+mod words;
 
 use std::sync::Arc;
 

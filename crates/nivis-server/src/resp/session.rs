@@ -7,7 +7,7 @@ use nivis::{ErrorKind, Id, Name, Result};
 
 use super::command::{Command, Fixed};
 use super::reply::Replies;
-use crate::service::{Caller, Class, Need, Protocol, Refusal, Role, Service};
+use crate::service::{Caller, Class, Counting, Need, Protocol, Refusal, Role, Service};
 
 /// The most that commands between `MULTI` and `EXEC` may take up: about 8,000 `INCR`s.
 const MAX_TRANSACTION_BYTES: usize = 256 * 1024;
@@ -146,8 +146,13 @@ impl Session {
         match command {
             Command::Incr(name) => self.incr(name, 1).await,
             Command::IncrBy(name, count) => {
-                start_integers(&mut self.caller, name).await?;
-                replies.integer(self.caller.issue_block(name, count).await?);
+                match self.caller.start_counting(name, count, true).await? {
+                    Counting::Integers => {
+                        replies.integer(self.caller.issue_block(name, count).await?)
+                    }
+                    Counting::Taken { last, .. } => replies.integer(last),
+                    Counting::Text => return Err(not_integers(&self.caller, name)),
+                }
             }
             Command::Next { name, count, details } => {
                 let ids = self.caller.issue(name, count.unwrap_or(1), details).await?;
@@ -160,20 +165,8 @@ impl Session {
                 }
                 self.caller.rest();
             }
-            Command::Get(name) => match Box::pin(self.caller.last_granted(name)).await? {
-                Some(last) => replies.bulk(last.to_string()),
-                None => replies.null(),
-            },
-            Command::Exists(name) => {
-                replies.integer(u8::from(Box::pin(self.caller.exists(name)).await?));
-            }
-            Command::Create { name, last, answers_integer } => {
-                match Box::pin(self.caller.create(name, last + 1)).await? {
-                    made if answers_integer => replies.integer(u8::from(made)),
-                    true => replies.status("OK"),
-                    false => replies.null(),
-                }
-            }
+            Command::Key(command) => Box::pin(command.run(&self.caller, replies)).await?,
+            Command::Script => return Err(self.caller.refuse_script()),
             Command::Auth(token) => {
                 if self.log_in(token) {
                     self.replies.status("OK");
@@ -217,9 +210,16 @@ impl Session {
     }
 
     async fn incr_batch(&mut self, name: &str, count: usize) -> Result<(), Refusal> {
-        start_integers(&mut self.caller, name).await?;
+        match self.caller.start_counting(name, count, false).await? {
+            Counting::Integers => {}
+            Counting::Taken { last, step } => {
+                (0..count as i64).rev().for_each(|left| self.replies.integer(last - left * step));
+                return Ok(());
+            }
+            Counting::Text => return Err(not_integers(&self.caller, name)),
+        }
         let ids = self.caller.issue(name, count, nivis::Details::new()).await?;
-        let numbers = ids.as_numbers().expect("`start_integers` refuses generators of text");
+        let numbers = ids.as_numbers().expect("generators of text were refused");
         numbers.iter().for_each(|&number| self.replies.integer(number));
         self.caller.rest();
         Ok(())
@@ -235,17 +235,14 @@ impl Session {
     }
 }
 
-/// Starts the generator `name` for `INCR` or `INCRBY`, whose replies can hold only integers.
-async fn start_integers(caller: &mut Caller, name: &str) -> Result<(), Refusal> {
-    if caller.start_or_create(name).await? {
-        return Ok(());
-    }
-    Err(caller.refused(error!(
+/// The replies to `INCR` and `INCRBY` can hold only integers.
+fn not_integers(caller: &Caller, name: &str) -> Refusal {
+    caller.refused(error!(
         InvalidInput,
         "the IDs of generator {name:?} are not integers; take them with NEXT, or use the key \
          \"{}\" for a counter",
         Name::Tag(name)
-    )))
+    ))
 }
 
 fn hello(replies: &mut Replies) {

@@ -83,6 +83,7 @@ async fn run(
     let scheme = if tls.is_some() { "https" } else { "http" };
     tracing::info!("listening for HTTP on {0} (dashboard: {scheme}://{0}/)", http.address());
     tasks.spawn(http.run(service.clone(), Http::new(&service), tls.clone(), tasks.clone()));
+    tasks.spawn(service.clone().tend_keys());
     tasks.close();
 
     stop.await;

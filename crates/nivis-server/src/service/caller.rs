@@ -50,6 +50,10 @@ impl Caller {
         &self.service
     }
 
+    pub(super) fn protocol(&self) -> Protocol {
+        self.protocol
+    }
+
     pub(crate) fn role(&self) -> Role {
         self.role
     }
@@ -147,7 +151,7 @@ impl Caller {
         }
     }
 
-    fn check(&self, count: usize, key: Option<&str>) -> Result<()> {
+    pub(super) fn check(&self, count: usize, key: Option<&str>) -> Result<()> {
         let limit = self.service.options().max_count;
         if !(1..=limit).contains(&count) {
             bail!(InvalidInput, "count {count} does not fit; ask for 1 to {limit} IDs at a time");

@@ -7,6 +7,7 @@
 mod access;
 mod caller;
 mod counters;
+mod keys;
 mod lending;
 mod lookup;
 mod metrics;
@@ -28,7 +29,8 @@ use tokio_util::sync::WaitForCancellationFutureOwned;
 
 pub(crate) use self::access::{Need, Role};
 pub(crate) use self::caller::Caller;
-use self::counters::Census;
+pub(crate) use self::keys::Counting;
+use self::keys::Keys;
 pub(crate) use self::lending::{Lent, Receipt, Wish};
 pub(crate) use self::metrics::{Metrics, Protocol};
 pub(crate) use self::readiness::Readiness;
@@ -57,7 +59,7 @@ pub(crate) struct Service {
     connections: Usage,
     waiting: Usage,
     unsent_bytes: Usage,
-    census: Census,
+    keys: Keys,
 }
 
 impl Service {
@@ -80,7 +82,7 @@ impl Service {
             connections: Usage::default(),
             waiting: Usage::default(),
             unsent_bytes: Usage::default(),
-            census: Census::default(),
+            keys: Keys::default(),
         }
     }
 

@@ -220,7 +220,8 @@ impl Standing {
         Self::read(store)?.0.closure(store).map_or(Ok(()), Err)
     }
 
-    /// Takes over what `old` knows of lost writes and pruned periods. Doing so twice changes nothing more.
+    /// Takes over what `old` knows of lost writes, pruned periods and keys that expire. Doing so twice
+    /// changes nothing more.
     pub fn inherit(&mut self, old: &Self) {
         (self.lost, self.floor) = (self.lost.max(old.lost), self.floor.max(old.floor));
         self.has_expiring_keys |= old.has_expiring_keys;

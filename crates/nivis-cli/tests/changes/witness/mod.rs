@@ -3,6 +3,7 @@
 //! The runs in which real servers lose writes under load are with the fault tests.
 
 mod changing;
+mod expiry;
 mod losses;
 mod refusals;
 

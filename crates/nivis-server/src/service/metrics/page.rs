@@ -83,6 +83,12 @@ impl Page {
             ),
             ("unsent_bytes", "Memory held by large replies.", service.unsent_bytes.get()),
             (
+                "auto_created",
+                "Strict tags and live keys, if clients may make them.",
+                service.keys.census.count(),
+            ),
+            ("max_auto_created", "The cap on those.", service.options.max_auto_created),
+            (
                 "fallen_counters",
                 "Counters stopped because the store went backwards.",
                 fallen.count(),

@@ -296,7 +296,9 @@ impl Pair {
             (None, Intent::Add { writers_stopped: true }) => Ok(()),
             (None, _)
                 if identity.as_ref().is_some_and(|identity| identity.made_in >= FORMAT)
-                    || self.store.format()? >= FORMAT && !has_reset(&self.store)? =>
+                    || self.store.format()? >= FORMAT
+                        && !standing.has_expiring_keys
+                        && !has_reset(&self.store)? =>
             {
                 Ok(())
             }

@@ -1,0 +1,261 @@
+//! Counters as a Redis client sees them: as keys, which it may make just by using their names.
+//!
+//! With `auto_create`, such a key is a strict tag. With `expire = "restart"` as well, it is kept
+//! apart from the tags, and can expire. None is made once the store has `max_auto_created` of the two.
+
+mod census;
+mod queues;
+
+use std::sync::{Arc, Once};
+use std::time::Instant;
+
+use nivis::internal::{Act, Count, Expiry, Outcome, ValueTest, bail, error};
+use nivis::{ErrorKind, Name, NewCounter, Nivis, Ordering, Result, UnixMs};
+
+use self::census::Census;
+use self::queues::Queues;
+use super::{Caller, Need, Refusal, Service};
+
+/// More than one, because a lookup that began before a counter was made may still miss it.
+const CREATE_TRIES: u32 = 4;
+
+pub(super) struct Keys {
+    pub(super) census: Census,
+    queues: Queues,
+    /// Each of these is logged once, since a client may do it at every request.
+    expiry_ignored: Once,
+    script_refused: Once,
+}
+
+impl Default for Keys {
+    fn default() -> Self {
+        let (census, queues) = Default::default();
+        Self { census, queues, expiry_ignored: Once::new(), script_refused: Once::new() }
+    }
+}
+
+/// Where the values for an `INCR` come from.
+pub(crate) enum Counting {
+    /// A generator of integers, which is now running.
+    Integers,
+    /// A generator of text.
+    Text,
+    /// A key that can expire. They have been taken already, and end with `last`.
+    Taken { last: i64, step: i64 },
+}
+
+impl Service {
+    fn check_auto_create(&self, tag: &str) -> Result<()> {
+        if !self.options.auto_create {
+            bail!(
+                NotFound,
+                "there is no counter {tag:?}; run `nivis counter add`, with --start above any value \
+                 that is already in use, or set auto_create if every unknown key may start at 1"
+            );
+        }
+        Ok(())
+    }
+
+    /// Makes a strict tag whose first value is `start`. False if it exists.
+    fn add_tag(&self, nivis: &Nivis, tag: &str, start: u64) -> Result<bool> {
+        self.check_auto_create(tag)?;
+        let name = Name::Tag(tag).to_string();
+        // Another client, here or on another node, may have been quicker.
+        let exists = || nivis.counter(&name, None).map(|counter| counter.is_some());
+        self.keys.census.with(nivis, |count| {
+            if exists()? {
+                return Ok(false);
+            }
+            self.check_room(tag, count)?;
+            let new = NewCounter::default().start(start).ordering(Ordering::Strict).unattended();
+            match nivis.add_counter(&name, new) {
+                Err(_) if exists()? => Ok(false),
+                outcome => outcome.map(|_| true),
+            }
+        })
+    }
+
+    fn is_defined(&self, name: &str) -> bool {
+        self.nivis.defined().any(|(defined, _)| defined == name)
+    }
+}
+
+/// The outcome of an act on a tag, which never has a deadline.
+fn on_tag(before: Option<i64>, after: Option<i64>) -> Outcome {
+    let [before, after] = [before, after].map(|last| Some(Count { last: last?, deadline: None }));
+    Outcome { before, after, now: UnixMs::default() }
+}
+
+impl Caller {
+    /// Makes ready to take `count` values from `name`, which are consecutive if `is_block`. An absent
+    /// counter is made, if `auto_create` is on and nothing else would refuse the request.
+    pub(crate) async fn start_counting(
+        &mut self,
+        name: &str,
+        count: usize,
+        is_block: bool,
+    ) -> Result<Counting, Refusal> {
+        self.require(Need::Issue(name))?;
+        let options = self.service().options();
+        let mut tries = if options.auto_create || options.keys_expire { CREATE_TRIES } else { 0 };
+        loop {
+            match self.generator(name).await {
+                Ok(generator) if generator.issues_integers() => return Ok(Counting::Integers),
+                Ok(_) => return Ok(Counting::Text),
+                Err(cause) if cause.kind() == ErrorKind::NotFound && tries > 0 => tries -= 1,
+                Err(cause) => return Err(self.refused(cause)),
+            }
+            if let Some(taken) = Box::pin(self.take_or_create(name, count, is_block)).await? {
+                return Ok(taken);
+            }
+        }
+    }
+
+    /// Takes the values from a key that can expire, or else makes the tag.
+    async fn take_or_create(
+        &self,
+        name: &str,
+        count: usize,
+        is_block: bool,
+    ) -> Result<Option<Counting>, Refusal> {
+        self.check(count, None).map_err(|problem| self.refused(problem))?;
+        let step = self.service().nivis.region().map_or(1, |region| region.count.cast_signed());
+        if is_block && step > 1 {
+            return Err(self.refused(error!(
+                InvalidInput,
+                "a key in this region issues one value in {step}, so it has no {count} consecutive \
+                 ones; send INCR {count} times, in a pipeline"
+            )));
+        }
+        let started = Instant::now();
+        let Some(outcome) = self.on_key(name, Act::Take(count as u64)).await? else {
+            return self.create(name, 0).await.map(|_| None);
+        };
+        self.service().metrics.count_request(self.protocol(), started.elapsed());
+        Ok(outcome.after.map(|count| Counting::Taken { last: count.last, step }))
+    }
+
+    /// Does `act` to the key or the tag `name`. A tag is made or read, and never changed.
+    pub(crate) async fn act(&self, name: &str, act: Act) -> Result<Outcome, Refusal> {
+        if let Some(outcome) = self.on_key(name, act).await? {
+            return Ok(outcome);
+        }
+        match act {
+            Act::Read => Ok(on_tag(self.last_granted(name).await?, None)),
+            Act::Take(_) => {
+                self.create(name, 0).await?;
+                let last = self.last_granted(name).await?;
+                Ok(on_tag(last, last.or(Some(0))))
+            }
+            Act::Set(value, test, expiry) => self.set_tag(name, value, test, expiry).await,
+            Act::Expire(expiry, _) => {
+                self.note_ignored(name, expiry);
+                Ok(on_tag(None, None))
+            }
+        }
+    }
+
+    /// Reads `name` to learn whether it exists, and when it expires. Every generator exists.
+    pub(crate) async fn look(&self, name: &str) -> Result<Outcome, Refusal> {
+        self.require(Need::Issue(name))?;
+        match self.service().is_defined(name) {
+            true => Ok(on_tag(Some(0), None)),
+            false => self.act(name, Act::Read).await,
+        }
+    }
+
+    /// Says once in the log that `name` was to expire, and will not.
+    pub(crate) fn note_ignored(&self, name: &str, expiry: Expiry) {
+        if matches!(expiry, Expiry::Keep | Expiry::Never) {
+            return;
+        }
+        let why = match self.service().options.keys_expire {
+            true => {
+                "it is a tag or a generator, and only a key made under expire = \"restart\" can"
+            }
+            false => {
+                "set expire = \"restart\" under [server] if new keys are to expire as in Redis"
+            }
+        };
+        self.service().keys.expiry_ignored.call_once(|| {
+            tracing::warn!(
+                "a client asked for {:?} to expire, but it will not: it goes on counting, and is \
+                 never removed; {why}; this is logged once",
+                nivis::internal::excerpt(name).to_string()
+            );
+        });
+    }
+
+    /// Refuses a script, and says so once in the log.
+    pub(crate) fn refuse_script(&self) -> Refusal {
+        self.service().keys.script_refused.call_once(|| {
+            tracing::warn!(
+                "a client sent a script, and nivis runs none; most clients then throw, but \
+                 Redisson's RIdGenerator tries again for ever, so use RAtomicLong in its place; \
+                 this is logged once"
+            );
+        });
+        // Redisson sends a script again without end if it is called an unknown command.
+        self.refused(error!(InvalidInput, "nivis runs no scripts; count with INCR or INCRBY"))
+    }
+
+    /// Does `act`, unless `name` can only be a tag or a generator.
+    async fn on_key(&self, name: &str, act: Act) -> Result<Option<Outcome>, Refusal> {
+        self.require(Need::Issue(name))?;
+        if !self.service().options.keys_expire {
+            return Ok(None);
+        }
+        self.service().act_on_key(name, act).await.map_err(|cause| self.refused(cause))
+    }
+
+    async fn set_tag(
+        &self,
+        name: &str,
+        value: i64,
+        test: ValueTest,
+        expiry: Expiry,
+    ) -> Result<Outcome, Refusal> {
+        self.note_ignored(name, expiry);
+        if test.passes(None) && self.create(name, value).await? {
+            return Ok(on_tag(None, Some(value)));
+        }
+        let last = match self.last_granted(name).await {
+            _ if test == ValueTest::Absent && self.service().is_defined(name) => Some(0),
+            last => last?,
+        };
+        match last {
+            _ if !test.passes(last) => Ok(on_tag(last, None)),
+            Some(last) if last == value => Ok(on_tag(Some(last), Some(last))),
+            _ => Err(self.refused(error!(
+                Conflict,
+                "{name:?} exists, so it is not set: that could lower or delete a counter, and IDs \
+                 would repeat; to give it a first value only while it is absent, use SETNX; to move \
+                 it up, run `nivis counter raise NAME --to N`"
+            ))),
+        }
+    }
+
+    /// Makes a tag that goes on from `last`, if `auto_create` allows it. Returns false, and changes
+    /// nothing, if `name` exists.
+    async fn create(&self, name: &str, last: i64) -> Result<bool, Refusal> {
+        if self.service().is_defined(name) || self.last_granted(name).await?.is_some() {
+            return Ok(false);
+        }
+        let (service, tag) = (Arc::clone(self.service()), Name::parse(name).tag().to_owned());
+        let start = last.cast_unsigned() + 1;
+        self.ask(Need::Issue(name), move |nivis| service.add_tag(nivis, &tag, start)).await
+    }
+
+    /// The highest value of a tag that any node has been granted, if the tag exists.
+    async fn last_granted(&self, name: &str) -> Result<Option<i64>, Refusal> {
+        let is_other_kind = |(defined, kind)| defined == name && kind != "segment";
+        if self.service().nivis.defined().any(is_other_kind) {
+            let problem =
+                error!(InvalidInput, "{name:?} is not a plain counter; take its IDs with NEXT");
+            return Err(self.refused(problem));
+        }
+        let tag = Name::Tag(Name::parse(name).tag()).to_string();
+        let counter = self.ask(Need::Issue(name), move |nivis| nivis.counter(&tag, None)).await?;
+        Ok(counter.map(|counter| counter.next.saturating_sub(1)))
+    }
+}
