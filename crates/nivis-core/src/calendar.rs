@@ -41,6 +41,15 @@ impl Date {
         }
     }
 
+    /// Refuses a day whose fiscal year or week could be misread from a year of two digits.
+    #[doc(hidden)]
+    pub fn demand_this_century(self) -> Result<()> {
+        if !(2001..=2098).contains(&self.0.year()) {
+            bail!(InvalidInput, "the date {self} does not fit; give one in the years 2001 to 2098");
+        }
+        Ok(())
+    }
+
     /// The day that the clocks of `zone` show at `time`.
     #[doc(hidden)]
     pub fn at(time: UnixMs, zone: &Zone) -> Result<Self> {

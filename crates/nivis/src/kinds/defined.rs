@@ -7,7 +7,7 @@ use nivis_core::error::nearest;
 use nivis_core::{Error, Result, bail, error};
 
 use super::definition::{Definition, SEPARATE, SPACE};
-use super::{Context, Counted, Needs, Recipe, SerialRecipe, Space, space};
+use super::{Context, Counted, Needs, Recipe, SerialRecipe, Sharer, Space, space};
 use crate::generator::Source;
 use crate::grant::range::Plan;
 use crate::store::{CounterKind, Store};
@@ -154,7 +154,14 @@ impl Defined {
                 );
             }
             if let Some(serial) = self.serial() {
-                serial.check_new(store, &self.space_of(&founding))?;
+                let space = self.space_of(&founding);
+                serial.check_new(store, &space)?;
+                // A joiner records its founder too.
+                if let Some(founder) = founding.pattern().filter(|_| self.joins(name)) {
+                    Sharer::check_resets(&founder, store, &space).map_err(|cause| {
+                        cause.context(format_args!("its space {:?}", space.name))
+                    })?;
+                }
             }
             match (self.joins(name), record) {
                 (false, false) => {}

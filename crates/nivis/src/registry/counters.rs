@@ -314,6 +314,9 @@ impl Nivis {
             Some(_) => {}
             None if plan.is_some() || mark.is_some() || running.is_some() => {
                 self.check_absent(kind, &counter, Some(to), mark)?;
+                if mark.is_none() {
+                    self.check_first_number(name, details, &counter)?;
+                }
                 let plan = plan.unwrap_or(Plan::SEGMENT);
                 self.prepare_counter(&store, kind, &counter, plan, Wish::default())?;
                 store.create_counter(kind, &counter, to, plan.step)?;
@@ -422,6 +425,26 @@ impl Nivis {
         if kind == CounterKind::Segment && (stride.is_some() || wish.ordering.is_some()) {
             let ordering = Some(wish.ordering.unwrap_or(plan.rules.ordering));
             Wish { ordering, stride }.record(store, kind, name)?;
+        }
+        Ok(())
+    }
+
+    /// Refuses to set the first number of a dated period that a recovered store may have lost. The
+    /// same command may well have been run before the loss.
+    fn check_first_number(&self, name: &str, details: Details<'_>, counter: &str) -> Result<()> {
+        let (context, defined) = (&self.registry.context, self.registry.defined.get(name));
+        let Some(serial) = defined.and_then(Defined::serial).filter(|_| details.date.is_some())
+        else {
+            return Ok(());
+        };
+        let since = serial.first_printed(serial.stems(context.host.clock.wall(), details)?.time);
+        let margin = context.stores.watch()?.known().0.unknown_margin(CounterKind::Serial, since);
+        if margin > 0 {
+            bail!(
+                Conflict,
+                "the store was recovered with a margin of {margin}, so it may have lost numbers of \
+                 this period; raise {counter:?} by that name, to its first number plus {margin}"
+            );
         }
         Ok(())
     }

@@ -70,10 +70,15 @@ impl Nivis {
         standing.mark(store).map_or(Ok(()), Err)?;
         defined.check(name, context)?;
         let now = context.host.clock.wall();
-        let today = serial.date_at(store.now()?.map_or(now, |theirs| theirs.min(now)))?;
+        let now = store.now()?.map_or(now, |theirs| theirs.min(now));
         let space = defined.find_space(name, context)?;
-        let cutoff = cutoff(serial, &space, pruning.before, today)?;
         let others = others(store, name, serial, &space)?;
+        // Where a serial with the same counters has another zone, its day may not have ended yet.
+        let today = others.iter().try_fold(serial.date_at(now)?, |today, other| {
+            Date::at(now, &other.zone).map(|theirs| theirs.min(today))
+        })?;
+        let cutoff = cutoff(serial, &space, pruning.before, today)?;
+        let others = others.into_iter().map(|other| other.name).collect();
         if !pruning.is_dry_run {
             if standing.cutoffs.is_empty() && !pruning.writers_stopped {
                 bail!(
@@ -113,6 +118,7 @@ fn cutoff(serial: &SerialRecipe, space: &Space, before: Date, today: Date) -> Re
              a serial that prints its year and starts again can be pruned"
         );
     }
+    before.demand_this_century()?;
     if before > today {
         bail!(InvalidInput, "{before} is after today; give a date up to {today}");
     }
@@ -120,7 +126,7 @@ fn cutoff(serial: &SerialRecipe, space: &Space, before: Date, today: Date) -> Re
 }
 
 /// The other serials that have the same counters. Refuses if one reads another period from them.
-fn others(store: &Store, name: &str, serial: &SerialRecipe, space: &Space) -> Result<Vec<String>> {
+fn others(store: &Store, name: &str, serial: &SerialRecipe, space: &Space) -> Result<Vec<Sharer>> {
     let mut all = Sharer::all(store, space)?;
     all.retain(|other| other.name != name && other.pattern.may_share_a_stem_with(&serial.pattern));
     if let Some(other) = all.iter().find(|it| it.pattern.may_date_a_stem_unlike(&serial.pattern)) {
@@ -132,7 +138,7 @@ fn others(store: &Store, name: &str, serial: &SerialRecipe, space: &Space) -> Re
             other.pattern
         );
     }
-    Ok(all.into_iter().map(|other| other.name).collect())
+    Ok(all)
 }
 
 /// Removes what the store keeps of the periods that `cutoff` has closed. Counts the counters.

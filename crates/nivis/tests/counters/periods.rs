@@ -137,6 +137,28 @@ fn a_recovery_covers_documents_that_were_dated_ahead() {
 }
 
 #[test]
+fn a_first_number_is_not_set_again_below_what_a_recovered_store_may_have_lost() {
+    let site = Site::new();
+    let (nivis, _) = node(&site, yearly(), "2020-06-01");
+    let margins = Margins { segments: 0, serials: 10, ahead: None, may_fill_serials: false };
+    nivis.recover(margins).unwrap();
+    let error = nivis.raise_counter_for("ids", on("2020-06-01"), 50).unwrap_err().to_string();
+    assert!(error.contains("\"A202004-{}\" by that name, to its first number plus 10"), "{error}");
+    nivis.raise_counter("A202004-{}", None, 60).unwrap();
+    assert_eq!(next(&nivis, Details::new()).unwrap(), "A202006-60");
+}
+
+#[test]
+fn a_joiner_records_no_founder_that_would_shut_out_a_serial_in_use() {
+    let (site, monthly) = (Site::new(), || serial("A{yyyy}{MM}-{seq:2}"));
+    site.node(monthly()).serial("ids").unwrap();
+    let joiner = serial("B{seq:2}").set("space", "old");
+    let other = site.builder().generator("old", yearly()).generator("new", joiner).open().unwrap();
+    assert_eq!(other.serial("new").unwrap_err().kind(), ErrorKind::Conflict);
+    site.node(monthly()).serial("ids").unwrap();
+}
+
+#[test]
 fn of_two_serials_that_start_together_with_different_resets_at_most_one_issues() {
     for _ in 0..10 {
         let site = Site::new();

@@ -142,10 +142,20 @@ fn only_the_counters_of_the_serial_and_of_its_like_are_pruned() {
 }
 
 #[test]
+fn a_day_that_has_not_ended_for_a_serial_in_another_zone_is_not_closed() {
+    let (site, daily) = (Site::new(), |zone| serial("A{yyyy}{DDD}-{seq:3}").set("timezone", zone));
+    site.builder().generator("west", daily("UTC")).open().unwrap().serial("west").unwrap();
+    let (east, _) = node(&site, daily("+13:00"), TODAY);
+    let error = east.prune("ids", before("2026-12-27")).unwrap_err();
+    assert!(error.to_string().contains("a date up to 2026-12-26"), "{error}");
+}
+
+#[test]
 fn what_may_still_be_needed_is_not_closed() {
     let lookalike = serial("A{key:6}-{seq:6}");
     for (settings, pruning, words) in [
         (monthly(), before("2026-12-27"), "after today"),
+        (monthly(), before("1000-01-01"), "in the years 2001 to 2098"),
         (monthly(), before(TODAY).writers_stopped(false), "--writers-stopped"),
         (monthly(), before(TODAY), "\"branches\" can print the same text on other days"),
         (serial("B{MM}{dd}-{seq}"), before(TODAY), "come round again"),

@@ -90,6 +90,8 @@ fn a_server_that_calls_itself_tidb_conforms() {
     let server = Server::mariadb(&["--version=8.0.11-TiDB-v8.5.0", "--log-bin", "--sync-binlog=0"]);
     conformance::check(server.url());
     assert_finds(server.url(), Severity::Ok, "a majority of its copies");
+    let row = store::CounterRow { name: "new-{}".into(), next: 2, step: 1, updated: None };
+    assert!(!open(server.url()).create_counter_if(Serial, &row, &[]).unwrap());
 }
 
 #[test]

@@ -72,6 +72,6 @@ impl Limits {
                  {first} to {last}, or raise `{key}`"
             );
         }
-        Ok(())
+        date.demand_this_century()
     }
 }

@@ -4,6 +4,7 @@
 //! - One with another reset would count the same text on another counter.
 
 use nivis_core::pattern::Pattern;
+use nivis_core::zone::Zone;
 use nivis_core::{Result, bail};
 
 use super::SerialRecipe;
@@ -17,6 +18,7 @@ pub(crate) struct Sharer {
     pub name: String,
     pub space: String,
     pub pattern: Pattern,
+    pub zone: Zone,
 }
 
 impl Sharer {
@@ -29,10 +31,18 @@ impl Sharer {
         let sharers =
             serials.filter_map(|(name, its)| {
                 let (theirs, pattern) = (its.get(SPACE).unwrap_or(name), its.pattern()?);
+                // A zone that is unknown here is taken for the one whose days end last.
+                let zone =
+                    Zone::parse(its.get("timezone")?).or_else(|_| Zone::parse("-12:00")).ok()?;
                 (theirs == space.name || !(space.is_separate || is_separate(theirs)))
-                    .then(|| Self { name: name.clone(), space: theirs.to_owned(), pattern })
+                    .then(|| Self { name: name.clone(), space: theirs.to_owned(), pattern, zone })
             });
         Ok(sharers.collect())
+    }
+
+    /// Refuses a serial of `space` that could print what a recorded one does, from another counter.
+    pub fn check_resets(ours: &Pattern, store: &Store, space: &Space) -> Result<()> {
+        Self::all(store, space)?.iter().try_for_each(|it| check_reset(ours, &it.name, &it.pattern))
     }
 }
 
@@ -41,7 +51,7 @@ impl SerialRecipe {
     pub fn check_new(&self, store: &Store, space: &Space) -> Result<()> {
         let kind = CounterKind::Serial;
         let ours = Wish::from(self.plan).check(store, kind, &space.name)?.stride;
-        for Sharer { name, space: theirs, pattern } in Sharer::all(store, space)? {
+        for Sharer { name, space: theirs, pattern, .. } in Sharer::all(store, space)? {
             self.check_reset_beside(&name, &pattern)?;
             if !space.is_separate
                 && pattern.may_share_a_stem_with(&self.pattern)
@@ -66,20 +76,23 @@ impl SerialRecipe {
         if self.pattern.reset().is_some() && store.format()? < FORMAT {
             store.set_format(FORMAT)?;
         }
-        let sharers = Sharer::all(store, space)?;
-        sharers.iter().try_for_each(|it| self.check_reset_beside(&it.name, &it.pattern))
+        Sharer::check_resets(&self.pattern, store, space)
     }
 
     /// Refuses to run beside the serial `name`, if each could print one text from its own counter.
     pub fn check_reset_beside(&self, name: &str, theirs: &Pattern) -> Result<()> {
-        if self.pattern.may_count_a_stem_apart_from(theirs) {
-            bail!(
-                Conflict,
-                "it can print the same text as the serial {name:?}, but their counts start again at \
-                 different times, so they would repeat each other's numbers; use a new generator \
-                 name, and a `pattern` that begins with text that no ID of {name:?} can begin with"
-            );
-        }
-        Ok(())
+        check_reset(&self.pattern, name, theirs)
     }
+}
+
+fn check_reset(ours: &Pattern, name: &str, theirs: &Pattern) -> Result<()> {
+    if ours.may_count_a_stem_apart_from(theirs) {
+        bail!(
+            Conflict,
+            "it can print the same text as the serial {name:?}, but their counts start again at \
+             different times, so they would repeat each other's numbers; use a new generator \
+             name, and a `pattern` that begins with text that no ID of {name:?} can begin with"
+        );
+    }
+    Ok(())
 }

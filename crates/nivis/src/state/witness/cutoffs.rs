@@ -32,7 +32,8 @@ impl Pair {
     }
 }
 
-/// The witness's record of a counter, which is not made anew once its period is pruned.
+/// The witness's record of a counter, which grants nothing once its period is pruned. That the record
+/// exists proves nothing, since a levelling may have put an old state of it back.
 pub(super) struct Unpruned<'a> {
     pub pair: &'a Pair,
     pub kind: CounterKind,
@@ -46,9 +47,7 @@ impl Slot<Seen> for Unpruned<'_> {
     }
 
     async fn swap(&mut self, expected: Option<&Seen>, new: &Seen) -> Result<bool> {
-        if expected.is_none() {
-            Cutoff::demand_open(&self.pair.cutoffs(self.kind)?, self.name)?;
-        }
+        Cutoff::demand_open(&self.pair.cutoffs(self.kind)?, self.name)?;
         self.place.swap(expected, new).await
     }
 }
@@ -82,6 +81,8 @@ mod tests {
         assert_eq!(store.advance(Serial, "2026-{}", 1), Ok(Some(1..2)));
         pair.sync(Intent::Serve).unwrap();
         assert_eq!(Standing::read(&store).unwrap().0.cutoffs, [cutoff]);
+        let stale = Seen::below(1, 1).to_text();
+        assert!(pair.witness.swap("seen", &Serial.key("2025-{}"), None, &stale).unwrap());
         assert!(store.advance(Serial, "2025-{}", 1).is_err());
     }
 }

@@ -72,7 +72,8 @@ impl<D: Dialect> Counters for Sql<D> {
             insert(table),
             D::INSERTED
         );
-        match self.write(table, Statement::write(sql, arguments).locking(&table.name, &row.name)) {
+        let insert = Statement::write(sql, arguments).locking(&table.name, &row.name);
+        match self.write(table, Statement { effect: Effect::Held, ..insert }) {
             Err(fault) if fault.cause == Cause::Duplicate => Ok(false),
             outcome => Ok(!outcome?.is_empty()),
         }

@@ -56,6 +56,8 @@ pub(super) enum Effect {
     Write,
     /// A write that gives back the counter's new value.
     Advance,
+    /// A write that is left out unless the server holds its guards until the commit.
+    Held,
     /// The server only checks that it could run the statement.
     #[cfg(feature = "mysql")]
     Rehearse,

@@ -49,6 +49,8 @@ struct Plan {
     may_skip_replica: bool,
     /// Whether the server is known to put an advance's sum in its acknowledgement.
     gives_sums: bool,
+    /// Whether an `INSERT` locks the rows that its subqueries read, as InnoDB's does.
+    holds_guards: bool,
     /// Whether a statement may share a message with the question that follows it. After `KILL QUERY`
     /// has ended a wait for a replica, MariaDB promises that answer and never sends it.
     joins: bool,
@@ -103,6 +105,7 @@ impl Plan {
                 && has(WAITS_ALONE)
                 && variables.get("log_bin").is_some_and(|log| log == "ON"),
             gives_sums: !product.is_imitation(),
+            holds_guards: !product.is_imitation(),
             joins: !(product.is_imitation() || product == Product::MariaDb && is_semisynchronous),
         }
     }
@@ -156,6 +159,9 @@ impl Session {
         let no_sum = || Fault::new(Cause::NoSum, "the server gives no sum for an advance");
         if is_advance && !self.plan.gives_sums {
             return Err(no_sum());
+        }
+        if statement.effect == Effect::Held && !self.plan.holds_guards {
+            return Ok(Vec::new());
         }
         if statement.effect == Effect::Rehearse {
             let sql = AssertSqlSafe(statement.substitute(|_| "?".to_owned()));

@@ -43,5 +43,10 @@ final class DateLimits {
           "the date %s is too far from today, %s; give one from %s to %s, or raise `%s`",
           date, today, first, last, date.isBefore(first) ? "max_backdate" : "max_postdate");
     }
+    // Outside these, a fiscal year or a week could be misread from a year of two digits.
+    if (date.getYear() < 2001 || date.getYear() > 2098) {
+      throw INVALID_INPUT.error(
+          "the date %s does not fit; give one in the years 2001 to 2098", date);
+    }
   }
 }

@@ -66,7 +66,7 @@ final class Definitions {
       store.raiseFormat();
     }
     // Of two serials that were recorded at the same moment, at least one now sees the other.
-    checkResets(recipe);
+    checkResets(recipe, recipe.definition);
   }
 
   private void settle(Recipe recipe, Supplier<Definition> assumedFounder) {
@@ -80,7 +80,11 @@ final class Definitions {
     if (recorded != null) {
       return;
     }
-    checkResets(recipe);
+    checkResets(recipe, ours);
+    if (recipe.joins()) {
+      // A joiner records its founder too.
+      checkResets(recipe, founder);
+    }
     if (ours.isSerial() && !recipe.isSeparate) {
       checkStrides(recipe);
     }
@@ -168,16 +172,16 @@ final class Definitions {
   }
 
   /** Refuses a serial that could print what a recorded one does, from another counter. */
-  private void checkResets(Recipe recipe) {
-    Map<String, Definition> all = recipe.definition.isSerial() ? all() : Collections.emptyMap();
+  private void checkResets(Recipe recipe, Definition ours) {
+    Map<String, Definition> all = ours.isSerial() ? all() : Collections.emptyMap();
     all.forEach(
         (name, theirs) -> {
           String space = theirs.space(name);
           boolean isApart = recipe.isSeparate || all.getOrDefault(space, theirs).has("separate");
           if (theirs.isSerial()
-              && (theirs.has("reset") || recipe.definition.has("reset"))
+              && (theirs.has("reset") || ours.has("reset"))
               && (space.equals(recipe.space) || !isApart)
-              && Outline.mayCountApart(recipe.pattern, theirs.pattern())) {
+              && Outline.mayCountApart(ours.pattern(), theirs.pattern())) {
             throw CONFLICT.error(
                 "it can print the same text as the serial %s, but their counts start again at"
                     + " different times, so they would repeat each other's numbers; use a new"

@@ -163,10 +163,8 @@ final class WitnessedStore implements Store {
   private boolean add(Kind kind, String name, Seen seen, long start, long end) {
     String key = kind.key(name);
     for (int race = 0; race < Leveller.MAX_RACES; race++) {
-      if (seen.text == null) {
-        // The witness forgets a pruned period, and the store may have gone back to before that.
-        leveller.cutoffs(kind).demandOpen(name);
-      }
+      // The witness forgets a pruned period, and the store may have gone back to before that.
+      leveller.cutoffs(kind).demandOpen(name);
       Seen added = seen.with(start, end);
       if (added == null) {
         // Without an overlap, the range only came so late that its hole had been closed.
