@@ -85,6 +85,8 @@ fn a_name_is_a_key_or_a_tag_and_only_a_key_expires() {
     assert!(take(&node, "key", 1).is_err() && take(&node, "segment:key", 1).is_err());
     assert_eq!(host.json(&["counter", "list"]).len(), 1);
     assert!(refusal(&host, &["counter", "add", "key"]).contains("cannot be a tag too"));
+    let configured = install(&site.url(), "generators.key.kind = 'segment'");
+    assert!(refusal(&configured, &["next", "key"]).contains("cannot be a tag too"));
     let ignoring = install(&site.url(), "server.auto_create = true").serve();
     assert!(Redis::connect(&ignoring).ask("INCR key").contains("give every server that setting"));
     Redis::connect(&host.serve()).expect(&[("INCR key", ":2")]);
@@ -92,6 +94,17 @@ fn a_name_is_a_key_or_a_tag_and_only_a_key_expires() {
     // A tag that has vanished does not come back as a key.
     site.sqlite_connection().execute_batch("DELETE FROM nivis_counters").unwrap();
     assert!(Redis::connect(&host.serve()).ask("INCR tag").contains("vanished"));
+}
+
+#[test]
+fn nodes_with_and_without_the_setting_never_both_make_a_name() {
+    let site = Site::sqlite();
+    let nodes = [RESTART, "server.auto_create = true"].map(|it| install(&site.url(), it).serve());
+    let mut clients = nodes.each_ref().map(Redis::connect);
+    for key in 0..40 {
+        clients.iter_mut().for_each(|redis| redis.send(format!("INCR k{key}\r\n")));
+        assert_ne!(clients.each_mut().map(Redis::reply), [":1", ":1"], "k{key}");
+    }
 }
 
 #[test]

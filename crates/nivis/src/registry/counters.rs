@@ -350,7 +350,7 @@ impl Nivis {
         if kind == CounterKind::Serial {
             Cutoff::demand_open(&standing.cutoffs, name)?;
         }
-        if standing.has_expiring_keys && kind == CounterKind::Segment {
+        if kind == CounterKind::Segment {
             self.registry.check_no_key(name)?;
         }
         let margin = standing.unknown_margin(kind, UnixMs(i64::MIN));
@@ -425,6 +425,8 @@ impl Nivis {
         if kind == CounterKind::Segment && (stride.is_some() || wish.ordering.is_some()) {
             let ordering = Some(wish.ordering.unwrap_or(plan.rules.ordering));
             Wish { ordering, stride }.record(store, kind, name)?;
+            // A key that is made from now on sees that record.
+            self.registry.check_no_key(name)?;
         }
         Ok(())
     }

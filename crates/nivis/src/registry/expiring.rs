@@ -18,7 +18,8 @@ struct NewKey<'a, Admit> {
 }
 
 impl<Admit: FnMut() -> Result<()>> Gate for NewKey<'_, Admit> {
-    /// A tag that has vanished keeps its name, since its values are in use.
+    /// A tag that has vanished keeps its name, since its values are in use. One that has only its
+    /// ordering is being made.
     fn is_tag(&mut self) -> Result<bool> {
         let (context, name) = (&self.registry.context, self.name);
         let store = context.stores.main()?;
@@ -26,7 +27,9 @@ impl<Admit: FnMut() -> Result<()>> Gate for NewKey<'_, Admit> {
         if exists {
             context.ranges.added(name);
         }
-        Ok(exists || marks::read(&store, SEGMENT, name)?.is_some())
+        Ok(exists
+            || marks::read(&store, SEGMENT, name)?.is_some()
+            || orderings::read(&store, SEGMENT, name)?.is_some())
     }
 
     fn admit(&mut self) -> Result<()> {
@@ -43,12 +46,24 @@ impl Registry {
 
     /// Refuses to make a tag under the name of a key that is alive.
     pub(super) fn check_no_key(&self, tag: &str) -> Result<()> {
-        if self.with_keys(|keys| keys.is_alive(tag))? {
+        if self.context.stores.main()?.keeps_records()
+            && self.with_keys(|keys| keys.is_alive(tag))?
+        {
             bail!(
                 Conflict,
                 "{tag:?} is a key that a Redis client made under expire = \"restart\", so it cannot \
                  be a tag too; give every server that setting, or choose another name"
             );
+        }
+        Ok(())
+    }
+
+    /// The same for a configured segment, which makes its own counter.
+    pub(super) fn check_no_key_under(&self, generator: &str) -> Result<()> {
+        let (tag, Some(_)) = self.tag(generator)? else { return Ok(()) };
+        let watch = self.context.stores.watch()?;
+        if watch.known().0.has_expiring_keys && watch.store.counter(SEGMENT, tag)?.is_none() {
+            self.check_no_key(tag)?;
         }
         Ok(())
     }
@@ -84,10 +99,10 @@ impl Nivis {
 
     /// How many strict tags and live keys the store holds: all that clients may have made.
     pub fn count_strict_counters(&self) -> Result<usize> {
-        let (all, prefix) =
-            (orderings::all(&self.registry.context.stores.main()?)?, SEGMENT.key(""));
-        let strict = all.iter().filter(|(_, recorded)| recorded.ordering == Ordering::Strict);
-        let tags = strict.filter(|(key, _)| key.starts_with(&prefix)).count();
+        let store = self.registry.context.stores.main()?;
+        let (all, rows) = (orderings::all(&store)?, store.counters(SEGMENT)?);
+        let recorded = rows.iter().filter_map(|row| all.get(&SEGMENT.key(&row.name)));
+        let tags = recorded.filter(|recorded| recorded.ordering == Ordering::Strict).count();
         Ok(tags + self.registry.with_keys(|keys| keys.count())?)
     }
 

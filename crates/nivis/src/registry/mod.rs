@@ -218,6 +218,9 @@ impl Registry {
 
     fn make(&self, name: &str) -> Result<Generator> {
         let defined = self.define(name)?;
+        if defined.kind == "segment" {
+            self.check_no_key_under(name)?;
+        }
         let source = defined
             .start(name, &self.context)
             .map_err(|cause| cause.context(format_args!("generator {name:?}")))?;

@@ -35,6 +35,21 @@ fn either_end_may_go_back_and_neither_a_value_nor_an_expiry_is_undone() {
 }
 
 #[test]
+fn a_store_that_goes_back_to_before_the_first_key_makes_no_tag_of_it() {
+    let (store, witness) = (Site::sqlite(), Site::sqlite());
+    let host = install(&store.url(), &format!("witness = {:?}\n{RESTART}", witness.url()));
+    let mut node = host.serve();
+    let backup = Backup::of(&store);
+    Redis::connect(&node).expect(&[("INCR k", ":1")]);
+    node.stop();
+    backup.put_in_place_of(&store);
+    assert!(refusal(&host, &["counter", "add", "k"]).contains("cannot be a tag too"));
+    host.lines(&["store", "sync", "--remove"]);
+    let format = nivis::store::open(&store.url()).unwrap().format().unwrap();
+    assert_eq!(format, nivis::store::FORMAT);
+}
+
+#[test]
 fn without_a_witness_a_key_skips_the_margin_of_a_recovery_once() {
     let site = Site::sqlite();
     let host = install(&site.url(), RESTART);

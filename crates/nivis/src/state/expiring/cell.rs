@@ -67,6 +67,8 @@ pub(super) struct Cell<'a> {
     theirs: Option<String>,
     /// The key's latest life, which may be over.
     pub life: Option<Life>,
+    /// Whether a write has reached the store, whether or not it counts.
+    pub has_landed: std::cell::Cell<bool>,
 }
 
 fn decode(text: Option<&str>) -> Result<Option<Life>> {
@@ -80,7 +82,7 @@ impl<'a> Cell<'a> {
         let ours = store.read(EXPIRING, name)?;
         let lives = [decode(ours.as_deref())?, decode(theirs.as_deref())?];
         let life = lives.into_iter().flatten().reduce(Life::merge);
-        Ok(Self { store, witness, name, ours, theirs, life })
+        Ok(Self { store, witness, name, ours, theirs, life, has_landed: false.into() })
     }
 
     /// What the key holds at `now`.
@@ -110,6 +112,7 @@ impl<'a> Cell<'a> {
         if !self.store.swap(EXPIRING, self.name, self.ours.as_deref(), &text)? {
             return Ok(false);
         }
+        self.has_landed.set(true);
         let Some(witness) = self.witness else { return Ok(true) };
         let mut theirs = self.theirs.clone();
         // Each lost race brings the witness one write nearer to this one.

@@ -25,6 +25,8 @@ use crate::store::{FORMAT, Store};
 /// How long a key stays in the store after its expiry. A node reads the store and its witness one
 /// after the other, and must not miss both an expiry and a removal in between.
 const LINGER_MS: i64 = 2000;
+/// The store holds at most so many records for each key that the cap allows.
+const RECORDS_PER_KEY: usize = 10;
 /// The longest pause after a lost race for a key.
 const MAX_PAUSE_MS: u64 = 32;
 
@@ -65,7 +67,8 @@ impl Keys<'_> {
     }
 
     pub fn is_alive(&self, name: &str) -> Result<bool> {
-        Ok(self.cell(name)?.count(self.now()?).is_some())
+        let cell = self.cell(name)?;
+        Ok(cell.life.is_some() && cell.count(self.now()?).is_some())
     }
 
     /// Does `acts` in order, with one write for them all. Gives `None` if the name is a tag's.
@@ -112,7 +115,22 @@ impl Keys<'_> {
             if self.watch.granting(write).map_err(|cause| self.watch.explain(cause))?
                 && self.standing()?.recovered_at() == standing.recovered_at()
             {
+                // Whoever makes a tag writes and then looks for a key, so one of us sees the other.
+                if found.is_none() && gate.is_tag()? {
+                    let over = Count { deadline: Some(now), ..count };
+                    self.cell(name)?.write(over, None, standing.recovered_at())?;
+                    return Ok(None);
+                }
                 return Ok(Some(outcomes));
+            }
+            // Taking values twice only leaves a gap. Other acts would find their own work.
+            if cell.has_landed.get()
+                && !acts.iter().all(|act| matches!(act, Act::Take(_) | Act::Read))
+            {
+                bail!(
+                    Unavailable,
+                    "a change to the key {name:?} may not have been kept; try again"
+                );
             }
             if began.elapsed() >= self.timeout {
                 bail!(Unavailable, "other nodes keep changing the key {name:?}; try again");
@@ -136,17 +154,17 @@ impl Keys<'_> {
         if standing.has_expiring_keys {
             return Ok(());
         }
-        self.watch.store.set_format(FORMAT)?;
-        Standing::update(&self.watch.store, |standing| {
-            standing.has_expiring_keys = true;
-            Ok(())
-        })
+        note_keys_in(&self.watch.store)
     }
 
-    /// How many keys are alive.
+    /// How many keys count toward the cap: those that are alive, unless many wait to be removed.
     pub fn count(&self) -> Result<usize> {
         let (now, all) = (self.now()?, counts(&self.watch.store)?);
-        Ok(all.iter().filter(|(_, count)| count.is_alive(now)).count())
+        Ok(all
+            .iter()
+            .filter(|(_, count)| count.is_alive(now))
+            .count()
+            .max(all.len() / RECORDS_PER_KEY))
     }
 
     /// Removes the keys that have expired.
@@ -165,6 +183,14 @@ impl Keys<'_> {
     }
 }
 
+fn note_keys_in(store: &Store) -> Result<()> {
+    store.set_format(FORMAT)?;
+    Standing::update(store, |standing| {
+        standing.has_expiring_keys = true;
+        Ok(())
+    })
+}
+
 /// What the recoveries after `since` add to a counter.
 fn margin(standing: &Standing, since: Option<UnixMs>) -> i64 {
     let later = standing.recoveries.iter().filter(|recovery| Some(recovery.at) > since);
@@ -181,6 +207,9 @@ fn counts(store: &Store) -> Result<Vec<(String, Count)>> {
 pub(super) fn level(store: &Store, witness: &Store) -> Result<()> {
     let list = |end: &Store| end.list(EXPIRING).map(HashMap::<_, _>::from_iter);
     let (theirs, ours) = (list(witness)?, list(store)?);
+    if !theirs.is_empty() && !Standing::read(store)?.0.has_expiring_keys {
+        note_keys_in(store)?;
+    }
     let names =
         ours.keys().chain(theirs.keys()).filter(|name| ours.get(*name) != theirs.get(*name));
     let names = BTreeSet::from_iter(names);
