@@ -15,6 +15,8 @@ pub mod gene;
 #[doc(hidden)]
 pub mod layout;
 #[doc(hidden)]
+pub mod ledger;
+#[doc(hidden)]
 pub mod pattern;
 #[doc(hidden)]
 pub mod range;

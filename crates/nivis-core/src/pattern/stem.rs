@@ -68,6 +68,11 @@ impl Stem {
         &self.text[..self.sequence_at]
     }
 
+    /// The digits of the sequence, or 0 if it has as many as it needs.
+    pub fn sequence_width(&self) -> usize {
+        self.sequence_width
+    }
+
     /// The text after the sequence.
     pub fn after(&self) -> &str {
         &self.text[self.sequence_at..]
