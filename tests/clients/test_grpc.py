@@ -65,6 +65,14 @@ class Grpc(unittest.TestCase):
         with self.refused(StatusCode.INVALID_ARGUMENT):
             ids.Next(NextRequest(name="a", date="31.3.2025"))
 
+    def test_a_request_id_gets_its_number_again(self) -> None:
+        config = "[generators.a]\nkind = 'serial'\npattern = 'N{seq}'\nledger = true"
+        ids = IdsStub(self.channel(Node(self, config)))
+        numbers = [ids.Next(NextRequest(name="a", request=request)).texts[0] for request in "xyx"]
+        self.assertEqual(numbers, ["N1", "N2", "N1"])
+        with self.refused(StatusCode.INVALID_ARGUMENT):
+            ids.Next(NextRequest(name="segment", request="x"))
+
     def test_decode(self) -> None:
         ids = IdsStub(self.channel(Node(self)))
         decoded = ids.Decode(DecodeRequest(id="175928847299117063", layout="discord"))

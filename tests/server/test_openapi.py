@@ -38,4 +38,4 @@ class OpenApi(unittest.TestCase):
             *("--header", f"Authorization: Bearer {ADMIN_TOKEN}"),
             folder=node.folder,
         )
-        self.assertRegex(report, r"Tested: 1[2-9]")
+        self.assertRegex(report, r"Tested: (1[2-9]|2\d)")

@@ -2,10 +2,12 @@
 //!
 //! A subject is one group of measurements; with none named, all are run. Build with `--release`,
 //! since a debug build does only enough work to show that it runs. The subjects `random` and
-//! `forks` need `--features random`, and `witness-servers` needs `--features servers`.
+//! `forks` need `--features random`, and `witness-servers` and `ledger-servers` need
+//! `--features servers`.
 
 mod business;
 mod counters;
+mod ledger;
 mod lines;
 mod measure;
 #[cfg(feature = "random")]
@@ -25,6 +27,9 @@ const SUBJECTS: &[(&str, fn())] = &[
     ("witness", witness::on_files),
     #[cfg(feature = "servers")]
     ("witness-servers", witness::on_servers),
+    ("ledger", ledger::on_files),
+    #[cfg(feature = "servers")]
+    ("ledger-servers", ledger::on_servers),
     ("tags", counters::tags),
     ("serial-keys", counters::serial_keys),
     ("order", business::order),

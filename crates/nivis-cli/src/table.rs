@@ -19,6 +19,11 @@ pub fn print<const N: usize>(
     Ok(())
 }
 
+/// Other programs write to the store too, and a terminal would obey their control characters.
+pub fn harmless(text: &str) -> String {
+    if text.contains(char::is_control) { format!("{text:?}") } else { text.to_owned() }
+}
+
 /// `4,096,000`.
 pub fn grouped(number: u64) -> String {
     indicatif::HumanCount(number).to_string()

@@ -43,7 +43,10 @@ pub use nivis_core::{
     Alternative, Date, Decoded, Error, ErrorKind, Field, FieldValue, Holder, Layout, Ordering,
     Parts, Result, Role, Tenure, UnixMs, WindowStatus,
 };
-pub use registry::{Builder, Counter, NewCounter, Nivis, Pruned, Pruning};
+pub use registry::{
+    Builder, Counter, Ledger, LedgerEntry, LedgerPage, LedgerQuery, NewCounter, Nivis, NumberState,
+    Pruned, Pruning,
+};
 #[doc(hidden)]
 pub use registry::{
     Check, Margins, Move, Moved, Name, Report, Stage, StoreInfo, Syncing, Verdict, WitnessInfo,

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use nivis::UnixMs;
 
+use super::gaps::{Gaps, Run};
 use super::report::{Dated, Group, Place, Report, WorkerSeen};
 use crate::table::{self, grouped};
 
@@ -54,7 +55,33 @@ pub fn print(out: &mut impl Write, report: &Report, show: usize) -> io::Result<(
         table::print(out, ["ID", "TIMES", "WHERE"], &rows.collect::<Vec<_>>())?;
         more(out, report.repeated - report.duplicates.len() as u64)?;
     }
-    Ok(())
+    report.gaps.iter().try_for_each(|gaps| print_gaps(out, gaps, show))
+}
+
+fn print_gaps(out: &mut impl Write, report: &Gaps, show: usize) -> io::Result<()> {
+    let series = format!("{} series", grouped(report.series));
+    match report.missing {
+        0 => writeln!(out, "\nNo number is missing from {series}.")?,
+        missing => writeln!(out, "\n{} missing from {series}.", counted(missing, "number"))?,
+    }
+    print_runs(out, &report.gaps, show)?;
+    if !report.unexpected.is_empty() {
+        writeln!(out, "\nThe ledger does not have these as issued:")?;
+    }
+    print_runs(out, &report.unexpected, show)
+}
+
+fn print_runs(out: &mut impl Write, runs: &[Run], show: usize) -> io::Result<()> {
+    let row = |run: &Run| {
+        let cause = run.cause.as_deref().map_or_else(|| "-".to_owned(), table::harmless);
+        [table::harmless(&run.series), run.from.to_string(), run.to.to_string(), cause]
+    };
+    let rows: Vec<_> = runs.iter().take(show).map(row).collect();
+    if !rows.is_empty() {
+        writeln!(out)?;
+        table::print(out, ["SERIES", "FROM", "TO", "CAUSE"], &rows)?;
+    }
+    more(out, (runs.len() - rows.len()) as u64)
 }
 
 fn counted(count: u64, noun: &str) -> String {

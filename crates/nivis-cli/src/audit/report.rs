@@ -8,7 +8,7 @@ use nivis::{Decoded, Layout, UnixMs};
 use serde::{Serialize, Serializer};
 
 use super::tally::Count;
-use super::{Key, Tally};
+use super::{Gaps, Key, Tally};
 use crate::reading::Reading;
 
 /// A worker's repeats that are further apart than this are two incidents.
@@ -39,6 +39,9 @@ pub struct Report {
     /// The first few repeated IDs.
     pub duplicates: Vec<Duplicate>,
     pub warnings: Vec<String>,
+    /// With `--gaps`.
+    #[serde(flatten)]
+    pub gaps: Option<Gaps>,
 }
 
 #[derive(Serialize)]

@@ -7,7 +7,7 @@ use std::process::ExitCode;
 
 use nivis::{Error, Result};
 
-use crate::audit::{self, Key, Place, Report, Source, Tally};
+use crate::audit::{self, Gaps, Key, Place, Report, Source, Tally};
 use crate::failure::Outcome;
 use crate::global::Global;
 use crate::input::{self, Event, Input};
@@ -27,7 +27,13 @@ pub struct Args {
     column: Option<String>,
     #[command(flatten)]
     reading: Options,
-    /// How many repeated IDs to list
+    /// Also find the numbers that are missing from each series. A generator's ledger gives their causes
+    #[arg(long)]
+    gaps: bool,
+    /// With --gaps, expect every number in the ledger, and not only those from the first to the last
+    #[arg(long, requires_all = ["gaps", "generator"])]
+    whole_ledger: bool,
+    /// How many repeated IDs, and how many gaps, to list
     #[arg(long, default_value_t = 20, value_name = "COUNT")]
     show: usize,
     /// Print a JSON object
@@ -63,6 +69,10 @@ pub fn run(args: Args, global: &Global) -> Outcome {
     }
     progress.step("(comparing)");
     let mut report = Report { bad_lines, ..Report::new(&tally, sources, &reading, args.show) };
+    if args.gaps {
+        progress.step("(finding the gaps)");
+        report.gaps = Some(Gaps::find(&tally, &reading, args.whole_ledger)?);
+    }
     drop(tally);
     progress.step("(finding the lines)");
     find_lines(&mut report, &args, &reading)?;
@@ -78,7 +88,10 @@ pub fn run(args: Args, global: &Global) -> Outcome {
     // The exit status gives the verdict even if the reader closes the pipe early.
     match written.and_then(|()| out.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(ExitCode::from(u8::from(report.repeated + report.bad_lines > 0))),
+        _ => {
+            let gaps = report.gaps.as_ref().map_or(0, Gaps::faults);
+            Ok(ExitCode::from(u8::from(report.repeated + report.bad_lines > 0 || gaps > 0)))
+        }
     }
 }
 

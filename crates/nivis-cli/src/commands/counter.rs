@@ -103,6 +103,8 @@ pub fn run(command: Command, global: &Global) -> Outcome {
         }
         Command::Raise { name, to, key, date } => {
             let details = Details::new().key(key.as_deref()).date(date);
+            let caller = super::ledger::caller();
+            let details = details.caller(caller.as_str());
             let Counter { name, next, .. } = nivis.raise_counter_for(&name, details, to)?;
             writeln!(io::stdout(), "raised {name}: the next value is {next}")?;
         }
@@ -176,11 +178,9 @@ fn object(counter: &Counter) -> serde_json::Value {
 
 fn row(counter: &Counter) -> [String; 7] {
     let or_dash = |cell: Option<String>| cell.unwrap_or_else(|| "-".to_owned());
-    // Other programs write tags too, and a terminal would obey their control characters.
-    let unsafe_name = counter.name.chars().any(char::is_control);
     [
         counter.kind.to_string(),
-        if unsafe_name { format!("{:?}", counter.name) } else { counter.name.clone() },
+        table::harmless(&counter.name),
         counter.next.to_string(),
         or_dash((counter.kind == CounterKind::Segment).then(|| counter.step.to_string())),
         or_dash(counter.ordering.map(|ordering| ordering.to_string())),

@@ -7,6 +7,7 @@ mod counter;
 mod decode;
 mod doctor;
 mod layouts;
+mod ledger;
 mod man;
 mod next;
 mod schema;
@@ -36,6 +37,9 @@ pub enum Command {
     /// List, add and raise the counters behind segments and serials
     #[command(subcommand)]
     Counter(counter::Command),
+    /// Show what became of each number of a serial, or make one void
+    #[command(subcommand)]
+    Ledger(ledger::Command),
     /// Describe the store as a whole, move it, or recover it after it has lost writes
     #[command(subcommand)]
     Store(store::Command),
@@ -63,6 +67,7 @@ impl Command {
             Self::Audit(args) => audit::run(args, global),
             Self::Layouts(args) => layouts::run(args),
             Self::Counter(command) => counter::run(command, global),
+            Self::Ledger(command) => ledger::run(command, global),
             Self::Store(command) => store::run(command, global),
             Self::Workers(args) => workers::run(args, global),
             Self::Schema(args) => schema::run(args, global),

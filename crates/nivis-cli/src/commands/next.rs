@@ -35,6 +35,9 @@ pub struct Args {
     /// The date of the document, which a serial prints in place of today's
     #[arg(long, value_name = "YYYY-MM-DD")]
     date: Option<Date>,
+    /// Your own name for this call. A serial with a ledger gives the same number when it comes again
+    #[arg(long, value_name = "ID", allow_hyphen_values = true)]
+    request: Option<String>,
 }
 
 pub fn run(args: Args, global: &Global) -> Outcome {
@@ -54,6 +57,8 @@ fn print(args: &Args, nivis: &Nivis) -> Outcome<()> {
     let (mut ids, mut text, mut out) = (Ids::new(), Vec::new(), io::stdout().lock());
     let progress = Progress::beside_output(Unit::Ids, Some(args.count));
     let details = Details::new().key(args.key.as_deref()).date(args.date);
+    let caller = super::ledger::caller();
+    let details = details.request(args.request.as_deref()).caller(caller.as_str());
     let mut left = args.count;
     while left > 0 {
         let count = left.min(BATCH);

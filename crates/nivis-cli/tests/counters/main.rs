@@ -5,6 +5,7 @@ mod command_line;
 #[allow(dead_code)]
 #[path = "../snowflake/host.rs"]
 mod host;
+mod ledgers;
 mod processes;
 
 use host::Host;

@@ -9,6 +9,7 @@ mod failover;
 mod forgetting;
 mod history;
 mod java;
+mod ledger;
 mod load;
 mod outage;
 mod runs;

@@ -97,7 +97,7 @@ fn misplaced_requests_are_told_what_to_do() {
     assert_problem(&deleted, 405, "method_not_allowed", "DELETE");
     assert_eq!(deleted.header("allow"), Some("GET,HEAD,POST"));
     let with_body = node.request("POST", "/v1/ids/snowflake", &[], r#"{"count":5}"#);
-    assert_problem(&with_body, 400, "invalid_input", "put count and key in the query");
+    assert_problem(&with_body, 400, "invalid_input", "put its parameters in the query");
 }
 
 #[test]

@@ -44,8 +44,9 @@ impl ids_server::Ids for Ids {
 
     async fn next(&self, request: Request<NextRequest>) -> Result<Response<Batch>, Status> {
         let mut caller = self.caller(&request);
-        let NextRequest { name, count, key, date } = request.into_inner();
-        let details = details(&caller, key.as_deref(), date.as_deref())?;
+        let NextRequest { name, count, key, date, request } = request.into_inner();
+        let details =
+            details(&caller, key.as_deref(), date.as_deref())?.request(request.as_deref());
         Ok(Response::new(batch(&mut caller, &name, count.max(1) as usize, details).await?))
     }
 

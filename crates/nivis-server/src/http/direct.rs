@@ -12,7 +12,7 @@ use axum::http::StatusCode;
 use bytes::{Buf, BytesMut};
 
 use super::guard::bearer;
-use super::ids::{self, Format};
+use super::ids::{self, Headers};
 use super::{MAX_HEADERS, problem};
 use crate::leaf;
 use crate::listener::{Connection, MAX_REQUEST_BYTES};
@@ -27,7 +27,7 @@ struct Request<'a> {
     length: usize,
     subject: Subject<'a>,
     token: Option<&'a [u8]>,
-    accept: Option<&'a [u8]>,
+    headers: Headers<'a>,
     close: bool,
 }
 
@@ -59,13 +59,13 @@ pub(super) async fn serve(service: &Arc<Service>, connection: &mut Connection) -
                 Parsed::Partial => break,
                 Parsed::Other => return output.flush(connection).await.then_some(input),
             };
-            let Request { length, subject, token, accept, close } = request;
+            let Request { length, subject, token, headers, close } = request;
             match subject {
                 Subject::Ids { name, query } => {
                     caller.present(token);
-                    let (format, body) = (Format::accepted(accept), &mut output.body);
-                    match ids::answer(&mut caller, name, query, format, body).await {
-                        Ok(()) => output.succeed(format.content_type()),
+                    let (has_gone, body) = (|| connection.hang_up(), &mut output.body);
+                    match ids::answer(&mut caller, name, query, headers, has_gone, body).await {
+                        Ok(format) => output.succeed(format.content_type()),
                         Err(refusal) => output.refuse(&refusal),
                     }
                 }
@@ -79,7 +79,7 @@ pub(super) async fn serve(service: &Arc<Service>, connection: &mut Connection) -
                         let (status, headers, body) = failure.reply(path);
                         output.fail(status, headers, body);
                     } else {
-                        output.succeed(target.content_type(accept));
+                        output.succeed(target.content_type(headers.accept));
                     }
                 }
             }
@@ -127,13 +127,15 @@ fn ids_request<'a>(head: &httparse::Request<'_, 'a>, length: usize) -> Option<Re
         && head.version? == 1
         && path.starts_with('/')
         && !target.contains('#');
-    let (mut authorization, mut accept, mut close) = (None, None, false);
+    let (mut authorization, mut headers, mut close) = (None, Headers::default(), false);
     for header in &*head.headers {
         let is = |name: &str| header.name.eq_ignore_ascii_case(name);
         if is("authorization") {
             authorization = authorization.or(Some(header.value));
         } else if is("accept") {
-            accept = accept.or(Some(header.value));
+            headers.accept = headers.accept.or(Some(header.value));
+        } else if is(ids::IDEMPOTENCY_KEY) {
+            headers.is_request_repeated = headers.request.replace(header.value).is_some();
         } else if is("connection") {
             let mut options = header.value.split(|byte| *byte == b',');
             close |= options.any(|option| option.trim_ascii().eq_ignore_ascii_case(b"close"));
@@ -145,7 +147,7 @@ fn ids_request<'a>(head: &httparse::Request<'_, 'a>, length: usize) -> Option<Re
         }
     }
     let token = authorization.and_then(bearer);
-    plain.then_some(Request { length, subject, token, accept, close })
+    plain.then_some(Request { length, subject, token, headers, close })
 }
 
 #[derive(Default)]

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use axum::extract::Request;
 use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
-use nivis::internal::error;
+use nivis::internal::{bail, error};
 use nivis::{Date, Details, Id, Ids, Result};
 use serde::Serialize;
 use utoipa::{IntoParams, ToSchema};
@@ -15,6 +15,7 @@ use crate::listener::MAX_REQUEST_BYTES;
 use crate::service::{Caller, Need, Refusal, Usage};
 
 pub(super) const PATH: &str = "/v1/ids/";
+pub(super) const IDEMPOTENCY_KEY: &str = "idempotency-key";
 
 #[derive(IntoParams)]
 #[into_params(parameter_in = Query)]
@@ -28,17 +29,55 @@ struct Wanted<'a> {
     /// The date of the document, which a serial prints in place of today's.
     #[param(value_type = Option<String>, format = Date)]
     date: Option<Date>,
+    /// Your own name for this call. A serial with a ledger gives the same number when it comes again.
+    #[param(value_type = Option<String>, min_length = 1, max_length = 255)]
+    request: Option<Cow<'a, str>>,
+}
+
+/// The headers of a request that say what it wants.
+#[derive(Clone, Copy, Default, IntoParams)]
+#[into_params(parameter_in = Header)]
+pub(super) struct Headers<'a> {
+    #[param(ignore, value_type = Option<String>)]
+    pub accept: Option<&'a [u8]>,
+    /// The same as `request` for a serial with a ledger. Other generators ignore it.
+    #[param(rename = "Idempotency-Key", value_type = Option<String>)]
+    pub request: Option<&'a [u8]>,
+    /// Whether that header came more than once.
+    #[param(ignore)]
+    pub is_request_repeated: bool,
+}
+
+impl<'a> Headers<'a> {
+    /// The request id, which may be in the query too, and may stand in double quotes.
+    fn request_id(self, in_query: Option<&str>) -> Result<&'a str> {
+        let Ok(text) = str::from_utf8(self.request.unwrap_or_default()) else {
+            bail!(
+                InvalidInput,
+                "Idempotency-Key is not UTF-8; send the request id in that encoding"
+            );
+        };
+        let id = text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).unwrap_or(text);
+        if self.is_request_repeated || in_query.is_some_and(|other| other != id) {
+            bail!(
+                InvalidInput,
+                "there is more than one request id; give `request` or one Idempotency-Key"
+            );
+        }
+        Ok(id)
+    }
 }
 
 impl<'a> Wanted<'a> {
     fn read(query: &'a str, max_count: usize) -> Result<Self> {
-        let [count, key, date] = query::parameters(query, ["count", "key", "date"])?;
+        let [count, key, date, request] =
+            query::parameters(query, ["count", "key", "date", "request"])?;
         let count = count.map_or(Ok(1), |text| {
             text.parse().map_err(|_| {
                 error!(InvalidInput, "count {text:?} is not a number from 1 to {max_count}")
             })
         })?;
-        Ok(Self { count, key, date: date.map(|text| text.parse()).transpose()? })
+        Ok(Self { count, key, date: date.map(|text| text.parse()).transpose()?, request })
     }
 }
 
@@ -98,25 +137,31 @@ impl Format {
 }
 
 /// Issues what the undecoded `name` and `query` ask for, and appends the reply's body to `body`.
-pub(super) async fn answer(
+pub(super) async fn answer<F: Future<Output = ()>>(
     caller: &mut Caller,
     name: &str,
     query: &str,
-    format: Format,
+    headers: Headers<'_>,
+    has_gone: impl FnOnce() -> F,
     body: &mut Vec<u8>,
-) -> Result<(), Refusal> {
+) -> Result<Format, Refusal> {
     caller.require(Need::Token)?;
     let refused = |error| caller.refused(error);
     let name = query::segment(name).map_err(refused)?;
     let wanted = Wanted::read(query, caller.service().options().max_count).map_err(refused)?;
-    let details = Details::new().key(wanted.key.as_deref()).date(wanted.date);
-    let ids = caller.issue(&name, wanted.count, details).await?;
+    let mut request = wanted.request.as_deref();
+    if headers.request.is_some() && caller.has_ledger(&name).await? {
+        request = Some(headers.request_id(request).map_err(|error| caller.refused(error))?);
+    }
+    let details = Details::new().key(wanted.key.as_deref()).date(wanted.date).request(request);
+    let ids = caller.issue_unless(&name, wanted.count, details, has_gone).await?;
+    let format = Format::accepted(headers.accept);
     match format {
         Format::Json => serde_json::to_writer(body, &Issued { ids }).expect("strings, into memory"),
         Format::Lines => ids.write_lines(body),
     }
     caller.rest();
-    Ok(())
+    Ok(format)
 }
 
 /// Issue IDs
@@ -124,16 +169,21 @@ pub(super) async fn answer(
 /// The name means a configured generator, else a built-in one, else a segment tag.
 #[utoipa::path(
     get, path = "/v1/ids/{name}", operation_id = "getIds", tag = "ids",
-    params(("name" = String, Path, min_length = 1, example = "snowflake"), Wanted),
+    params(("name" = String, Path, min_length = 1, example = "snowflake"), Wanted, Headers),
     responses((status = 200, description = "The IDs; one a line with `Accept: text/plain`",
         content((Issued = "application/json"), (String = "text/plain")))),
 )]
 pub(super) async fn get(mut caller: Caller, request: Request) -> Result<Response, Refusal> {
     let (head, _) = request.into_parts();
-    let format = Format::accepted(head.headers.get(ACCEPT).map(|value| value.as_bytes()));
+    let mut requests = head.headers.get_all(IDEMPOTENCY_KEY).iter().map(|value| value.as_bytes());
+    let headers = Headers {
+        accept: head.headers.get(ACCEPT).map(|value| value.as_bytes()),
+        request: requests.next(),
+        is_request_repeated: requests.next().is_some(),
+    };
     let (name, query) = (query::subject(&head.uri), head.uri.query().unwrap_or_default());
     let mut body = Vec::new();
-    answer(&mut caller, name, query, format, &mut body).await?;
+    let format = answer(&mut caller, name, query, headers, std::future::pending, &mut body).await?;
     let body = caller.service().unsent_bytes().hold(body, head.extensions.get::<Usage>());
     Ok(([(CONTENT_TYPE, format.content_type())], body).into_response())
 }
@@ -141,7 +191,7 @@ pub(super) async fn get(mut caller: Caller, request: Request) -> Result<Response
 /// Issue IDs, for clients and proxies that would cache or repeat a GET
 #[utoipa::path(
     post, path = "/v1/ids/{name}", operation_id = "postIds", tag = "ids",
-    params(("name" = String, Path, min_length = 1, example = "snowflake"), Wanted),
+    params(("name" = String, Path, min_length = 1, example = "snowflake"), Wanted, Headers),
     responses((status = 200, description = "The IDs; one a line with `Accept: text/plain`",
         content((Issued = "application/json"), (String = "text/plain")))),
 )]
@@ -151,7 +201,7 @@ pub(super) async fn post(caller: Caller, request: Request) -> Result<Response, R
     let body = axum::body::to_bytes(body, MAX_REQUEST_BYTES).await;
     if !body.is_ok_and(|body| matches!(body.trim_ascii(), b"" | b"{}" | b"null")) {
         let misplaced =
-            error!(InvalidInput, "this route takes no body; put count, key and date in the query");
+            error!(InvalidInput, "this route takes no body; put its parameters in the query");
         return Err(caller.refused(misplaced));
     }
     get(caller, Request::from_parts(head, Default::default())).await

@@ -6,6 +6,7 @@ mod direct;
 mod grants;
 mod guard;
 mod ids;
+mod ledgers;
 mod openapi;
 mod problem;
 mod query;
@@ -55,6 +56,9 @@ fn router(service: &Arc<Service>) -> Router {
         .route("/v1/workers", get(workers::list))
         .route("/v1/counters", get(counters::list).post(counters::add))
         .route("/v1/counters/{name}/raise", post(counters::raise))
+        .route("/v1/ledgers/{name}", get(ledgers::list))
+        .route("/v1/ledgers/{name}/gaps", get(ledgers::gaps))
+        .route("/v1/ledgers/{name}/void", post(ledgers::void))
         .route("/healthz", get(state::healthz))
         .route("/readyz", get(state::readyz))
         .route("/metrics", get(state::metrics))

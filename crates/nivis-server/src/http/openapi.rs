@@ -8,7 +8,7 @@ use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
 use utoipa::{OpenApi, ToSchema};
 
 use super::problem::{self, Problem};
-use super::{counters, grants, ids, state, workers};
+use super::{counters, grants, ids, ledgers, state, workers};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -27,6 +27,9 @@ use super::{counters, grants, ids, state, workers};
         counters::list,
         counters::add,
         counters::raise,
+        ledgers::list,
+        ledgers::gaps,
+        ledgers::void,
         state::healthz,
         state::readyz,
         state::metrics,

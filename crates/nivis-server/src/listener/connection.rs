@@ -15,7 +15,7 @@ use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
 use bytes::{Buf, BytesMut};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, ReadBuf};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Interest, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep};
 use tokio_rustls::server::TlsStream;
@@ -107,6 +107,20 @@ impl Connection {
             tokio::io::copy(&mut self.stream, &mut tokio::io::sink()).await
         };
         let _ = Box::pin(tokio::time::timeout(LINGER, farewell)).await;
+    }
+
+    /// Ends when the client has closed its end, without reading anything. It may never end if the
+    /// client has sent more bytes first.
+    pub(crate) async fn hang_up(&self) {
+        let socket = match &self.stream {
+            Either::Left(plain) => plain,
+            Either::Right(tls) => tls.get_ref().0,
+        };
+        if socket.peek(&mut [0]).await.is_ok_and(|count| count > 0)
+            && socket.ready(Interest::READABLE).await.is_ok_and(|ready| !ready.is_read_closed())
+        {
+            std::future::pending().await
+        }
     }
 
     /// Makes `bytes` the next to be read.

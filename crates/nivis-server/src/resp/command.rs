@@ -73,8 +73,8 @@ impl<'a> Command<'a> {
                 count => Self::IncrBy(text(word(1))?, count),
             },
             (b"INCRBY", _) => return Err(usage("INCRBY name count")),
-            (b"NEXT", 1 | 3 | 5 | 7) => next(words)?,
-            (b"NEXT", _) => return Err(usage("NEXT name [COUNT n] [KEY k] [DATE d]")),
+            (b"NEXT", 1 | 3 | 5 | 7 | 9) => next(words)?,
+            (b"NEXT", _) => return Err(usage("NEXT name [COUNT n] [KEY k] [DATE d] [REQUEST id]")),
             (b"EVAL" | b"EVALSHA" | b"EVAL_RO" | b"EVALSHA_RO" | b"SCRIPT", _) => script(words)?,
             (b"AUTH", last @ (1 | 2)) => Self::Auth(word(last)),
             (b"AUTH", _) => return Err(usage("AUTH [user] token")),
@@ -129,10 +129,11 @@ fn next(words: &Words) -> Result<Command<'_>> {
         match upper(option, &mut [0; MAX_NAME_BYTES]) {
             b"COUNT" if how_many.is_none() => how_many = Some(count(value)?),
             b"KEY" if details.key.is_none() => details.key = Some(text(value)?),
+            b"REQUEST" if details.request.is_none() => details.request = Some(text(value)?),
             b"DATE" if details.date.is_none() => details.date = Some(text(value)?.parse()?),
             _ => bail!(
                 InvalidInput,
-                "unexpected {}; write NEXT name [COUNT n] [KEY k] [DATE d]",
+                "unexpected {}; write NEXT name [COUNT n] [KEY k] [DATE d] [REQUEST id]",
                 shown(option)
             ),
         }

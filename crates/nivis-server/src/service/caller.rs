@@ -11,7 +11,7 @@ use nivis::lending::Borrower;
 use nivis::{Details, Generator, Ids, Nivis, Result};
 
 use super::metrics::Tally;
-use super::{Need, Portion, Protocol, Refusal, Role, Service};
+use super::{Need, Portion, Protocol, Refusal, Role, Service, ledgers};
 
 /// The longest generator name: 128 characters of UTF-8, and a prefix.
 const MAX_NAME_BYTES: usize = 520;
@@ -110,15 +110,32 @@ impl Caller {
         count: usize,
         details: Details<'_>,
     ) -> Result<&Ids, Refusal> {
+        self.issue_unless(name, count, details, std::future::pending).await
+    }
+
+    /// Like [`issue`](Self::issue). A call to a ledger ends once its client `has_gone`, so that the
+    /// ledger learns that nobody has the number.
+    pub(crate) async fn issue_unless<F: Future<Output = ()>>(
+        &mut self,
+        name: &str,
+        count: usize,
+        details: Details<'_>,
+        has_gone: impl FnOnce() -> F,
+    ) -> Result<&Ids, Refusal> {
         self.require(Need::Issue(name))?;
         let started = Instant::now();
         let issued = async {
             self.check(count, details.key)?;
             let at = self.find(name).await?;
             let _room = self.make_room(count)?;
-            let issue =
-                self.remembered[at].generator.issue_for_async(count, details, &mut self.ids);
-            self.service.queued(issue).await.map(|()| (at, ()))
+            let (generator, caller) =
+                (&self.remembered[at].generator, self.service.name_of(self.role));
+            let issue = generator.issue_for_async(count, details.caller(caller), &mut self.ids);
+            let issue = self.service.queued(issue);
+            match generator.has_ledger() {
+                true => Box::pin(ledgers::unless(has_gone(), issue)).await.map(|()| (at, ())),
+                false => issue.await.map(|()| (at, ())),
+            }
         };
         let issued = issued.await;
         self.record(started, count, issued).map(|()| &self.ids)

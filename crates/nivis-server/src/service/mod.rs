@@ -8,6 +8,7 @@ mod access;
 mod caller;
 mod counters;
 mod keys;
+mod ledgers;
 mod lending;
 mod lookup;
 mod metrics;

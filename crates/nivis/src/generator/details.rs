@@ -18,6 +18,11 @@ pub struct Details<'a> {
     pub key: Option<&'a str>,
     /// The date that a serial prints in place of today's. Other kinds refuse it.
     pub date: Option<Date>,
+    /// The caller's own name for this call, of 1 to 255 bytes. A serial with a ledger gives the same
+    /// number whenever it comes again. Other generators refuse it.
+    pub request: Option<&'a str>,
+    /// Who asks, for a ledger to record. Other generators ignore it.
+    pub caller: Option<&'a str>,
 }
 
 impl<'a> Details<'a> {
@@ -34,5 +39,15 @@ impl<'a> Details<'a> {
     /// Sets the date, or with `None` leaves it out.
     pub fn date(self, date: impl Into<Option<Date>>) -> Self {
         Self { date: date.into(), ..self }
+    }
+
+    /// Sets the request id, or with `None` leaves it out.
+    pub fn request(self, request: impl Into<Option<&'a str>>) -> Self {
+        Self { request: request.into(), ..self }
+    }
+
+    /// Sets the caller's name, or with `None` leaves it out.
+    pub fn caller(self, caller: impl Into<Option<&'a str>>) -> Self {
+        Self { caller: caller.into(), ..self }
     }
 }

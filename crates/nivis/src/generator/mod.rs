@@ -33,6 +33,11 @@ pub(crate) trait Source: Any + Send + Sync {
         false
     }
 
+    /// Whether it records each ID, and takes request ids.
+    fn has_ledger(&self) -> bool {
+        false
+    }
+
     /// Its state, from memory alone.
     fn status(&self) -> Status;
 
@@ -91,6 +96,11 @@ impl Generator {
         self.0.source.issues_integers()
     }
 
+    /// Whether it is a serial with a ledger, and so takes a [request id](Details::request).
+    pub fn has_ledger(&self) -> bool {
+        self.0.source.has_ledger()
+    }
+
     /// One ID, as text. Kinds that take no `key` ignore it.
     pub fn next_id(&self, key: Option<&str>) -> Result<String> {
         let mut ids = Ids::new();
@@ -140,6 +150,14 @@ impl Generator {
                 InvalidInput,
                 "the date {date} would be ignored, since {name:?} is of kind {kind}, and only a \
                  serial takes one; leave it out"
+            );
+        }
+        if details.request.is_some() && !self.has_ledger() {
+            bail!(
+                InvalidInput,
+                "the request id would be ignored, since {:?} has no ledger, and a retry would get \
+                 another ID; leave it out, or use a serial with ledger = true",
+                self.name()
             );
         }
         // Filled on the side, so that a cancelled call leaves no placeholder posing as an ID.

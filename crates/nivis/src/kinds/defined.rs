@@ -203,7 +203,8 @@ impl Defined {
         self.recipe.window().map(|window| window.within(context.stores.region())).transpose()?;
         let tag = (self.kind == "segment").then_some(Counted::Segment(Plan::SEGMENT));
         let plan = self.recipe.counted().or(tag).map(|counted| counted.plan());
-        plan.map_or(Ok(()), |(kind, plan)| context.ranges.stride(kind, &plan).map(drop))
+        let stride = plan.map(|(kind, plan)| context.ranges.stride(kind, &plan)).transpose()?;
+        stride.unwrap_or_default().check_ledger(self.serial().is_some_and(|it| it.has_ledger))
     }
 
     /// Refuses what cannot issue now, or in the region of its stores.

@@ -158,6 +158,7 @@ impl Nivis {
             let row = CounterRow { name, next: mark.reached(), step: 0, updated: None };
             Counter { fallen: true, vanished: true, ..Counter::new(kind, row, ordering, None) }
         }));
+        counters.iter_mut().try_for_each(|counter| self.count_by_ledger(counter))?;
         counters.sort_by(|a, b| (a.kind, &a.name).cmp(&(b.kind, &b.name)));
         Ok(counters)
     }
@@ -166,7 +167,8 @@ impl Nivis {
     pub fn counter(&self, name: &str, key: Option<&str>) -> Result<Option<Counter>> {
         let store = self.registry.context.stores.main()?;
         let target = self.target(&store, name, Details::new().key(key))?;
-        let counter = Counter::read(&store, target.kind, &target.name)?;
+        let mut counter = Counter::read(&store, target.kind, &target.name)?;
+        counter.iter_mut().try_for_each(|counter| self.count_by_ledger(counter))?;
         if counter.is_some() && target.kind == CounterKind::Segment {
             // Whoever is told that a tag exists must be able to use it, even if it was just missed.
             self.registry.context.ranges.added(&target.name);
@@ -293,6 +295,10 @@ impl Nivis {
         }
         if kind == CounterKind::Serial {
             Cutoff::demand_open(&Standing::read(&store)?.0.cutoffs, &counter)?;
+        }
+        if kind == CounterKind::Serial && self.raise_ledger(&counter, to, details.caller)? {
+            let row = CounterRow { name: counter, next: to, ..CounterRow::default() };
+            return Ok(Counter::new(kind, row, None, None));
         }
         let running = match kind {
             CounterKind::Segment => context.ranges.tag(&counter),

@@ -9,6 +9,7 @@ use nivis_core::range::Mark;
 use nivis_core::{Error, Result, bail, record};
 
 use super::counters::signed;
+use super::ledger;
 use crate::Nivis;
 use crate::grant::range::marks;
 use crate::host::clock::{Clock, SystemClock};
@@ -67,6 +68,7 @@ impl Nivis {
             region::reclaim([&main].into_iter().chain(&windows), ours)?;
         }
         restore_known_values(&main)?;
+        ledger::add_margin(&main, recovery)?;
         let mut raised = 0;
         for kind in CounterKind::ALL {
             raised += add_margin(&main, kind, recovery.margin_of(kind))?;

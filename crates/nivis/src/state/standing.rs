@@ -51,6 +51,9 @@ pub(crate) struct Standing {
     /// Whether it has ever held a key that can expire.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub has_expiring_keys: bool,
+    /// Rises before entries of a ledger are removed, which makes nodes read its book again.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub prunings: u64,
 }
 
 /// Says that a store has been moved, or is being moved. It is never changed or removed.

@@ -16,9 +16,11 @@ pub struct Link {
     pub delay: Duration,
     /// Every call fails.
     pub down: bool,
-    /// So many advances are applied and then reported as failed.
+    /// The link goes down after this many calls in all.
+    pub down_after: Option<usize>,
+    /// So many advances, or entries of a ledger, are applied and then reported as failed.
     pub replies_to_lose: usize,
-    /// Advances of counters whose names start with this are applied, and their replies held.
+    /// Advances and entries of counters whose names start with this are applied, and their replies held.
     pub held: Option<&'static str>,
     /// Pretends to be a MySQL account that has only `leaf_alloc`.
     pub without_records: bool,
@@ -56,10 +58,25 @@ impl Disturbed {
         let mut link = self.link();
         link.calls += 1;
         link.threads.insert(std::thread::current().name().map(str::to_owned));
-        let (delay, down) = (link.delay, link.down);
+        let (delay, down) =
+            (link.delay, link.down || link.down_after.is_some_and(|n| link.calls > n));
         drop(link);
         std::thread::sleep(delay);
         if down { Err(no_answer()) } else { Ok(&self.store) }
+    }
+
+    /// Holds or loses the reply to a write that has been applied.
+    fn reply(&self, name: &str) -> Result<()> {
+        let mut link = self.link();
+        link.holding += 1;
+        let is_held = |link: &mut Link| link.held.is_some_and(|start| name.starts_with(start));
+        link = self.released.wait_while(link, is_held).unwrap();
+        link.holding -= 1;
+        if link.replies_to_lose > 0 {
+            link.replies_to_lose -= 1;
+            return Err(no_answer());
+        }
+        Ok(())
     }
 
     fn reach_records(&self) -> Result<&dyn Records> {
@@ -118,7 +135,11 @@ impl Records for Disturbed {
     }
 
     fn swap(&self, group: &str, key: &str, expected: Option<&str>, new: &str) -> Result<bool> {
-        self.reach_records()?.swap(group, key, expected, new)
+        let is_written = self.reach_records()?.swap(group, key, expected, new)?;
+        if group == "ledger-entries" && expected.is_none() {
+            self.reply(key)?;
+        }
+        Ok(is_written)
     }
 
     fn delete(&self, group: &str, key: &str, expected: &str) -> Result<bool> {
@@ -135,17 +156,8 @@ impl Counters for Disturbed {
         guards: &[Guard],
     ) -> Result<Option<Range<i64>>> {
         let grant = self.reach()?.advance_if(kind, name, by, guards)?;
-        let mut link = self.link();
-        link.advances.push(by);
-        link.holding += 1;
-        let is_held = |link: &mut Link| link.held.is_some_and(|start| name.starts_with(start));
-        link = self.released.wait_while(link, is_held).unwrap();
-        link.holding -= 1;
-        if link.replies_to_lose > 0 {
-            link.replies_to_lose -= 1;
-            return Err(no_answer());
-        }
-        Ok(grant)
+        self.link().advances.push(by);
+        self.reply(name).map(|()| grant)
     }
 
     fn create(&self, kind: CounterKind, name: &str, start: i64, step: i64) -> Result<bool> {

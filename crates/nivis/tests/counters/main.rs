@@ -5,6 +5,8 @@ mod admin;
 mod disturbed;
 mod expiring;
 mod falls;
+mod ledger_upkeep;
+mod ledgers;
 mod periods;
 mod pruning;
 mod segments;

@@ -3,6 +3,7 @@
 //! Each counter in use has a [`RangeDriver`]. One pool of threads makes the store calls of them all.
 
 mod driver;
+pub(crate) mod ledger;
 pub(crate) mod marks;
 pub(crate) mod orderings;
 mod pool;

@@ -15,23 +15,57 @@ use crate::state::{Region, is_zero};
 use crate::store::{Store, each_page};
 
 /// Keyed by the tag, or by the name of a serial's generator.
-#[derive(Clone, Copy, Serialize, Deserialize)]
+#[derive(Clone, Copy, Deserialize)]
+#[serde(from = "Text")]
 pub(crate) struct Recorded {
     pub ordering: Ordering,
+    /// Whether the serials of this space keep a ledger. Their ordering is then strict.
+    pub has_ledger: bool,
     /// The counter's own, to which a region adds its share.
-    #[serde(default, skip_serializing_if = "Stride::is_plain")]
     pub stride: Stride,
     /// How often the ordering has been changed, which tells a witness whose record is the later.
+    revision: u64,
+}
+
+/// The record as it is written. A ledger is an ordering of its own there, so that a program which
+/// knows nothing of ledgers cannot overlook it.
+#[derive(Serialize, Deserialize)]
+struct Text {
+    ordering: Word,
+    #[serde(default, skip_serializing_if = "Stride::is_plain")]
+    stride: Stride,
     #[serde(default, skip_serializing_if = "is_zero")]
     revision: u64,
 }
 
+#[derive(PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum Word {
+    Trend,
+    Strict,
+    Ledger,
+}
+
+impl From<Text> for Recorded {
+    fn from(Text { ordering: word, stride, revision }: Text) -> Self {
+        let ordering = if word == Word::Trend { Ordering::Trend } else { Ordering::Strict };
+        Self { ordering, has_ledger: word == Word::Ledger, stride, revision }
+    }
+}
+
 impl Recorded {
-    /// The first release would overlook a stride, so it must fail on one.
+    /// The first release must fail on a stride or a ledger, and advise an upgrade.
     fn encode(&self) -> String {
-        match self.stride.is_plain() {
-            true => record::encode(self),
-            false => record::encode_as(record::FORMAT, self),
+        let Self { ordering, has_ledger, stride, revision } = *self;
+        let ordering = match ordering {
+            _ if has_ledger => Word::Ledger,
+            Ordering::Trend => Word::Trend,
+            _ => Word::Strict,
+        };
+        let text = Text { ordering, stride, revision };
+        match stride.is_plain() && !has_ledger {
+            true => record::encode(&text),
+            false => record::encode_as(record::FORMAT, &text),
         }
     }
 }
@@ -64,7 +98,7 @@ impl Wish {
             let store = store.describe();
             bail!(Store, "{what} is recorded in a table that {store} lacks; apply `nivis schema`");
         }
-        Ok(Recorded { ordering, stride, revision: 0 })
+        Ok(Recorded { ordering, has_ledger: false, stride, revision: 0 })
     }
 
     fn agree(self, kind: CounterKind, name: &str, recorded: Recorded) -> Result<Recorded> {
@@ -123,11 +157,26 @@ impl Wish {
         let Some(store) = store.with_records() else { return Ok(()) };
         let change = move |old: Option<&str>| {
             let old = old.map(record::decode).transpose()?.unwrap_or(first);
+            if old.has_ledger && first.ordering != old.ordering {
+                bail!(
+                    Conflict,
+                    "a serial with a ledger is always in strict order; nothing was changed"
+                );
+            }
             let revision = old.revision + u64::from(old.ordering != first.ordering);
             Ok(Some(Recorded { ordering: first.ordering, revision, ..old }.encode()))
         };
         store.update(ORDERINGS, &kind.key(name), change).map(drop)
     }
+}
+
+/// Records for good that the serials of `space` keep a ledger. Its ordering must be recorded already.
+pub(crate) fn begin_ledger(store: &Store, space: &str) -> Result<()> {
+    let change = |old: Option<&str>| {
+        let old = old.map(record::decode::<Recorded>).transpose()?.filter(|old| !old.has_ledger);
+        Ok(old.map(|old| Recorded { has_ledger: true, revision: old.revision + 1, ..old }.encode()))
+    };
+    store.update(ORDERINGS, &CounterKind::Serial.key(space), change).map(drop)
 }
 
 pub(crate) fn read(store: &Store, kind: CounterKind, name: &str) -> Result<Option<Recorded>> {
@@ -146,8 +195,9 @@ pub(crate) fn each_without_share(
         |cursor| store.record_page(ORDERINGS, cursor),
         |page| {
             page.iter().try_for_each(|found| {
-                let Recorded { stride, .. } = record::decode(&found.text)?;
-                stride.within(Some(region)).map(drop).or_else(|cause| take(&found.key, cause))
+                let Recorded { stride, has_ledger, .. } = record::decode(&found.text)?;
+                let share = stride.within(Some(region)).and_then(|it| it.check_ledger(has_ledger));
+                share.or_else(|cause| take(&found.key, cause))
             })
         },
     )

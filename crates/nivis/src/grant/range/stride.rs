@@ -35,6 +35,19 @@ impl fmt::Display for Stride {
 }
 
 impl Stride {
+    /// Refuses a ledger on a counter that leaves values to others.
+    pub fn check_ledger(self, has_ledger: bool) -> Result<()> {
+        if has_ledger && !self.is_plain() {
+            bail!(
+                Config,
+                "a ledger accounts for every number, so it cannot have an increment or be in a \
+                 region, and this serial has {self}; keep the ledger in a store that is no region, \
+                 under a `pattern` of its own"
+            );
+        }
+        Ok(())
+    }
+
     /// The stride that these two settings ask for, if either is given.
     pub fn new(increment: Option<u64>, offset: Option<u64>) -> Result<Option<Self>> {
         match (increment, offset.unwrap_or(0)) {

@@ -7,6 +7,7 @@ use nivis_core::range::{DEFAULT_STEP, Lookups, Ordering, Rules, Verdict};
 use nivis_core::time::MonoMs;
 use nivis_core::{Error, Result, bail};
 
+use super::ledger::Forfeits;
 use super::orderings::Recorded;
 use super::pool::Pool;
 use super::{CounterKind, Plan, RangeDriver, Stored, Stride, Wish, now};
@@ -84,6 +85,11 @@ impl Ranges {
     /// A driver that its caller keeps track of.
     pub fn driver(&self, stored: Stored) -> Arc<RangeDriver> {
         RangeDriver::new(stored, self.pool.clone())
+    }
+
+    /// Where the desks of one ledger leave the numbers that nobody took.
+    pub fn forfeits(&self, watch: Arc<Watch>) -> Arc<Forfeits> {
+        Forfeits::new(watch, self.pool.clone())
     }
 
     /// The driver of `tag`. Without a plan it follows the store, and never makes the counter.

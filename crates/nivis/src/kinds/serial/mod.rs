@@ -5,6 +5,7 @@
 
 mod calendar;
 mod keys;
+mod ledger;
 mod sharing;
 
 use std::fmt;
@@ -20,6 +21,8 @@ use nivis_core::{Date, Result, bail};
 
 use self::calendar::{DAY_MS, Limits};
 use self::keys::Keys;
+use self::ledger::Clerk;
+pub(crate) use self::ledger::check_note;
 pub(crate) use self::sharing::Sharer;
 use super::{Counted, Needs, Recipe, Space};
 use crate::config::Section;
@@ -135,6 +138,7 @@ pub(crate) struct SerialRecipe {
     keys: Keys,
     limits: Limits,
     pub is_separate: bool,
+    pub has_ledger: bool,
     pub plan: Plan,
 }
 
@@ -154,7 +158,8 @@ pub(super) fn read(section: &mut Section<'_>) -> Result<Box<dyn Recipe>> {
         create: true,
     };
     let plan = Plan { rules, start: 1, step, stride: None }.read(section)?;
-    Ok(Box::new(SerialRecipe { pattern, zone, keys, limits, is_separate, plan }))
+    let has_ledger = ledger::read(section, &plan)?;
+    Ok(Box::new(SerialRecipe { pattern, zone, keys, limits, is_separate, has_ledger, plan }))
 }
 
 /// What one call prints, and what it counts on.
@@ -251,9 +256,10 @@ impl Recipe for SerialRecipe {
         let recorded = Wish::from(self.plan).record(&watch.store, kind, &space.name)?;
         let plan = Plan { stride: Some(recorded.stride), ..self.plan };
         let stride = context.ranges.stride(kind, &plan)?;
+        let clerk = self.start_ledger(&watch, (space, recorded), context)?;
         let recent = Mutex::new(Some(Recent::default()));
         let (recipe, space, context) = (self.clone(), space.clone(), context.clone());
-        Ok(Arc::new(SerialSource { recipe, space, stride, context, watch, recent }))
+        Ok(Arc::new(SerialSource { recipe, space, stride, context, watch, recent, clerk }))
     }
 
     fn decode(&self, text: &str) -> Result<Decoded> {
@@ -273,6 +279,8 @@ struct SerialSource {
     watch: Arc<Watch>,
     /// `None` once closed.
     recent: Mutex<Option<Recent<Stem, RangeDriver>>>,
+    /// With a ledger, this issues in place of the drivers.
+    clerk: Option<Clerk>,
 }
 
 impl SerialSource {
@@ -285,6 +293,9 @@ impl SerialSource {
     ) -> Result<()> {
         self.context.host.process.check()?;
         let now = self.context.host.clock.wall();
+        if let Some(clerk) = &self.clerk {
+            return Box::pin(clerk.write(self, (count, details, now), out, wait)).await;
+        }
         let Stems { text: stem, counter, time } = self.recipe.allowed_stems(now, details)?;
         if details.date.is_some() {
             // A range that is held would otherwise go on serving a period that has been closed.
@@ -320,14 +331,15 @@ impl SerialSource {
         self.context.ranges.driver(stored.on_made(keys::case_watch(self, key, time)))
     }
 
-    fn current(&self) -> Result<Vec<Arc<RangeDriver>>> {
+    fn current(&self) -> Result<Vec<Status>> {
         self.context.host.process.check()?;
         let period =
             self.recipe.pattern.period(&self.recipe.zone, self.context.host.clock.wall())?;
         let recent = lock(&self.recent);
         let entries = recent.as_ref().ok_or_else(closed)?.entries();
         let current = entries.filter(|entry| period.contains(&entry.used_at));
-        Ok(current.map(|entry| entry.driver.clone()).collect())
+        let desks = self.clerk.iter().flat_map(|clerk| clerk.statuses(&period));
+        Ok(current.map(|entry| entry.driver.status()).chain(desks).collect())
     }
 }
 
@@ -351,8 +363,7 @@ impl Source for SerialSource {
             let fullness = status.counter.as_ref().map_or(0.0, |counter| counter.fullness);
             (status.state == State::Unavailable, status.problem.is_some(), fullness.to_bits())
         };
-        let statuses = current.iter().map(|driver| driver.status());
-        let mut worst = statuses.max_by_key(trouble).unwrap_or_default();
+        let mut worst = current.into_iter().max_by_key(trouble).unwrap_or_default();
         // One key that is full or has fallen leaves the others working.
         let local = worst.problem.as_ref().is_some_and(|problem| !problem.kind().is_retryable());
         if local && self.recipe.pattern.has_key() {
@@ -361,7 +372,12 @@ impl Source for SerialSource {
         worst
     }
 
+    fn has_ledger(&self) -> bool {
+        self.clerk.is_some()
+    }
+
     fn close(&self) {
+        self.clerk.iter().for_each(Clerk::close);
         let recent = lock(&self.recent).take();
         recent.iter().flat_map(Recent::entries).for_each(|entry| entry.driver.close());
     }

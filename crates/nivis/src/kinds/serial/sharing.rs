@@ -51,6 +51,7 @@ impl SerialRecipe {
     pub fn check_new(&self, store: &Store, space: &Space) -> Result<()> {
         let kind = CounterKind::Serial;
         let ours = Wish::from(self.plan).check(store, kind, &space.name)?.stride;
+        self.check_ledgers_beside(store, space)?;
         for Sharer { name, space: theirs, pattern, .. } in Sharer::all(store, space)? {
             self.check_reset_beside(&name, &pattern)?;
             if !space.is_separate

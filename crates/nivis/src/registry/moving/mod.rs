@@ -129,7 +129,9 @@ impl Nivis {
             }
             let workers = defined.recipe.window().and_then(|it| it.within(Some(region)).err());
             let plan = defined.recipe.counted().map(|counted| counted.plan());
-            let values = plan.and_then(|(kind, plan)| ranges.stride(kind, &plan).err());
+            let has_ledger = defined.serial().is_some_and(|serial| serial.has_ledger);
+            let share = |(kind, plan)| ranges.stride(kind, &plan)?.check_ledger(has_ledger);
+            let values = plan.map(share).and_then(Result::err);
             if let Some(cause) = workers.or(values).filter(|_| is_used) {
                 return refuse(&format!("the generator {name:?}"), cause);
             }

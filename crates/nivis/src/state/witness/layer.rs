@@ -25,7 +25,7 @@ use crate::store::{
 
 /// A grant that takes longer than this is dropped. Otherwise a frozen process could begin one before
 /// the store forgets and end it after the witness has, and neither would refuse it.
-const LONGEST_GRANT: Duration = Duration::from_secs(30);
+pub(super) const LONGEST_GRANT: Duration = Duration::from_secs(30);
 
 fn in_time<T>(clock: &impl Clock, grant: impl Future<Output = Result<T>>) -> Result<T> {
     let began = clock.monotonic();

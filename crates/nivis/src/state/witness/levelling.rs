@@ -70,6 +70,7 @@ impl Pair {
             // A mark without its counter would say that the counter has vanished.
             self.mirror_group(MARKS)?;
             expiring::level(&self.store, &self.witness)?;
+            self.level_ledgers()?;
         }
         if self.keeps_windows()? {
             for (space, _) in self.store.list(DEFINITIONS)? {
