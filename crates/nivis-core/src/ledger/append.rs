@@ -35,6 +35,8 @@ pub struct Taken {
     pub number: i64,
     /// Its text.
     pub id: String,
+    /// Whether another attempt made its entry.
+    pub is_replay: bool,
 }
 
 /// An entry that an attempt may have made and never handed out.
@@ -188,7 +190,8 @@ async fn follow(
         }
         match (entry.has_owner_of(&ours), &entry.void) {
             (true, None) => {
-                return Ok(Some(Taken { counter: counter.clone(), number, id: entry.id }));
+                let (counter, is_replay) = (counter.clone(), entry.token != ours.token);
+                return Ok(Some(Taken { counter, number, id: entry.id, is_replay }));
             }
             (true, Some(Remark { reason, .. })) => bail!(
                 Conflict,

@@ -145,3 +145,29 @@ fn pruned_numbers_are_never_issued_again_even_by_a_node_that_was_idle() {
     assert_eq!([ask(&idle, "a").unwrap(), ask(&open().unwrap(), "b").unwrap()], ["N25", "N26"]);
     assert_eq!(gaps(&idle), [""; 0]);
 }
+
+#[test]
+fn a_closed_period_takes_no_number_and_keeps_its_entries_until_they_are_pruned() {
+    let (site, clock) = (Site::new(), ManualClock::new(NOON));
+    let open =
+        || site.builder().clock(clock.clone()).generator("ids", ledgered("{yyyy}-{seq}")).open();
+    let (idle, operator) = (open().unwrap(), open().unwrap());
+    let dated = Details::new().date("2026-12-31".parse::<nivis::Date>().unwrap());
+    let next = |request: &str| idle.serial("ids")?.next_for(dated.request(request));
+    assert_eq!(next("a").unwrap(), "2026-1");
+    clock.advance(3 * DAY);
+    let pruning = nivis::Pruning::before("2027-01-01".parse().unwrap()).writers_stopped(true);
+    assert_eq!(operator.prune("ids", pruning).unwrap().counters, 1);
+    assert_refused(next("b"), ErrorKind::InvalidInput, "closed for good");
+    assert_eq!(next("a").unwrap(), "2026-1");
+
+    let ledger = operator.ledger("ids").unwrap();
+    assert_eq!(listed(&ledger, &LedgerQuery::all())[0], "2026-1 issued");
+    clock.advance(3 * DAY);
+    assert!(ledger.prune(NOON + 4 * DAY.as_millis() as i64).unwrap() > 0);
+    assert_eq!(listed(&ledger, &LedgerQuery::all()), [""; 0]);
+    assert_refused(next("a"), ErrorKind::InvalidInput, "closed for good");
+    let fresh = open().unwrap().serial("ids").unwrap();
+    assert_refused(fresh.next_for(dated), ErrorKind::InvalidInput, "closed for good");
+    assert_eq!(ask(&idle, "a").unwrap(), "2027-1");
+}

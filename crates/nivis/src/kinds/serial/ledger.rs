@@ -159,8 +159,9 @@ impl Clerk {
         let series = Series { counter: space.serial_counter(&stem), form };
         let make = || self.desk(source, &series, (&key, time));
         let desk = lock(&self.desks).as_mut().ok_or_else(closed)?.get(&stem, time, make);
-        // A request that has its number gets it again, however old its date has become.
-        let series = recipe.allowed_stems(now, details).map(|_| series);
+        // A request that has its number gets it again, even if its date is no longer allowed.
+        let is_open = source.watch.demand_unpruned(&series.counter);
+        let series = recipe.allowed_stems(now, details).and(is_open).map(|_| series);
         let asked = Request { key, date: date.map(|date| date.to_string()) };
         let [request, caller] = [request, caller].map(|text| text.map(str::to_owned));
         let entry = Entry { request, caller, at: now, ..Entry::default() };

@@ -104,10 +104,14 @@ impl Ledger {
             );
         }
         let mut floors = HashMap::new();
+        self.watch.refresh()?;
         self.watch.granting(|| {
             for (counter, book) in self.books(None)? {
                 let floor = self.raise_floor(&counter, book.floor(), before)?;
-                floors.insert(counter, floor);
+                // A closed period that has no entry left needs no book either.
+                let is_over = self.watch.demand_unpruned(&counter).is_err()
+                    && self.entry(&counter, floor)?.is_none();
+                floors.insert(counter, if is_over { i64::MAX } else { floor });
             }
             Standing::update(&self.watch.store, |standing| {
                 standing.prunings += 1;
@@ -120,9 +124,10 @@ impl Ledger {
             let bid: Bid = record::decode(text)?;
             Ok(is_below(&bid.series.counter, bid.from + REACH))
         })?;
-        self.ends().remove::<Entry>(|key, _| {
+        let removed = self.ends().remove::<Entry>(|key, _| {
             Ok(Entry::parse_key(key).is_some_and(|(counter, number)| is_below(counter, number + 1)))
-        })
+        })?;
+        self.ends().remove::<Book>(|counter, _| Ok(is_below(counter, i64::MAX))).map(|_| removed)
     }
 
     /// Moves a book's floor up to its first entry that was not made `before` that time, and returns it.

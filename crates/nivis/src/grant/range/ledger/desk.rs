@@ -144,6 +144,9 @@ impl Desk {
         let taken = taken.filter(|_| after.recovered_at() == recovered_at).ok_or_else(|| {
             error!(Unavailable, "{} was recovered a moment ago; try again", watch.store.describe())
         })?;
+        if !taken.is_replay {
+            watch.demand_unpruned(&taken.counter)?;
+        }
         block_on(ledger::check_kept(&step, tail, (attempt, &taken), after.prunings))?;
         step.ends.check_time().map(|()| taken)
     }
