@@ -9,12 +9,24 @@ SETTINGS = """
 [checks.positive_data_acceptance]
 expected-statuses = ["2xx", "400", "404", "409"]
 """
+CONFIG = """
+[server]
+lend = true
+[generators.snowflake]
+[generators.segment]
+[generators.serial]
+[generators.invoices]
+kind = "serial"
+pattern = "INV-UK-{seq:5}"
+ledger = true
+"""
 
 
 class OpenApi(unittest.TestCase):
     def test_schemathesis_finds_no_mismatch(self) -> None:
-        node = Node(self, "[generators.snowflake]\n[generators.segment]\n[generators.serial]")
+        node = Node(self, CONFIG)
         node.ask("/v1/ids/serial")
+        node.ask("/v1/ids/invoices?count=2")
         (node.folder / "schemathesis.toml").write_text(SETTINGS)
         report = succeed(
             self,
