@@ -7,6 +7,7 @@ use super::{
     update,
 };
 use crate::text::excerpt;
+use crate::time::UnixMs;
 use crate::{Result, bail};
 
 /// One call for a number. After an error it can be tried again, and then takes no second number.
@@ -22,8 +23,10 @@ pub struct Attempt {
     entry: Entry,
     /// The bid of a call without a request id, which nobody else needs to find.
     own_bid: Option<Bid>,
-    /// The key of the entry that it last tried to make.
-    tried: Option<String>,
+    /// The keys of the entries that it has tried to make, and does not know to be those of others.
+    tried: Vec<String>,
+    /// The store's latest recovery before it first tried to make one.
+    pub recovered_at: Option<UnixMs>,
 }
 
 /// A number that both stores have granted.
@@ -39,11 +42,13 @@ pub struct Taken {
     pub is_replay: bool,
 }
 
-/// An entry that an attempt may have made and never handed out.
+/// The entries that an attempt may have made and never handed out.
 #[derive(Clone, Debug)]
 pub struct Forfeit {
-    key: String,
+    keys: Vec<String>,
     token: u64,
+    /// As in the attempt.
+    pub recovered_at: Option<UnixMs>,
 }
 
 impl Attempt {
@@ -51,12 +56,21 @@ impl Attempt {
     pub fn new(space: &str, request: Request, series: Result<Series>, entry: Entry) -> Self {
         let bid_key = entry.request.as_ref().map(|id| Bid::key(space, id));
         let entry = Entry { date: request.date.clone(), ..entry };
-        Self { bid_key, request, series, entry, own_bid: None, tried: None }
+        Self {
+            bid_key,
+            request,
+            series,
+            entry,
+            own_bid: None,
+            tried: Vec::new(),
+            recovered_at: None,
+        }
     }
 
     /// What to [`forfeit`] if it ends now, without handing out a number.
     pub fn forfeit(&self) -> Option<Forfeit> {
-        Some(Forfeit { key: self.tried.clone()?, token: self.entry.token })
+        let (keys, recovered_at) = (self.tried.clone(), self.recovered_at);
+        (!keys.is_empty()).then_some(Forfeit { keys, token: self.entry.token, recovered_at })
     }
 
     fn bid(&self, series: &Series, from: i64, round: u64) -> Result<Bid> {
@@ -119,7 +133,7 @@ pub async fn append(
         let next = attempt.bid(&series, from, bid.round + 1)?;
         let found = match &attempt.bid_key {
             Some(key) => {
-                let replace = |old: Option<Bid>| old.filter(|old| old.round > bid.round);
+                let replace = |old: Option<Bid>| old.filter(|old| *old != bid);
                 update(shelves, key, |old| Ok(replace(old).or_else(|| Some(next.clone())))).await?
             }
             None => Some(attempt.own_bid.insert(next.clone()).clone()),
@@ -137,6 +151,7 @@ async fn first_bid(
     attempt: &mut Attempt,
 ) -> Result<(Bid, bool)> {
     if let Some(bid) = &attempt.own_bid {
+        tail.recall(shelves, &bid.series).await?;
         return Ok((bid.clone(), false));
     }
     let offer = match &attempt.series {
@@ -145,7 +160,7 @@ async fn first_bid(
     };
     let found = match (&attempt.bid_key, &offer) {
         (None, _) => Some(attempt.own_bid.insert(offer.clone()?).clone()),
-        (Some(_), Err(cause)) if cause.kind().is_retryable() => None,
+        (Some(_), Err(cause)) if cause.kind().is_retryable() || tail.is_fallen => None,
         (Some(key), Ok(bid)) if make(shelves, key, bid).await? => Some(bid.clone()),
         (Some(key), _) => settle(shelves, key).await?,
     };
@@ -157,7 +172,7 @@ async fn first_bid(
 
 /// Tries the numbers of a bid in order. Gives `None` once all of them are settled as those of others.
 async fn follow(
-    shelves: &impl Shelves,
+    shelves: &impl Opener,
     tail: &mut Tail,
     attempt: &mut Attempt,
     Bid { series: Series { counter, form }, from, .. }: &Bid,
@@ -169,21 +184,28 @@ async fn follow(
         let Some(book) = settle::<Book>(shelves, counter).await? else { return Ok(None) };
         (number, skipped_to) = (number.max(book.floor()), book.skipped_to);
     }
+    let is_open = shelves.demand_open(counter);
     while number < (from + REACH).min(form.end()) {
         let key = Entry::key(counter, number);
         let ours = Entry { id: form.render(number), ..attempt.entry.clone() };
-        attempt.tried = Some(key.clone());
-        let found = match number >= skipped_to && make(shelves, &key, &ours).await? {
+        if !attempt.tried.contains(&key) {
+            attempt.tried.push(key.clone());
+        }
+        let found = match is_open.is_ok()
+            && number >= skipped_to
+            && make(shelves, &key, &ours).await?
+        {
             true => Some(ours.clone()),
             false => update(shelves, &key, |found| Ok(found.map(|it| replay(it, &ours)))).await?,
         };
         let entry = match found {
             Some(entry) => entry,
             None if number < skipped_to => {
-                (attempt.tried, number) = (None, number + 1);
+                attempt.tried.retain(|tried| *tried != key);
+                number += 1;
                 continue;
             }
-            None => return Err(crowded()),
+            None => return Err(is_open.err().unwrap_or_else(crowded)),
         };
         if attempt.is_for(counter) {
             tail.reach(Place::after(number, &entry));
@@ -200,8 +222,9 @@ async fn follow(
                 entry.id,
                 excerpt(reason)
             ),
-            (false, _) => (attempt.tried, number) = (None, entry.next(number)),
+            (false, _) => attempt.tried.retain(|tried| *tried != key),
         }
+        number = entry.next(number);
     }
     Ok(None)
 }
@@ -245,10 +268,26 @@ pub async fn check_kept(
 
 /// Records that an attempt handed nothing out. Says whether that is done: while nobody has the number,
 /// a write that failed may still arrive.
-pub async fn forfeit(shelves: &impl Shelves, Forfeit { key, token }: &Forfeit) -> Result<bool> {
-    let mark =
-        |entry: Entry| Entry { is_forfeit: entry.is_forfeit || entry.token == *token, ..entry };
-    Ok(update(shelves, key, |found| Ok(found.map(mark))).await?.is_some())
+///
+/// With a `doubt`, the store has lost writes since the attempt began. Its number may then be one that
+/// was issued before, so it is made void, and no retry gets it.
+pub async fn forfeit(
+    shelves: &impl Shelves,
+    Forfeit { keys, token, .. }: &Forfeit,
+    doubt: Option<&Remark>,
+) -> Result<bool> {
+    let mark = |entry: Entry| match entry.token == *token {
+        true => {
+            let doubt = doubt.filter(|_| !entry.is_replayed).cloned();
+            Entry { is_forfeit: true, void: entry.void.or(doubt), ..entry }
+        }
+        false => entry,
+    };
+    let mut is_done = true;
+    for key in keys {
+        is_done &= update(shelves, key, |found| Ok(found.map(mark))).await?.is_some();
+    }
+    Ok(is_done)
 }
 
 /// Makes a number void, unless it is so already. Gives its entry, if it has one.

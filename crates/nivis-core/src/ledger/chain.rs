@@ -28,6 +28,9 @@ impl Place {
 pub trait Opener: Shelves {
     /// That book.
     async fn open(&self, series: &Series) -> Result<Book>;
+
+    /// Refuses a counter whose period is known to be closed, and so takes no new entry.
+    fn demand_open(&self, counter: &str) -> Result<()>;
 }
 
 /// What a process remembers of one counter.

@@ -163,6 +163,10 @@ impl Shelves for Stores {
 }
 
 impl Opener for Stores {
+    fn demand_open(&self, _counter: &str) -> Result<()> {
+        Ok(())
+    }
+
     async fn open(&self, series: &Series) -> Result<Book> {
         let new = Book {
             space: "invoices".to_owned(),

@@ -96,7 +96,7 @@ impl Service {
 
     /// What a ledger calls a caller in this role.
     pub(super) fn name_of(&self, role: Role) -> &str {
-        if role == Role::Admin { "admin" } else { &self.borrower(role).client }
+        if role == Role::Admin { "admin token" } else { &self.borrower(role).client }
     }
 
     /// The client that a caller in this role is, to the store.

@@ -96,7 +96,7 @@ impl Generator {
         self.0.source.issues_integers()
     }
 
-    /// Whether it is a serial with a ledger, and so takes a [request id](Details::request).
+    /// Whether it is a serial with a ledger, and so takes a [request id](Details::request()).
     pub fn has_ledger(&self) -> bool {
         self.0.source.has_ledger()
     }

@@ -171,3 +171,56 @@ fn a_closed_period_takes_no_number_and_keeps_its_entries_until_they_are_pruned()
     assert_refused(fresh.next_for(dated), ErrorKind::InvalidInput, "closed for good");
     assert_eq!(ask(&idle, "a").unwrap(), "2027-1");
 }
+
+/// Holds a node's call just after it has made the entry for N3, while the store is changed by `meanwhile`.
+fn interrupted(
+    details: Details<'_>,
+    meanwhile: impl FnOnce(&Site),
+    replies_to_lose: usize,
+) -> (Site, nivis::Result<String>) {
+    let site = Site::new();
+    let (builder, store) = site.disturbed();
+    let node = builder.generator("ids", ledgered("N{seq}")).open().unwrap();
+    let serial = node.serial("ids").unwrap();
+    assert_eq!(crate::batch(&serial, 2).unwrap(), ["N1", "N2"]);
+    store.link().held = Some("N");
+    let outcome = std::thread::scope(|scope| {
+        let call = scope.spawn(|| serial.next_for(details));
+        crate::until("the write", || store.link().holding > 0);
+        meanwhile(&site);
+        store.link().replies_to_lose = replies_to_lose;
+        store.release();
+        call.join().unwrap()
+    });
+    (site, outcome)
+}
+
+#[test]
+fn a_call_that_is_tried_again_makes_no_entry_in_a_ledger_that_has_fallen() {
+    for details in [Details::new(), Details::new().request("a")] {
+        let fall = |site: &Site| {
+            site.execute("DELETE FROM nivis_records WHERE name IN ('N{}#2', 'N{}#3')")
+        };
+        assert_refused(interrupted(details, fall, 1).1, ErrorKind::Conflict, "has lost entries");
+    }
+}
+
+#[test]
+fn a_number_that_was_being_taken_at_a_loss_goes_to_no_retry() {
+    let margins = Margins { segments: 0, serials: 10, ahead: None, may_fill_serials: false };
+    let mark = r#"UPDATE nivis_records SET body = '{"format":1,"lost":1}' WHERE name = 'standing'"#;
+    for is_recovered_at_once in [false, true] {
+        let lose = |site: &Site| match is_recovered_at_once {
+            true => _ = site.plain().recover(margins).unwrap(),
+            false => site.execute(mark),
+        };
+        let (site, outcome) = interrupted(Details::new().request("a"), lose, 0);
+        assert_eq!(outcome.unwrap_err().kind(), ErrorKind::Conflict);
+        site.plain().recover(margins).unwrap();
+        assert_refused(
+            ask(&site.node(ledgered("N{seq}")), "a"),
+            ErrorKind::Conflict,
+            "N3, which was made void",
+        );
+    }
+}

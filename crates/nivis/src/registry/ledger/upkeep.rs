@@ -120,9 +120,16 @@ impl Ledger {
             .map(|()| true)
         })?;
         let is_below = |counter: &str, end: i64| floors.get(counter).is_some_and(|it| end <= *it);
-        self.ends().remove::<Bid>(|_, text| {
-            let bid: Bid = record::decode(text)?;
-            Ok(is_below(&bid.series.counter, bid.from + REACH))
+        self.ends().remove::<Bid>(|key, text| {
+            let Bid { series, from, .. } = record::decode(text)?;
+            let mut is_old = is_below(&series.counter, from + REACH);
+            for number in (from..from + REACH).filter(|it| is_below(&series.counter, it + 1)) {
+                if !is_old {
+                    let request = self.entry(&series.counter, number)?.and_then(|it| it.request);
+                    is_old = request.is_some_and(|id| Bid::key(&self.space, &id) == key);
+                }
+            }
+            Ok(is_old)
         })?;
         let removed = self.ends().remove::<Entry>(|key, _| {
             Ok(Entry::parse_key(key).is_some_and(|(counter, number)| is_below(counter, number + 1)))

@@ -21,6 +21,7 @@ use crate::grant::range::pool::Job;
 use crate::grant::range::{CounterStatus, now};
 use crate::host::wait::{Wait, block_on, lock};
 use crate::host::{contain, log};
+use crate::state::Standing;
 use crate::state::witness::Ends;
 
 /// The pause after a first failure, which doubles up to the longest.
@@ -124,12 +125,14 @@ impl Desk {
         if before.lost.is_some() || watch.demand_open(&before).is_err() {
             before = watch.refresh()?.0;
         }
-        before.mark(&watch.store).map_or(Ok(()), Err)?;
+        self.check_no_loss(attempt, &before)?;
         let recovered_at = before.recovered_at();
+        attempt.recovered_at = recovered_at;
         if std::mem::replace(&mut lock(&self.inner).recovered_at, recovered_at) != recovered_at {
             *tail = Tail::default();
         }
-        let step = Step { ends: Ends::new(&watch.store, watch.pair()), opening: &self.opening };
+        let step =
+            Step { ends: Ends::new(&watch.store, watch.pair()), watch, opening: &self.opening };
         let mut taken = None;
         let appended = watch.granting(|| {
             taken = Some(block_on(ledger::append(&step, tail, attempt))?);
@@ -140,7 +143,8 @@ impl Desk {
             watch.check()?;
         }
         let after = watch.known().0;
-        after.mark(&watch.store).map_or(appended.map(drop), Err)?;
+        self.check_no_loss(attempt, &after)?;
+        appended?;
         let taken = taken.filter(|_| after.recovered_at() == recovered_at).ok_or_else(|| {
             error!(Unavailable, "{} was recovered a moment ago; try again", watch.store.describe())
         })?;
@@ -149,6 +153,18 @@ impl Desk {
         }
         block_on(ledger::check_kept(&step, tail, (attempt, &taken), after.prunings))?;
         step.ends.check_time().map(|()| taken)
+    }
+
+    /// Refuses a store that is marked. If it is, or has been recovered meanwhile, the entries that the
+    /// attempt has made may repeat lost ones, and are made void before any retry can find them.
+    fn check_no_loss(&self, attempt: &Attempt, standing: &Standing) -> Result<()> {
+        let mark = standing.mark(&self.forfeits.watch().store);
+        if let Some(forfeit) = attempt.forfeit()
+            && (mark.is_some() || standing.recovered_at() != attempt.recovered_at)
+        {
+            self.forfeits.mark(&forfeit)?;
+        }
+        mark.map_or(Ok(()), Err)
     }
 
     /// Notes how an attempt went. Returns the pause before the next, and logs what has changed.

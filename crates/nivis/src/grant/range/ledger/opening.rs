@@ -10,6 +10,7 @@ use nivis_core::{ErrorKind, Result, bail, error};
 
 use crate::grant::range::Stored;
 use crate::host::wait::block_on;
+use crate::state::Watch;
 use crate::state::witness::Ends;
 
 /// A counter at or above this has been taken over. No ledger counts so far.
@@ -29,6 +30,7 @@ pub(crate) struct Opening {
 /// The stores of one step, which can also open a book.
 pub(super) struct Step<'a> {
     pub ends: Ends<'a>,
+    pub watch: &'a Watch,
     pub opening: &'a Opening,
 }
 
@@ -67,6 +69,10 @@ impl Step<'_> {
 }
 
 impl Opener for Step<'_> {
+    fn demand_open(&self, counter: &str) -> Result<()> {
+        self.watch.demand_unpruned(counter)
+    }
+
     async fn open(&self, Series { counter: name, form }: &Series) -> Result<Book> {
         if let Some(book) = self.draft(name, |book| book)?.filter(|book| book.is_open) {
             return Ok(book);

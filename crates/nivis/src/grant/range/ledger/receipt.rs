@@ -6,11 +6,13 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, Weak};
 
-use nivis_core::ledger::{self, Forfeit};
+use nivis_core::Result;
+use nivis_core::ledger::{self, Forfeit, Remark};
 use nivis_core::time::MonoMs;
 
 use crate::grant::range::now;
 use crate::grant::range::pool::{Job, Pool};
+use crate::host::clock::{Clock, SystemClock};
 use crate::host::fork::Process;
 use crate::host::wait::{block_on, lock};
 use crate::state::Watch;
@@ -52,14 +54,29 @@ impl Forfeits {
         &self.pool
     }
 
+    /// Writes one mark now. Says whether that is done.
+    pub(super) fn mark(&self, forfeit: &Forfeit) -> Result<bool> {
+        let (standing, _) = self.watch.refresh()?;
+        let is_doubtful =
+            standing.lost.is_some() || standing.recovered_at() != forfeit.recovered_at;
+        let reason =
+            "the store had lost writes when it was taken, so it may have been issued before";
+        let doubt = is_doubtful.then(|| Remark {
+            reason: reason.to_owned(),
+            by: None,
+            at: SystemClock.wall(),
+        });
+        let ends = Ends::new(&self.watch.store, self.watch.pair());
+        block_on(ledger::forfeit(&ends, forfeit, doubt.as_ref()))
+    }
+
     /// Tries each mark once, on this thread, until the store fails.
     pub fn write(&self) {
         let _writing = lock(&self.writing);
         let count = lock(&self.inner).waiting.len();
         for _ in 0..count {
             let Some((forfeit, until)) = lock(&self.inner).waiting.pop_front() else { return };
-            let ends = Ends::new(&self.watch.store, self.watch.pair());
-            let outcome = block_on(ledger::forfeit(&ends, &forfeit));
+            let outcome = self.mark(&forfeit);
             if outcome != Ok(true) && now() < until {
                 lock(&self.inner).waiting.push_back((forfeit, until));
             }
