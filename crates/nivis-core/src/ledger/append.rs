@@ -234,7 +234,7 @@ fn replay(found: Entry, ours: &Entry) -> Entry {
     if !found.has_owner_of(ours) || found.void.is_some() {
         return found;
     }
-    let is_replayed = found.is_replayed || found.token != ours.token;
+    let is_replayed = found.is_replayed || found.is_forfeit || found.token != ours.token;
     Entry { version: found.version + 1, is_replayed, ..found }
 }
 
@@ -270,21 +270,30 @@ pub async fn check_kept(
 /// a write that failed may still arrive.
 ///
 /// With a `doubt`, the store has lost writes since the attempt began. Its number may then be one that
-/// was issued before, so it is made void, and no retry gets it.
+/// was issued before, so it is made void, and no retry gets it. Once the store `is_recovered`, a number
+/// above the recovery's margin is not in doubt.
 pub async fn forfeit(
     shelves: &impl Shelves,
     Forfeit { keys, token, .. }: &Forfeit,
     doubt: Option<&Remark>,
+    is_recovered: bool,
 ) -> Result<bool> {
-    let mark = |entry: Entry| match entry.token == *token {
-        true => {
-            let doubt = doubt.filter(|_| !entry.is_replayed).cloned();
-            Entry { is_forfeit: true, void: entry.void.or(doubt), ..entry }
-        }
-        false => entry,
-    };
     let mut is_done = true;
     for key in keys {
+        let mut doubt = doubt;
+        if let Some((counter, number)) =
+            Entry::parse_key(key).filter(|_| doubt.is_some() && is_recovered)
+        {
+            let book = peek::<Book>(shelves, counter).await?;
+            doubt = doubt.filter(|_| book.is_none_or(|book| number < Place::start_of(&book).next));
+        }
+        let mark = |entry: Entry| match entry.token == *token {
+            true => {
+                let doubt = doubt.filter(|_| !entry.is_replayed).cloned();
+                Entry { is_forfeit: true, void: entry.void.or(doubt), ..entry }
+            }
+            false => entry,
+        };
         is_done &= update(shelves, key, |found| Ok(found.map(mark))).await?.is_some();
     }
     Ok(is_done)

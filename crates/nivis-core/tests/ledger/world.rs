@@ -99,7 +99,7 @@ impl World {
                 }
             }
             if let Some(forfeit) = attempt.forfeit() {
-                ledger::forfeit(&world.stores, &forfeit, None).await.ok();
+                ledger::forfeit(&world.stores, &forfeit, None, false).await.ok();
             }
         })
     }

@@ -224,3 +224,14 @@ fn a_number_that_was_being_taken_at_a_loss_goes_to_no_retry() {
         );
     }
 }
+
+#[test]
+fn a_node_that_missed_a_recovery_goes_on_above_its_margin() {
+    let site = Site::new();
+    let node = site.node(ledgered("N{seq}"));
+    assert_eq!(ask(&node, "a").unwrap(), "N1");
+    let margins = Margins { segments: 0, serials: 10, ahead: None, may_fill_serials: false };
+    site.plain().recover(margins).unwrap();
+    assert_eq!(ask(&node, "b").unwrap(), "N12");
+    assert_eq!(gaps(&node), ["N2 skipped x10"]);
+}

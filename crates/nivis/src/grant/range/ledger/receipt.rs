@@ -67,7 +67,7 @@ impl Forfeits {
             at: SystemClock.wall(),
         });
         let ends = Ends::new(&self.watch.store, self.watch.pair());
-        block_on(ledger::forfeit(&ends, forfeit, doubt.as_ref()))
+        block_on(ledger::forfeit(&ends, forfeit, doubt.as_ref(), standing.lost.is_none()))
     }
 
     /// Tries each mark once, on this thread, until the store fails.
