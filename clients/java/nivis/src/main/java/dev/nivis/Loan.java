@@ -75,6 +75,11 @@ final class Loan {
     return window;
   }
 
+  /** What renews and releases a window. It is null for a batch. */
+  String handle() {
+    return runs.isEmpty() ? reply.text("handle") : null;
+  }
+
   private Grant batch() {
     long expiresAt = Math.floorDiv(arrivedAt, 1_000_000L) + number(reply, "max_age_ms", 1);
     Grant values = new Grant(0, 0, 0);

@@ -81,7 +81,7 @@ public final class Nivis implements AutoCloseable {
   private final Map<String, Text> texts = new HashMap<>();
   private volatile boolean isClosed;
 
-  private Nivis(Access access, long timeoutMs) {
+  private Nivis(Access access, long timeoutMs, boolean releasesAtExit) {
     this.access = access;
     storeId = null;
     host = new Host(Clocks.SYSTEM, timeoutMs, null, refilling, new SecureRandom()::nextLong);
@@ -89,7 +89,9 @@ public final class Nivis implements AutoCloseable {
     source = new ServerSource(servers, host, threads);
     threads.pool("ticker", 1).execute(ticker);
     exitHook = new Thread(this::giveBack, "nivis-exit");
-    unlessExiting(() -> Runtime.getRuntime().addShutdownHook(exitHook));
+    if (releasesAtExit) {
+      unlessExiting(() -> Runtime.getRuntime().addShutdownHook(exitHook));
+    }
   }
 
   private static void unlessExiting(Runnable change) {
@@ -497,12 +499,13 @@ public final class Nivis implements AutoCloseable {
     private String servers;
     private String token;
     private Path authority;
+    private boolean releasesAtExit = true;
 
     private Builder() {}
 
     /**
      * Names nivis servers to borrow from, as {@link Nivis#connect} does, in place of a store. Only
-     * {@link #token}, {@link #authority} and {@link #timeout} go with it.
+     * {@link #token}, {@link #authority}, {@link #releaseAtExit} and {@link #timeout} go with it.
      */
     public Builder servers(String servers) {
       this.servers = Objects.requireNonNull(servers, "servers");
@@ -512,6 +515,16 @@ public final class Nivis implements AutoCloseable {
     /** Sets the token that the servers want. Null or empty text means none. */
     public Builder token(String token) {
       this.token = token;
+      return this;
+    }
+
+    /**
+     * Sets whether a shutdown hook gives borrowed worker ids back, as it does by default. Turn it
+     * off if a hook of your own takes IDs and then closes the {@link Nivis}: it would have to
+     * borrow again, and so fail if no server answers.
+     */
+    public Builder releaseAtExit(boolean releases) {
+      releasesAtExit = releases;
       return this;
     }
 
@@ -631,7 +644,7 @@ public final class Nivis implements AutoCloseable {
     public Nivis open() {
       if (servers != null) {
         refuseStoreSettings();
-        return new Nivis(new Access(servers, token, authority), timeoutMs);
+        return new Nivis(new Access(servers, token, authority), timeoutMs, releasesAtExit);
       } else if (token != null || authority != null) {
         throw CONFIG.error("token() and authority() are for servers; name those with servers()");
       } else if (dataSource == null) {

@@ -29,6 +29,7 @@ import java.util.function.LongConsumer;
  */
 final class RangeDriver implements Counter.Holder {
   private static final int MAX_WAITERS = 65_536;
+  private static final int MAX_MISSES = 8;
 
   /** A caller that waits for the store. Its answer is in indexes. */
   static final class Waiter extends CompletableFuture<List<Range>> {
@@ -37,6 +38,9 @@ final class RangeDriver implements Counter.Holder {
 
     /** Whether it was waiting when the current step began. */
     private boolean isEarly;
+
+    /** How many lent ranges have come, each apart from the last, while it waited for a block. */
+    private int misses;
 
     Waiter(long count, boolean isBlock) {
       this.count = count;
@@ -319,14 +323,22 @@ final class RangeDriver implements Counter.Holder {
       wantsPrefetch = false;
     }
     // Ranges that touch are joined, so that one block can span both.
-    if (!held.isEmpty() && held.getLast().end == range.start) {
+    boolean touches = !held.isEmpty() && held.getLast().end == range.start;
+    if (touches) {
       held.getLast().end = range.end;
     } else if (range.size() > 0) {
       held.add(range);
     }
     for (int turns = waiters.size(); turns > 0; turns--) {
       Waiter waiter = waiters.remove();
-      if ((rules.isStrict && !waiter.isEarly) || !serve(waiter)) {
+      boolean isServed = (!rules.isStrict || waiter.isEarly) && serve(waiter);
+      if (!isServed && isLent && waiter.isBlock && !touches && ++waiter.misses == MAX_MISSES) {
+        waiter.completeExceptionally(
+            INVALID_INPUT.error(
+                "the servers lend no %d consecutive values; take them with nextIds, or raise their"
+                    + " max_count and max_step",
+                waiter.count));
+      } else if (!isServed) {
         waiters.add(waiter);
       }
     }

@@ -7,7 +7,8 @@ import static dev.nivis.NivisException.Code.INVALID_INPUT;
  *
  * <p>In trend order, the default, IDs come from ranges in memory and rise within the process. In
  * strict order every call waits for a write to the store, which it shares with the callers that
- * wait with it, and IDs rise across all processes. Either way there may be gaps.
+ * wait with it, and IDs rise across all processes. Either way there may be gaps. Ranges that are
+ * borrowed can fall when they come from another server.
  *
  * <p>A call fails with the store's error or {@code TIMEOUT} once the ranges in memory are used up,
  * and with {@code CONFLICT} if the counter was set back.

@@ -19,6 +19,9 @@ final class ServerLease implements Lease {
   /** The clock, less the monotonic one. Until a window sets it, it serves only for the status. */
   private volatile long offsetMs = System.currentTimeMillis() - Clocks.SYSTEM.mono();
 
+  /** Whether a loan came in another layout. Asking again would only use up worker ids. */
+  private boolean hasChanged;
+
   private Loan latest;
   private String handle;
   private long turn;
@@ -62,42 +65,54 @@ final class ServerLease implements Lease {
 
   @Override
   public Grant claim(long now, long firstUnused) {
+    if (hasChanged) {
+      throw ServerSource.changed();
+    }
     Loan loan =
         latest == null
             ? recipe.loan
             : source.borrow(recipe, latest, issued - issuedAtLoan, lastId());
-    Grant grant = accept(loan);
     turn = 0;
+    hasChanged = !fits(loan);
+    if (hasChanged) {
+      giveBack(loan.handle(), false);
+      throw ServerSource.changed();
+    }
+    Grant grant = accept(loan);
     if (handle != null) {
       Words.LOG.info("worker " + grant.worker + " of " + quote(recipe.name) + ": borrowed");
     }
     return grant;
   }
 
+  private boolean fits(Loan loan) {
+    return loan.layout.equals(recipe.layout) && loan.shards == recipe.loan.shards;
+  }
+
   private Grant accept(Loan loan) {
-    if (!loan.layout.equals(recipe.layout) || loan.shards != recipe.loan.shards) {
+    if (!fits(loan)) {
       throw ServerSource.changed();
     }
     latest = loan;
     issuedAtLoan = issued;
-    Json reply = loan.reply;
-    handle = loan.runs.isEmpty() ? reply.text("handle") : null;
+    handle = loan.handle();
     if (handle != null) {
-      offsetMs = reply.number("now") - Math.floorDiv(loan.arrivedAt, 1_000_000L);
+      offsetMs = loan.reply.number("now") - Math.floorDiv(loan.arrivedAt, 1_000_000L);
     }
     return loan.grant;
   }
 
-  private Json nextTurn() {
-    Json body = new Json().put("handle", handle).put("turn", ++turn);
-    return issued == 0 ? body : body.put("last_id", lastId());
+  private Json nextTurn(String window, boolean isUsed) {
+    Json body = new Json().put("handle", window).put("turn", ++turn);
+    return isUsed && issued > 0 ? body.put("last_id", lastId()) : body;
   }
 
   @Override
   public Grant renew(long horizon) {
     String path = ServerSource.path(recipe.name) + "/renew";
     try {
-      return accept(source.servers.round(path, this::nextTurn, r -> new Loan(r, recipe.kind)));
+      return accept(
+          source.servers.round(path, () -> nextTurn(handle, true), r -> new Loan(r, recipe.kind)));
     } catch (NivisException refusal) {
       if (refusal.code() != NivisException.Code.STALE_GRANT) {
         throw refusal;
@@ -107,20 +122,25 @@ final class ServerLease implements Lease {
     }
   }
 
-  /** It asks each server once, so that an outage does not hold up the end of the process. */
   @Override
   public void release(long firstUnused) {
+    if (latest == null) {
+      accept(recipe.loan);
+    }
+    giveBack(handle, true);
+    handle = null;
+  }
+
+  /** It asks each server once, so that an outage does not hold up the end of the process. */
+  private void giveBack(String window, boolean isUsed) {
     try {
-      if (latest == null) {
-        accept(recipe.loan);
-      }
-      if (handle != null) {
-        source.servers.round(ServerSource.path(recipe.name) + "/release", this::nextTurn, r -> r);
+      if (window != null) {
+        String path = ServerSource.path(recipe.name) + "/release";
+        source.servers.round(path, () -> nextTurn(window, isUsed), reply -> reply);
       }
     } catch (NivisException failure) {
       Words.LOG.info(
           "the worker id of " + quote(recipe.name) + " is left to lapse: " + failure.getMessage());
     }
-    handle = null;
   }
 }

@@ -114,17 +114,19 @@ final class ServerSource implements Source {
 
       @Override
       public Range take(long drawn) {
-        if (runs.isEmpty()) {
+        if (runs.isEmpty() && !latest.runs.isEmpty()) {
           latest = borrow(recipe, latest, drawn, null);
           runs.addAll(latest.runs);
         }
-        Loan.Run run = runs.poll();
+        // One that does not fit stays at the head, so that nothing more is borrowed.
+        Loan.Run run = runs.peek();
         Stride stride = recipe.range.stride;
         if (run == null
             || run.increment != stride.increment
             || run.first % run.increment != stride.offset) {
           throw changed();
         }
+        runs.remove();
         return new Range(stride.index(run.first), stride.index(run.first) + run.count);
       }
     };

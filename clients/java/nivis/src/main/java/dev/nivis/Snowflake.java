@@ -7,6 +7,9 @@ import java.util.function.UnaryOperator;
  * Issues 64-bit IDs made of a time, a worker id and a sequence. They are unique on the store, never
  * negative, and rise across all threads of this process. Share one instance between threads.
  *
+ * <p>A borrower that has no worker id hands out the servers' own IDs. Those can fall when it goes
+ * from one server to another.
+ *
  * <p>A call touches no store and allocates nothing. It waits only when IDs have run {@code
  * max_lead} ahead of the clock or the grant is used up, and then for no longer than the timeout.
  */

@@ -158,7 +158,9 @@ final class WindowDriver {
       throw NivisException.closed();
     }
     closeRun();
-    long waitMs = issuer.take(now, wanted, failure == null);
+    // Without a window, a borrower has no clock by which the issuer could judge.
+    boolean isEmpty = isLent && issuer.grant == null && issuer.batch.left() == 0;
+    long waitMs = isEmpty ? Issuer.NO_GRANT : issuer.take(now, wanted, failure == null);
     issued += waitMs == Issuer.TAKEN ? issuer.count : 0;
     if (waitMs == Issuer.NO_GRANT && failure != null && !(isLent && failure.isRetryable())) {
       throw failure.in(isLent ? label : label + " has no granted ID left within max_lag");

@@ -229,7 +229,34 @@ class ConnectTest {
 
       replies.addAll(Collections.nCopies(100, values(5000, 10, 1, "")));
       refused(CONFLICT, () -> ids.nextIds(9), "one store");
+      refused(CONFLICT, () -> ids.nextIds(9), "one store");
+      assertEquals(3, requests.size());
     }
+  }
+
+  @Test
+  void aBlockThatNoRangeHoldsIsRefusedAfterAFewLoans() {
+    try (Nivis nivis = connect()) {
+      LongStream.range(0, 100).forEach(at -> replies.add(values(100 * at, 10, 1, "")));
+      Segment ids = nivis.segment("tag");
+      refused(INVALID_INPUT, () -> ids.block(11), "nextIds");
+      assertEquals(8, requests.size());
+      assertEquals(100, ids.nextIds(11)[10]);
+    }
+  }
+
+  @Test
+  void aWindowInAnotherLayoutIsGivenBackAndEndsTheBorrowing() {
+    String other = WINDOW.replace("'epoch':1288834974657", "'epoch':1288834974000");
+    // By this host's clock, the first layout ran out long ago.
+    String ancient = ",'max_age_ms':600000,'layout':'time:9,sequence:3','epoch':0,'tick_ms':1";
+    try (Nivis nivis = connect(values(5, 1, 1, ancient), other, "200 {}")) {
+      Snowflake ids = nivis.snowflake("ids");
+      assertEquals(5, ids.nextId());
+      refused(CONFLICT, ids::nextId, "one store");
+    }
+    assertEquals(3, requests.size());
+    assertEquals("{\"handle\":\"h\",\"turn\":1}", requests.get(2).toString());
   }
 
   @Test

@@ -82,7 +82,9 @@ public class NivisAutoConfiguration {
           "with nivis.servers, the store and the generators are the servers' to configure; remove "
               + String.join(", ", keys.storeKeys()));
     }
+    // Spring closes it at exit, and only after the last request.
     return Nivis.builder()
+        .releaseAtExit(false)
         .servers(String.join(",", keys.getServers()))
         .token(keys.getToken())
         .authority(keys.getAuthority() == null ? null : keys.getAuthority().toPath());
