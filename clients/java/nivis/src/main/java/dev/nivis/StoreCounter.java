@@ -257,6 +257,9 @@ final class StoreCounter implements Counter {
     long next = row.next + Math.min(margin, Long.MAX_VALUE - Math.max(0, row.next));
     if (margin > 0) {
       store.raise(kind, name, next);
+    } else if (store instanceof WitnessedStore && row.next == rules.start) {
+      // Its maker may have died before it told the witness, which then could not bring it back.
+      ((WitnessedStore) store).vouchFor(kind, name, row);
     }
     // After a loss, a counter comes back only as far as its witness knows, so a mark must not vouch
     // for more.

@@ -210,6 +210,11 @@ final class WitnessedStore implements Store {
     closeBelow(kind, name, next);
   }
 
+  /** Makes the witness know a counter as it was read, even if the store has lost it since. */
+  void vouchFor(Kind kind, String name, Row row) {
+    leveller.close(kind, name, row.next, row.step);
+  }
+
   private void closeBelow(Kind kind, String name, long next) {
     Row row = counter(kind, name);
     if (row != null) {

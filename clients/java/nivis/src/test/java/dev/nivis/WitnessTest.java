@@ -42,6 +42,16 @@ class WitnessTest {
   }
 
   @Test
+  void aCounterWhoseMakerNeverToldTheWitnessComesBackToo() {
+    Segment ids = site.open(paired()).segment("ids");
+    site.store().create(Store.Kind.SEGMENT, "ids", 1, 1000);
+    // This reads and marks the counter, and takes nothing from it.
+    refused(NivisException.Code.EXHAUSTED, () -> ids.block(Long.MAX_VALUE));
+    site.sql.execute("DELETE FROM nivis_segments");
+    assertEquals(1, ids.nextId());
+  }
+
+  @Test
   void anEmptiedStoreIsRebuiltOnlyForANodeThatNamesIt() {
     Nivis first = site.open(paired().region(1, 2));
     long last = first.segment("ids").nextIds(50)[49];
