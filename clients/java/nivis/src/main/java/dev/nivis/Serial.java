@@ -1,5 +1,8 @@
 package dev.nivis;
 
+import static dev.nivis.NivisException.Code.CONFIG;
+import static dev.nivis.NivisException.Code.INVALID_INPUT;
+
 import java.time.LocalDate;
 import java.time.LocalDateTime;
 import java.util.ArrayList;
@@ -68,6 +71,33 @@ public final class Serial {
     return nextIds(key, date, 1).get(0);
   }
 
+  /**
+   * Returns the number that a server's ledger holds for {@code request}, which is the next one if
+   * it holds none. So a call that failed can be made again, and leaves no gap.
+   *
+   * @param key the key, or null for none
+   * @param date the document's date, or null for today
+   * @param request the caller's own name for this call, such as an order's id
+   * @throws NivisException {@code CONFLICT} if the request came before with another key or date,
+   *     and {@code CONFIG} unless the {@link Nivis} is connected to servers
+   */
+  public String nextId(String key, LocalDate date, String request) {
+    if (fetched == null) {
+      throw CONFIG.error("a request id needs a ledger, which a server keeps; use Nivis.connect");
+    } else if (request == null) {
+      throw INVALID_INPUT.error("the request id is null; give one, or call nextId(key, date)");
+    }
+    return fetch(key, date, request, 1).get(0);
+  }
+
+  private List<String> fetch(String key, LocalDate date, String request, int count) {
+    String parameters =
+        Text.parameter("key", key)
+            + Text.parameter("date", date)
+            + Text.parameter("request", request);
+    return fetched.fetch(parameters, count, number -> number);
+  }
+
   /** Returns {@code count} rising numbers of one period, with any {@code default_key}. */
   public List<String> nextIds(int count) {
     return nextIds(null, count);
@@ -81,8 +111,7 @@ public final class Serial {
   /** Returns {@code count} rising numbers for documents of {@code date}. Null stands for today. */
   public List<String> nextIds(String key, LocalDate date, int count) {
     if (fetched != null) {
-      String parameters = Text.parameter("key", key) + Text.parameter("date", date);
-      return fetched.fetch(parameters, count, number -> number);
+      return fetch(key, date, null, count);
     }
     LocalDateTime time = recipe.documentTime(date, host.clocks.wall());
     String checked = recipe.checkKey(key);

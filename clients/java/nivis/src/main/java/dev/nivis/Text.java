@@ -1,5 +1,6 @@
 package dev.nivis;
 
+import static dev.nivis.NivisException.Code.CONFLICT;
 import static dev.nivis.NivisException.Code.INVALID_INPUT;
 import static dev.nivis.Words.quote;
 
@@ -108,7 +109,9 @@ public final class Text {
     } catch (NivisException cause) {
       NivisException named = cause.in("generator " + quote(name));
       // A caller's own mistake says nothing of the generator.
-      failure = cause.code() == INVALID_INPUT ? null : named;
+      boolean isMistake =
+          cause.code() == INVALID_INPUT || (cause.code() == CONFLICT && path.contains("&request="));
+      failure = isMistake ? null : named;
       throw named;
     }
   }

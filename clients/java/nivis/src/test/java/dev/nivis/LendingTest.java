@@ -6,15 +6,19 @@ import static dev.nivis.Checks.eventually;
 import static dev.nivis.Checks.refused;
 import static dev.nivis.Checks.together;
 import static dev.nivis.NivisException.Code.CLOSED;
+import static dev.nivis.NivisException.Code.CONFIG;
+import static dev.nivis.NivisException.Code.CONFLICT;
 import static dev.nivis.NivisException.Code.INVALID_INPUT;
 import static dev.nivis.NivisException.Code.NOT_FOUND;
 import static dev.nivis.NivisException.Code.NO_ROUTE;
 import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertInstanceOf;
+import static org.junit.jupiter.api.Assertions.assertNull;
 import static org.junit.jupiter.api.Assertions.assertSame;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import java.net.URI;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.time.Instant;
@@ -53,6 +57,7 @@ class LendingTest {
             "strict = { kind = 'segment', ordering = 'strict' }",
             "odd = { kind = 'segment', ordering = 'strict', increment = 2, offset = 1 }",
             "daily = { kind = 'serial', pattern = '{yyyy}{MM}{dd}-{seq:2}', max_backdate = '9d' }",
+            "ledgered = { kind = 'serial', pattern = 'L-{key}-{yyyy}-{seq:2}', ledger = true }",
             "invoices = { kind = 'serial', pattern = 'FP-{key}-{seq:4}' }");
     nivis = Nivis.builder().servers(lender.url()).timeout(Duration.ofSeconds(60)).open();
   }
@@ -124,6 +129,33 @@ class LendingTest {
     Serial daily = nivis.serial("daily");
     assertEquals(date.toString().replace("-", "") + "-01", daily.nextId(null, date));
     refused(INVALID_INPUT, () -> daily.nextId(null, date.minusDays(30)), "max_backdate");
+  }
+
+  @Test
+  void aRequestIdKeepsItsNumberThroughALostReply() throws Exception {
+    LocalDate date = LocalDate.now(ZoneOffset.UTC);
+    String stem = "L-UK-" + date.getYear();
+    String request = "订单 7&count=2";
+    try (Relay relay = new Relay(URI.create(lender.url()).getPort());
+        Nivis cut =
+            Nivis.builder()
+                .servers("http://127.0.0.1:" + relay.port())
+                .timeout(Duration.ofSeconds(60))
+                .open()) {
+      relay.cutAfter.set("request=");
+      assertEquals(stem + "-01", cut.serial("ledgered").nextId("UK", date, request));
+      assertNull(relay.cutAfter.get());
+    }
+    Serial serial = nivis.serial("ledgered");
+    assertEquals(stem + "-02", serial.nextId("UK", date, "another"));
+    assertEquals(stem + "-01", serial.nextId("UK", date, request));
+    refused(CONFLICT, () -> serial.nextId("DE", date, request));
+    assertEquals("ready", serial.status().toString());
+    refused(INVALID_INPUT, () -> serial.nextId("UK", date, null));
+    refused(INVALID_INPUT, () -> nivis.serial("serial").nextId(null, null, "r"), "ledger");
+    try (Site site = Site.h2()) {
+      refused(CONFIG, () -> site.open().serial("serial").nextId(null, null, "r"), "Nivis.connect");
+    }
   }
 
   @Test

@@ -20,6 +20,9 @@ import org.junit.jupiter.api.io.TempDir;
  * declare a value that prints so.
  */
 class ManualTest {
+  private static final String INVOICES =
+      "[generators]\ninvoices = { kind = 'serial', pattern = 'INV-{key}-{seq:5}', ledger = true }";
+
   @Test
   void everySnippetRuns(@TempDir Path folder) throws Exception {
     String page = new String(Files.readAllBytes(Paths.get("../../../docs/java.md")), UTF_8);
@@ -57,7 +60,7 @@ class ManualTest {
         new URLClassLoader(new URL[] {folder.toUri().toURL()}, Nivis.class.getClassLoader())) {
       for (int at = 1; at < pieces.length; at++) {
         boolean borrows = pieces[at].contains("(servers)");
-        try (Lender lender = borrows ? new Lender(folder) : null;
+        try (Lender lender = borrows ? new Lender(folder, INVOICES) : null;
             Site site = Site.h2();
             Site witness = Site.h2()) {
           loader
