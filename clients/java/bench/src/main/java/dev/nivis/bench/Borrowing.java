@@ -42,8 +42,8 @@ public final class Borrowing {
 
       compare("bursts of 1,000", borrowed, hutool, 1000, 100, ROUNDS);
       // Both stop at 4,096 IDs a millisecond. nivis may first run a second ahead of the clock,
-      // which speeds up two stretches of the five, and so not the median.
-      compare("sustained", borrowed, hutool, 2_100_000, 5, 3);
+      // which speeds up four stretches of the nine at most, and so not the median.
+      compare("sustained", borrowed, hutool, 1_400_000, 9, 3);
     }
   }
 
