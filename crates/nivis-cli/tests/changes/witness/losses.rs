@@ -52,6 +52,19 @@ fn a_counter_that_is_lowered_or_deleted_under_a_node_is_mended() {
 }
 
 #[test]
+fn a_counter_whose_maker_never_told_the_witness_comes_back_too() {
+    let (store, witness) = (Site::sqlite(), Site::sqlite());
+    let nivis = nivis::Nivis::builder().store(&store.url()).witness(&witness.url()).open().unwrap();
+    let ids = nivis.segment("segment").unwrap();
+    let made = nivis::store::open(&store.url()).unwrap();
+    made.create_counter(nivis::CounterKind::Segment, "segment", 1, 1000).unwrap();
+    // This reads and marks the counter, and takes nothing from it.
+    assert!(ids.block(i64::MAX.unsigned_abs()).is_err());
+    store.sqlite_connection().execute_batch("DELETE FROM nivis_counters").unwrap();
+    assert_eq!(eventually("an ID", || ids.next_id()), 1);
+}
+
+#[test]
 fn after_a_sync_the_other_end_may_forget_idle_counters_included() {
     let (fleet, store, witness) = (Fleet::new(), Site::sqlite(), Site::sqlite());
     let host = fleet.host(&store, Some(&witness), "");

@@ -286,6 +286,9 @@ impl Stored {
         if margin > 0 {
             row.next = row.next.saturating_add(margin);
             store.raise_counter(kind, name, row.next)?;
+        } else if let Some(pair) = self.watch.pair().filter(|_| row.next == self.plan.start) {
+            // Its maker may have died before it told the witness, which then could not bring it back.
+            pair.close(kind, name, row.next, row.step)?;
         }
         // After a loss the counter comes back only as far as a witness has seen it, and below its mark
         // it would look fallen. The ranges before `next` may not all have reached the witness.

@@ -51,13 +51,7 @@ impl Pair {
     }
 
     /// Makes the witness refuse every value of a counter below `next`. Says whether any was open.
-    pub(super) fn close(
-        &self,
-        kind: CounterKind,
-        name: &str,
-        next: i64,
-        step: i64,
-    ) -> Result<bool> {
+    pub fn close(&self, kind: CounterKind, name: &str, next: i64, step: i64) -> Result<bool> {
         if self.cutoffs(kind)?.iter().any(|cutoff| cutoff.covers(name)) {
             return Ok(false);
         }
