@@ -1,4 +1,7 @@
-//! Listing, adding and raising counters. Nothing here lowers one.
+//! Finding and listing counters, and the checks that come before one is made. Nothing here lowers one.
+
+mod adding;
+mod raising;
 
 use std::collections::HashMap;
 
@@ -6,12 +9,14 @@ use nivis_core::range::{Mark, Ordering};
 use nivis_core::time::UnixMs;
 use nivis_core::{Error, Result, bail, error};
 
+pub use self::adding::NewCounter;
+use self::raising::check_raise;
 use super::Name;
 use crate::grant::range::orderings::{self, Recorded};
 use crate::grant::range::{CounterKind, CounterStatus, Plan, Stride, Wish, marks};
-use crate::kinds::{Counted, Defined, SerialRecipe, Space};
+use crate::kinds::{Counted, Defined, Space};
 use crate::state::{Cutoff, Standing};
-use crate::store::{CounterRow, MAX_STEP, Store};
+use crate::store::{CounterRow, Store};
 use crate::{Details, Nivis};
 
 /// A counter as the store has it.
@@ -72,53 +77,6 @@ impl Counter {
         let Some(row) = store.counter(kind, name)? else { return Ok(None) };
         let ordering = orderings::read(store, kind, name)?;
         Ok(Some(Self::new(kind, row, ordering, marks::read(store, kind, name)?)))
-    }
-}
-
-/// How [`Nivis::add_counter`] makes a tag. What is left unset follows the generator of that name,
-/// if one is configured.
-#[derive(Clone, Copy, Debug, Default)]
-#[must_use]
-pub struct NewCounter {
-    start: Option<u64>,
-    step: Option<u64>,
-    ordering: Option<Ordering>,
-    increment: Option<u64>,
-    offset: Option<u64>,
-    is_unattended: bool,
-}
-
-impl NewCounter {
-    /// Says that nobody chose the start with the IDs in use in mind. A tag that has vanished is then
-    /// refused, and one that the store may have lost whole skips the margin of its recovery.
-    #[doc(hidden)]
-    pub fn unattended(self) -> Self {
-        Self { is_unattended: true, ..self }
-    }
-
-    /// Sets its first value. The default is 1.
-    pub fn start(self, start: u64) -> Self {
-        Self { start: Some(start), ..self }
-    }
-
-    /// Sets the smallest range that a process takes. The default is 1,000.
-    pub fn step(self, step: u64) -> Self {
-        Self { step: Some(step), ..self }
-    }
-
-    /// Records its ordering. Otherwise its first user does, and the default is trend.
-    pub fn ordering(self, ordering: Ordering) -> Self {
-        Self { ordering: Some(ordering), ..self }
-    }
-
-    /// Makes it issue only one value in `increment`, for good. The default is 1.
-    pub fn increment(self, increment: u64) -> Self {
-        Self { increment: Some(increment), ..self }
-    }
-
-    /// Sets the remainder of each of its values after dividing by the increment. The default is 0.
-    pub fn offset(self, offset: u64) -> Self {
-        Self { offset: Some(offset), ..self }
     }
 }
 
@@ -184,161 +142,6 @@ impl Nivis {
         let mut statuses: Vec<_> = tags.iter().filter_map(|tag| tag.status().counter).collect();
         statuses.sort_by(|a, b| a.name.cmp(&b.name));
         statuses
-    }
-
-    /// Makes a segment tag, which every node can use at once.
-    ///
-    /// A name with `{}` in it, as [`counters`](Self::counters) lists those of serials, makes that
-    /// serial counter instead. `segment:NAME` always makes a tag.
-    ///
-    /// ```
-    /// # let folder = tempfile::tempdir().unwrap();
-    /// # let nivis = nivis::Nivis::open(&format!("sqlite:{}/ids.db", folder.path().display()))?;
-    /// nivis.add_counter("users", nivis::NewCounter::default().start(5000))?;
-    /// assert_eq!(nivis.segment("users")?.next_id()?, 5000);
-    /// # Ok::<(), nivis::Error>(())
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// [`Conflict`](crate::ErrorKind::Conflict), changing nothing, if the tag exists, or is known
-    /// to have been past its start before it was deleted.
-    pub fn add_counter(&self, name: &str, new: NewCounter) -> Result<Counter> {
-        if let Some(Counted::Serial(_)) = self.registry.counted(name) {
-            bail!(
-                InvalidInput,
-                "{name:?} is a serial, which makes its own counters; to continue from an older \
-                 system, use `nivis counter raise`"
-            );
-        }
-        let (context, store) = (&self.registry.context, self.registry.context.stores.main()?);
-        let wish = Wish { ordering: new.ordering, stride: Stride::new(new.increment, new.offset)? };
-        let Target { kind, name: counter, plan } = match self.serial_counter(name) {
-            Some(_) if wish.ordering.is_some() || wish.stride.is_some() => bail!(
-                InvalidInput,
-                "{name:?} is the counter of a serial, whose generator has the ordering and the \
-                 increment; leave them out"
-            ),
-            Some(target) => target,
-            None => self.tag_target(name)?,
-        };
-        let (tag, plan) = (counter.as_str(), plan.unwrap_or(Plan::SEGMENT));
-        let start = new.start.map_or(Ok(plan.start), |start| signed("start", start))?;
-        let step = new.step.unwrap_or(plan.step.unsigned_abs());
-        if !(1..=MAX_STEP.unsigned_abs()).contains(&step) {
-            bail!(InvalidInput, "step {step} does not fit; use 1 to {MAX_STEP}");
-        }
-        let mut made = store.counter(kind, tag)?.is_none();
-        if made {
-            Space::check_new_tag(&store, kind, tag)?;
-            let mark = marks::read(&store, kind, tag)?;
-            let is_chosen = new.start.is_some() && !new.is_unattended;
-            self.check_absent(kind, tag, is_chosen.then_some(start), mark)?;
-            self.prepare_counter(&store, kind, tag, plan, wish)?;
-            made = store.create_counter(kind, tag, start, step.cast_signed())?;
-            // Without a mark, it gets the margin of any recovery when it is first used.
-            let first = Mark::Raised { to: start };
-            marks::update(&store, kind, tag, move |mark| {
-                Ok((made && is_chosen && mark.is_none()).then_some(first))
-            })?;
-        }
-        let listed = match kind {
-            CounterKind::Segment => {
-                context.ranges.added(tag);
-                Name::Tag(tag).to_string()
-            }
-            CounterKind::Serial => tag.to_owned(),
-        };
-        match Counter::read(&store, kind, tag)? {
-            // Nodes that saw the tag vanish are waiting for a raise.
-            Some(Counter { fallen: true, .. }) if made => {
-                self.raise_counter(&listed, None, start.cast_unsigned())
-            }
-            Some(counter) if made => Ok(counter),
-            Some(Counter { next, .. }) => bail!(
-                Conflict,
-                "counter {tag:?} exists, and its next value is {next}; to move it up, use \
-                 `nivis counter raise`"
-            ),
-            None => bail!(
-                Conflict,
-                "{} takes {tag:?} for a tag that it already has; spell it as `nivis counter \
-                 list` does or, for a new count, choose a name that differs by more than case or \
-                 accents",
-                store.describe()
-            ),
-        }
-    }
-
-    /// Makes `to` a counter's next value, and lets nodes resume that stopped because it fell.
-    ///
-    /// `name` is a tag, a serial generator (meaning its counter for `key` in the current period)
-    /// or a serial counter as [`counters`](Self::counters) lists it. Ranges that processes already
-    /// hold are still used up first.
-    ///
-    /// # Errors
-    ///
-    /// [`Conflict`](crate::ErrorKind::Conflict), changing nothing, if the counter is or is known
-    /// to have been past `to`.
-    pub fn raise_counter(&self, name: &str, key: Option<&str>, to: u64) -> Result<Counter> {
-        self.raise_counter_for(name, Details::new().key(key), to)
-    }
-
-    /// Like [`raise_counter`](Self::raise_counter). A date chooses the period of a serial, however
-    /// far off it is, so this can set the first number of a period that has not begun.
-    pub fn raise_counter_for(&self, name: &str, details: Details<'_>, to: u64) -> Result<Counter> {
-        let (context, to) = (&self.registry.context, signed("the value", to)?);
-        let store = context.stores.main()?;
-        let Target { kind, name: counter, plan } = self.target(&store, name, details)?;
-        if let Some(last) = plan.map(|plan| plan.rules.end - 1).filter(|&last| to > last) {
-            bail!(InvalidInput, "{to} does not fit counter {counter:?}; use at most {last}");
-        }
-        if kind == CounterKind::Serial {
-            Cutoff::demand_open(&Standing::read(&store)?.0.cutoffs, &counter)?;
-        }
-        if kind == CounterKind::Serial && self.raise_ledger(&counter, to, details.caller)? {
-            let row = CounterRow { name: counter, next: to, ..CounterRow::default() };
-            return Ok(Counter::new(kind, row, None, None));
-        }
-        let running = match kind {
-            CounterKind::Segment => context.ranges.tag(&counter),
-            CounterKind::Serial => None,
-        };
-        let fallen_here = running.as_ref().and_then(|driver| driver.fallen());
-        let mark = marks::read(&store, kind, &counter)?;
-        let row = store.counter(kind, &counter)?;
-        if let Some(CounterRow { next, .. }) = row.as_ref().filter(|row| row.next > to) {
-            bail!(
-                Conflict,
-                "counter {counter:?} is already at {next}, and nothing lowers a counter; {to} would \
-                 repeat IDs"
-            );
-        }
-        check_raise(&counter, to, mark)?;
-        check_raise(&counter, to, fallen_here.map(|seen| Mark::Fallen { seen }))?;
-        match row {
-            Some(_) => {}
-            None if plan.is_some() || mark.is_some() || running.is_some() => {
-                self.check_absent(kind, &counter, Some(to), mark)?;
-                if mark.is_none() {
-                    self.check_first_number(name, details, &counter)?;
-                }
-                let plan = plan.unwrap_or(Plan::SEGMENT);
-                self.prepare_counter(&store, kind, &counter, plan, Wish::default())?;
-                store.create_counter(kind, &counter, to, plan.step)?;
-            }
-            None => return Err(not_found(&counter)),
-        }
-        if !store.raise_counter(kind, &counter, to)? {
-            return Err(not_found(&counter));
-        }
-        let name = counter.clone();
-        marks::update(&store, kind, &counter, move |mark| match mark {
-            Some(Mark::Raised { to: higher }) if higher >= to => Ok(None),
-            _ => check_raise(&name, to, mark).map(|()| Some(Mark::Raised { to })),
-        })?;
-        running.inspect(|driver| driver.raised(to));
-        Counter::read(&store, kind, &counter)?.ok_or_else(|| not_found(&counter))
     }
 
     /// Refuses to make a counter that the store may once have had, unless it is to start at a value
@@ -437,46 +240,6 @@ impl Nivis {
         Ok(())
     }
 
-    /// Refuses to set the first number of a dated period that a recovered store may have lost. The
-    /// same command may well have been run before the loss.
-    fn check_first_number(&self, name: &str, details: Details<'_>, counter: &str) -> Result<()> {
-        let (context, defined) = (&self.registry.context, self.registry.defined.get(name));
-        let Some(serial) = defined.and_then(Defined::serial).filter(|_| details.date.is_some())
-        else {
-            return Ok(());
-        };
-        let since = serial.first_printed(serial.stems(context.host.clock.wall(), details)?.time);
-        let margin = context.stores.watch()?.known().0.unknown_margin(CounterKind::Serial, since);
-        if margin > 0 {
-            bail!(
-                Conflict,
-                "the store was recovered with a margin of {margin}, so it may have lost numbers of \
-                 this period; raise {counter:?} by that name, to its first number plus {margin}"
-            );
-        }
-        Ok(())
-    }
-
-    /// Refuses the printed text of a serial with a reset, under which no counter would ever be used.
-    fn check_counted(&self, counter: &str) -> Result<()> {
-        let Some(stem) = Space::stem_in(counter) else { return Ok(()) };
-        let serials = || self.registry.defined.values().filter_map(Defined::serial);
-        let is_plain =
-            |it: &SerialRecipe| it.pattern.reset().is_none() && it.pattern.has_stem(stem);
-        let behind: Vec<_> =
-            serials().filter_map(|it| Some(it.pattern.counter_behind(stem)?.to_string())).collect();
-        match behind.first() {
-            Some(other) if !behind.iter().any(|it| it == stem) && !serials().any(is_plain) => {
-                bail!(
-                    InvalidInput,
-                    "the numbers {stem} come from the counter {other}, which is named after the start \
-                 of their period; name that, or the generator with --date"
-                )
-            }
-            _ => Ok(()),
-        }
-    }
-
     fn tag_target(&self, name: &str) -> Result<Target> {
         let (tag, plan) = self.registry.checked_tag(name)?;
         Ok(Target { kind: CounterKind::Segment, name: tag.to_owned(), plan })
@@ -525,19 +288,6 @@ impl Nivis {
 
 fn not_found(name: &str) -> Error {
     error!(NotFound, "there is no counter {name:?}; `nivis counter list` shows them all")
-}
-
-fn check_raise(name: &str, to: i64, mark: Option<Mark>) -> Result<()> {
-    match mark {
-        Some(Mark::Fallen { seen: reached } | Mark::Raised { to: reached }) if to < reached => {
-            bail!(
-                Conflict,
-                "counter {name:?} has been at {reached}, and nothing lowers a counter; raise it \
-                 above the highest ID in use, and to at least {reached}"
-            )
-        }
-        _ => Ok(()),
-    }
 }
 
 /// `value` as a counter stores it. `what` names it in the error.

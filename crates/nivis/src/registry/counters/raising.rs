@@ -1,0 +1,137 @@
+//! Raising a counter.
+
+use nivis_core::range::Mark;
+use nivis_core::{Result, bail};
+
+use super::{Counter, Target, not_found, signed};
+use crate::grant::range::{CounterKind, Plan, Wish, marks};
+use crate::kinds::{Defined, SerialRecipe, Space};
+use crate::state::{Cutoff, Standing};
+use crate::store::CounterRow;
+use crate::{Details, Nivis};
+
+impl Nivis {
+    /// Makes `to` a counter's next value, and lets nodes resume that stopped because it fell.
+    ///
+    /// `name` is a tag, a serial generator (meaning its counter for `key` in the current period)
+    /// or a serial counter as [`counters`](Self::counters) lists it. Ranges that processes already
+    /// hold are still used up first.
+    ///
+    /// # Errors
+    ///
+    /// [`Conflict`](crate::ErrorKind::Conflict), changing nothing, if the counter is or is known
+    /// to have been past `to`.
+    pub fn raise_counter(&self, name: &str, key: Option<&str>, to: u64) -> Result<Counter> {
+        self.raise_counter_for(name, Details::new().key(key), to)
+    }
+
+    /// Like [`raise_counter`](Self::raise_counter). A date chooses the period of a serial, however
+    /// far off it is, so this can set the first number of a period that has not begun.
+    pub fn raise_counter_for(&self, name: &str, details: Details<'_>, to: u64) -> Result<Counter> {
+        let (context, to) = (&self.registry.context, signed("the value", to)?);
+        let store = context.stores.main()?;
+        let Target { kind, name: counter, plan } = self.target(&store, name, details)?;
+        if let Some(last) = plan.map(|plan| plan.rules.end - 1).filter(|&last| to > last) {
+            bail!(InvalidInput, "{to} does not fit counter {counter:?}; use at most {last}");
+        }
+        if kind == CounterKind::Serial {
+            Cutoff::demand_open(&Standing::read(&store)?.0.cutoffs, &counter)?;
+        }
+        if kind == CounterKind::Serial && self.raise_ledger(&counter, to, details.caller)? {
+            let row = CounterRow { name: counter, next: to, ..CounterRow::default() };
+            return Ok(Counter::new(kind, row, None, None));
+        }
+        let running = match kind {
+            CounterKind::Segment => context.ranges.tag(&counter),
+            CounterKind::Serial => None,
+        };
+        let fallen_here = running.as_ref().and_then(|driver| driver.fallen());
+        let mark = marks::read(&store, kind, &counter)?;
+        let row = store.counter(kind, &counter)?;
+        if let Some(CounterRow { next, .. }) = row.as_ref().filter(|row| row.next > to) {
+            bail!(
+                Conflict,
+                "counter {counter:?} is already at {next}, and nothing lowers a counter; {to} would \
+                 repeat IDs"
+            );
+        }
+        check_raise(&counter, to, mark)?;
+        check_raise(&counter, to, fallen_here.map(|seen| Mark::Fallen { seen }))?;
+        match row {
+            Some(_) => {}
+            None if plan.is_some() || mark.is_some() || running.is_some() => {
+                self.check_absent(kind, &counter, Some(to), mark)?;
+                if mark.is_none() {
+                    self.check_first_number(name, details, &counter)?;
+                }
+                let plan = plan.unwrap_or(Plan::SEGMENT);
+                self.prepare_counter(&store, kind, &counter, plan, Wish::default())?;
+                store.create_counter(kind, &counter, to, plan.step)?;
+            }
+            None => return Err(not_found(&counter)),
+        }
+        if !store.raise_counter(kind, &counter, to)? {
+            return Err(not_found(&counter));
+        }
+        let name = counter.clone();
+        marks::update(&store, kind, &counter, move |mark| match mark {
+            Some(Mark::Raised { to: higher }) if higher >= to => Ok(None),
+            _ => check_raise(&name, to, mark).map(|()| Some(Mark::Raised { to })),
+        })?;
+        running.inspect(|driver| driver.raised(to));
+        Counter::read(&store, kind, &counter)?.ok_or_else(|| not_found(&counter))
+    }
+
+    /// Refuses to set the first number of a dated period that a recovered store may have lost. The
+    /// same command may well have been run before the loss.
+    fn check_first_number(&self, name: &str, details: Details<'_>, counter: &str) -> Result<()> {
+        let (context, defined) = (&self.registry.context, self.registry.defined.get(name));
+        let Some(serial) = defined.and_then(Defined::serial).filter(|_| details.date.is_some())
+        else {
+            return Ok(());
+        };
+        let since = serial.first_printed(serial.stems(context.host.clock.wall(), details)?.time);
+        let margin = context.stores.watch()?.known().0.unknown_margin(CounterKind::Serial, since);
+        if margin > 0 {
+            bail!(
+                Conflict,
+                "the store was recovered with a margin of {margin}, so it may have lost numbers of \
+                 this period; raise {counter:?} by that name, to its first number plus {margin}"
+            );
+        }
+        Ok(())
+    }
+
+    /// Refuses the printed text of a serial with a reset, under which no counter would ever be used.
+    pub(super) fn check_counted(&self, counter: &str) -> Result<()> {
+        let Some(stem) = Space::stem_in(counter) else { return Ok(()) };
+        let serials = || self.registry.defined.values().filter_map(Defined::serial);
+        let is_plain =
+            |it: &SerialRecipe| it.pattern.reset().is_none() && it.pattern.has_stem(stem);
+        let behind: Vec<_> =
+            serials().filter_map(|it| Some(it.pattern.counter_behind(stem)?.to_string())).collect();
+        match behind.first() {
+            Some(other) if !behind.iter().any(|it| it == stem) && !serials().any(is_plain) => {
+                bail!(
+                    InvalidInput,
+                    "the numbers {stem} come from the counter {other}, which is named after the start \
+                 of their period; name that, or the generator with --date"
+                )
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+pub(super) fn check_raise(name: &str, to: i64, mark: Option<Mark>) -> Result<()> {
+    match mark {
+        Some(Mark::Fallen { seen: reached } | Mark::Raised { to: reached }) if to < reached => {
+            bail!(
+                Conflict,
+                "counter {name:?} has been at {reached}, and nothing lowers a counter; raise it \
+                 above the highest ID in use, and to at least {reached}"
+            )
+        }
+        _ => Ok(()),
+    }
+}
