@@ -172,6 +172,35 @@ fn a_closed_period_takes_no_number_and_keeps_its_entries_until_they_are_pruned()
     assert_eq!(ask(&idle, "a").unwrap(), "2027-1");
 }
 
+#[test]
+fn a_witness_keeps_a_period_closed_when_the_store_goes_back_to_before_its_pruning() {
+    let (site, witness, clock) = (Site::new(), Site::new(), ManualClock::new(NOON));
+    let builder = || site.builder().witness(&witness.url()).clock(clock.clone());
+    let open = || builder().generator("ids", ledgered("{yyyy}-{seq}")).open().unwrap();
+    let dated = Details::new().date("2026-12-31".parse::<nivis::Date>().unwrap());
+    let sql = |batch| {
+        let connection = rusqlite::Connection::open(site.path()).unwrap();
+        connection.busy_timeout(Duration::from_secs(60)).unwrap();
+        connection.execute_batch(batch).unwrap();
+    };
+    let operator = open();
+    assert_eq!(ask(&operator, "a").unwrap(), "2026-1");
+    // The tally stays as it is, so that no beat notices the loss first.
+    sql("CREATE TABLE backup AS SELECT * FROM nivis_records WHERE name <> 'tally'");
+    assert_eq!(ask(&operator, "b").unwrap(), "2026-2");
+    clock.advance(6 * DAY);
+    let pruning = nivis::Pruning::before("2027-01-01".parse().unwrap()).writers_stopped(true);
+    operator.prune("ids", pruning).unwrap();
+    operator.ledger("ids").unwrap().prune(NOON + 4 * DAY.as_millis() as i64).unwrap();
+
+    let node = open();
+    node.serial("ids").unwrap();
+    sql("REPLACE INTO nivis_records SELECT * FROM backup");
+    assert_eq!(ask(&node, "c").unwrap(), "2027-1");
+    let late = node.serial("ids").unwrap().next_for(dated.request("d"));
+    assert_refused(late, ErrorKind::InvalidInput, "closed for good");
+}
+
 /// Holds a node's call just after it has made the entry for N3, while the store is changed by `meanwhile`.
 fn interrupted(
     details: Details<'_>,

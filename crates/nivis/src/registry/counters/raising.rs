@@ -4,6 +4,7 @@ use nivis_core::range::Mark;
 use nivis_core::{Result, bail};
 
 use super::{Counter, Target, not_found, signed};
+use crate::grant::range::ledger::TAKEN;
 use crate::grant::range::{CounterKind, Plan, Wish, marks};
 use crate::kinds::{Defined, SerialRecipe, Space};
 use crate::state::{Cutoff, Standing};
@@ -72,6 +73,13 @@ impl Nivis {
         }
         if !store.raise_counter(kind, &counter, to)? {
             return Err(not_found(&counter));
+        }
+        if kind == CounterKind::Serial
+            && store
+                .counter(kind, &counter)?
+                .is_some_and(|row| row.next >= TAKEN.max(to.saturating_add(1)))
+        {
+            bail!(Unavailable, "a ledger has just taken counter {counter:?} over; raise it again");
         }
         let name = counter.clone();
         marks::update(&store, kind, &counter, move |mark| match mark {

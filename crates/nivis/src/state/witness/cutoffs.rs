@@ -24,7 +24,7 @@ impl Pair {
     }
 
     /// The witness's cutoffs for counters of this kind.
-    pub(super) fn cutoffs(&self, kind: CounterKind) -> Result<Vec<Cutoff>> {
+    pub fn cutoffs(&self, kind: CounterKind) -> Result<Vec<Cutoff>> {
         if kind != CounterKind::Serial {
             return Ok(Vec::new());
         }

@@ -8,10 +8,10 @@ use nivis_core::ledger::{self, Book, Opener, Series, Shelves, Side};
 use nivis_core::range::{Refusal, Reply, Request};
 use nivis_core::{ErrorKind, Result, bail, error};
 
-use crate::grant::range::Stored;
+use crate::grant::range::{CounterKind, Stored};
 use crate::host::wait::block_on;
-use crate::state::Watch;
 use crate::state::witness::Ends;
+use crate::state::{Cutoff, Watch};
 
 /// A counter at or above this has been taken over. No ledger counts so far.
 pub(crate) const TAKEN: i64 = 1 << 62;
@@ -70,7 +70,10 @@ impl Step<'_> {
 
 impl Opener for Step<'_> {
     fn demand_open(&self, counter: &str) -> Result<()> {
-        self.watch.demand_unpruned(counter)
+        self.watch.demand_unpruned(counter)?;
+        // A store that has gone back to before a pruning has the book again, and no cutoff.
+        let kept = self.watch.pair().map(|pair| pair.cutoffs(CounterKind::Serial)).transpose()?;
+        Cutoff::demand_open(&kept.unwrap_or_default(), counter)
     }
 
     async fn open(&self, Series { counter: name, form }: &Series) -> Result<Book> {
