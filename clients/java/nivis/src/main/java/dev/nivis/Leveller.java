@@ -58,6 +58,11 @@ final class Leveller {
     return () -> closings.forEach(Runnable::run);
   }
 
+  /** Whether either end has a ledger. This library does not level those. */
+  boolean hasLedgers() {
+    return !witness.list("ledgers").isEmpty() || !store.list("ledgers").isEmpty();
+  }
+
   private void eachDiffering(String group, Consumer<String> mend) {
     Map<String, String> theirs = witness.list(group);
     Map<String, String> ours = store.list(group);
@@ -198,7 +203,10 @@ final class Leveller {
       store.swap(META, StoreSource.WINDOWS, null, home);
     }
     Standing.update(store, standing -> standing.inheriting(head));
-    Json standing = new Standing(store.read(META, Standing.KEY)).record;
+    // The store may have gone back since that update, and the witness must not follow it.
+    Standing found = new Standing(store.read(META, Standing.KEY));
+    Json merged = found.inheriting(head);
+    Json standing = merged == null ? found.record : merged;
     Json copied = head.copy().put("identity", Identity.copy(identity)).put("windows", home);
     copied
         .put("recoveries", standing.fields.get("recoveries"))

@@ -57,6 +57,9 @@ final class Tally {
   private long lastLooked = -1;
   private long levelAt;
 
+  /** Whether a loss is mended but for the ledgers, and so waits for the Rust program. */
+  private boolean isLeftOpen;
+
   /** The second half of a levelling, which waits for the next turn. */
   private Runnable pending;
 
@@ -98,6 +101,9 @@ final class Tally {
     }
     Look look = new Look();
     if (look.hasStoreLost != look.hasWitnessLost) {
+      if (isLeftOpen && host.clocks.mono() < levelAt) {
+        return;
+      }
       String end = look.hasStoreLost ? "store" : "witness";
       pact.agree();
       sound(end);
@@ -105,6 +111,7 @@ final class Tally {
       pending = () -> finish(look, end, closeHoles);
     } else if (!look.hasStoreLost) {
       isAlarmed.set(false);
+      isLeftOpen = false;
       reached = Math.max(reached, get(look.ours, "witnessed"));
       boolean isStill = lastLooked < 0 || lastLooked == get(look.ours, "beat");
       lastLooked = get(look.ours, "beat");
@@ -124,6 +131,18 @@ final class Tally {
     levelAt = host.clocks.mono() + LEVEL_AGAIN_MS;
     Json loss = new Json().put("at", host.clocks.wall()).put("end", end);
     witness.update(Pact.GROUP, Pact.ROLE, head -> head == null ? null : head.put("lost", loss));
+    // A beat says that the two are level. Both may have gone back between the reads of the look.
+    if (haveBothLost()) {
+      return;
+    }
+    isLeftOpen = leveller.hasLedgers();
+    if (isLeftOpen) {
+      Words.LOG.severe(
+          store.address()
+              + " and its witness are not level yet, as only the nivis program mends ledgers;"
+              + " run `nivis store sync`, unless a server is running");
+      return;
+    }
     beat(look);
     isAlarmed.set(false);
     Words.LOG.warning(store.address() + " and its witness are level again");

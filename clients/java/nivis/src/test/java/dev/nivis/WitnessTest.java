@@ -108,6 +108,21 @@ class WitnessTest {
   }
 
   @Test
+  void aLossThatTookLedgersIsLeftOpenForTheProgramThatMendsThem() {
+    Segment ids = site.open(paired()).segment("ids");
+    assertEquals(1, ids.nextId());
+    site.put("ledgers", "INV-{}", "{\"format\":1}");
+    eventually(() -> assertTrue(site.store().record("meta", "tally").number("witnessed") > 0));
+    empty(witness);
+    assertEquals(2, ids.nextId());
+    eventually(() -> assertTrue(witness.store().record(Pact.GROUP, Pact.ROLE).has("lost")));
+    assertEquals(3, ids.nextId());
+    // Had it declared the two level, it would take this for the loss of one end, and go on.
+    empty(site);
+    eventually(() -> refused(CONFLICT, ids::nextId, "nivis store recover"));
+  }
+
+  @Test
   void aLossAtBothEndsMarksTheStore() {
     Segment ids = site.open(paired()).segment("ids");
     ids.nextId();
