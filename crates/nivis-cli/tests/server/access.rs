@@ -12,14 +12,14 @@ const JSON: &str = "Content-Type: application/json";
 
 #[test]
 fn with_a_token_set_only_the_probes_and_the_shell_are_open() {
-    let site = Site::new("");
+    let site = Site::new("[generators.invoices]\nkind = 'serial'\nledger = true");
     let mut node = Node::start(site.serve().envs(TOKENS).env("NIVIS_LOG", "trace"));
     let mut seen = String::new();
     let document = node.request("GET", "/openapi.json", &[USER], "").json();
     let documented = document["paths"].as_object().unwrap().iter();
     let paths = documented
         .filter(|(path, item)| item["get"].is_object() && !path.ends_with('z'))
-        .map(|(path, _)| path.replace("{name}", "snowflake").replace("{id}", "175928847299117063"));
+        .map(|(path, _)| path.replace("{name}", "invoices").replace("{id}", "175928847299117063"));
     let paths: Vec<_> = paths.chain(["/openapi.json".to_owned()]).collect();
     assert!(paths.len() >= 8, "{paths:?}");
     for path in &paths {
@@ -45,7 +45,7 @@ fn with_a_token_set_only_the_probes_and_the_shell_are_open() {
     for path in ["/healthz", "/readyz", "/", "/dashboard/main.js"] {
         let reply = node.get(path);
         assert_eq!(reply.status, 200, "{path}");
-        assert!(!reply.body.contains("ids.db") && !reply.body.contains("snowflake"), "{path}");
+        assert!(!reply.body.contains("ids.db") && !reply.body.contains("invoices"), "{path}");
     }
     node.stop();
     assert!(!(seen + &node.log()).contains("s3cre"));
