@@ -34,6 +34,7 @@ STATEFUL = [
     "next gene",
     "next nothing",
     "next tiny -n 10",
+    "next tiny",
     "next --no-such-flag",
     "next --config missing.toml",
     *(f"next --log-level {level}" for level in ["off", "error", "warn", "info", "debug"]),

@@ -20,6 +20,7 @@ API = [
     "POST /v1/ids/invoices?key=SH {}",
     "GET /v1/ids/snowflake?count=0",
     "GET /v1/ids/tiny?count=10",
+    "GET /v1/ids/tiny",
     "GET /v1/ids/nothing",
     'POST /v1/counters {"name":"users"}',
     'POST /v1/counters {"name":"users"}',
