@@ -136,8 +136,7 @@ pub(super) async fn add(caller: Caller, body: Body) -> Result<Response, Response
 )]
 pub(super) async fn raise(caller: Caller, uri: Uri, body: Body) -> Result<Response, Response> {
     let Raise { to, key } = body::json(&caller, Need::Admin, body).await?;
-    let name = query::segment(query::subject(&uri))
-        .map_err(|error| caller.refused(error).into_response())?;
+    let name = query::subject(&caller, &uri).map_err(IntoResponse::into_response)?;
     let raised = caller.raise_counter(name.into_owned(), key, to).await;
     Ok(raised.map(|counter| Json(CounterRow::from(counter))).into_response())
 }

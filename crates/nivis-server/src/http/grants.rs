@@ -170,8 +170,7 @@ async fn read<'a, T: DeserializeOwned>(
     uri: &'a Uri,
     body: Body,
 ) -> Result<(Cow<'a, str>, T), Response> {
-    let name = query::segment(query::subject(uri))
-        .map_err(|error| caller.refused(error).into_response())?;
+    let name = query::subject(caller, uri).map_err(IntoResponse::into_response)?;
     let body = body::json(caller, Need::Borrow(&name), body).await?;
     Ok((name, body))
 }

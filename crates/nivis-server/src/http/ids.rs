@@ -181,7 +181,7 @@ pub(super) async fn get(mut caller: Caller, request: Request) -> Result<Response
         request: requests.next(),
         is_request_repeated: requests.next().is_some(),
     };
-    let (name, query) = (query::subject(&head.uri), head.uri.query().unwrap_or_default());
+    let (name, query) = (query::raw_subject(&head.uri), head.uri.query().unwrap_or_default());
     let mut body = Vec::new();
     let format = answer(&mut caller, name, query, headers, std::future::pending, &mut body).await?;
     let body = caller.service().unsent_bytes().hold(body, head.extensions.get::<Usage>());

@@ -115,7 +115,7 @@ async fn page(
     wanted: LedgerQuery,
 ) -> Result<Response, Refusal> {
     let refused = |error| caller.refused(error);
-    let name = query::segment(query::subject(&uri)).map_err(refused)?;
+    let name = query::subject(&caller, &uri)?;
     let Paging { key, cursor, limit } = Paging::read(&uri).map_err(refused)?;
     let wanted = wanted.key(key.as_deref()).cursor(cursor.as_deref()).limit(limit);
     let LedgerPage { entries, next, .. } = caller.ledger_page(name.into_owned(), wanted).await?;
@@ -175,8 +175,7 @@ pub(super) async fn gaps(
 )]
 pub(super) async fn void(caller: Caller, uri: Uri, body: Body) -> Result<Response, Response> {
     let Voiding { number, reason, key } = body::json(&caller, Need::Admin, body).await?;
-    let name = query::segment(query::subject(&uri))
-        .map_err(|error| caller.refused(error).into_response())?;
+    let name = query::subject(&caller, &uri).map_err(IntoResponse::into_response)?;
     let voided = caller.void(name.into_owned(), (number, key), reason).await;
     Ok(voided.map(|entry| Json(LedgerRow::from(entry))).into_response())
 }

@@ -6,6 +6,8 @@ use axum::http::Uri;
 use nivis::Result;
 use nivis::internal::{bail, error};
 
+use crate::service::{Caller, Refusal};
+
 /// The decoded text of one segment of a path.
 pub(super) fn segment(raw: &str) -> Result<Cow<'_, str>> {
     percent_encoding::percent_decode_str(raw)
@@ -14,8 +16,13 @@ pub(super) fn segment(raw: &str) -> Result<Cow<'_, str>> {
 }
 
 /// The name or ID in a route like `/v1/ids/{name}`, which is always the third segment, undecoded.
-pub(super) fn subject(uri: &Uri) -> &str {
+pub(super) fn raw_subject(uri: &Uri) -> &str {
     uri.path().split('/').nth(3).unwrap_or_default()
+}
+
+/// The same, decoded.
+pub(super) fn subject<'a>(caller: &Caller, uri: &'a Uri) -> Result<Cow<'a, str>, Refusal> {
+    segment(raw_subject(uri)).map_err(|error| caller.refused(error))
 }
 
 /// The values of the parameters `names`. Others, such as those that defeat caches, are ignored.

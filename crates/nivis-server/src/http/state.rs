@@ -29,7 +29,7 @@ use crate::service::{Caller, NodeReport, Readiness, Refusal, Service};
 )]
 pub(super) async fn decode(caller: Caller, uri: Uri) -> Result<Json<Decoded>, Refusal> {
     let refused = |error| caller.refused(error);
-    let id = query::segment(query::subject(&uri)).map_err(refused)?;
+    let id = query::subject(&caller, &uri)?;
     let [layout, generator] =
         query::parameters(uri.query().unwrap_or_default(), ["layout", "generator"])
             .map_err(refused)?;
@@ -60,7 +60,7 @@ pub(super) struct Kind {
     responses((status = 200, description = "Its kind", body = Kind)),
 )]
 pub(super) async fn generator(mut caller: Caller, uri: Uri) -> Result<Json<Kind>, Refusal> {
-    let name = query::segment(query::subject(&uri)).map_err(|error| caller.refused(error))?;
+    let name = query::subject(&caller, &uri)?;
     let (kind, is_plain) = caller.kind(&name).await?;
     Ok(Json(Kind { kind, text: !is_plain }))
 }

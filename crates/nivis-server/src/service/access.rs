@@ -3,7 +3,7 @@
 use nivis::internal::excerpt;
 use nivis::lending::Borrower;
 
-use super::{Refusal, Service};
+use super::{Caller, Refusal, Service};
 use crate::options::{Action, Token};
 
 /// Whose token a caller has shown.
@@ -104,6 +104,22 @@ impl Service {
         match role {
             Role::Client(at) => &self.options.clients[at].borrower,
             _ => &self.options.shared_borrower,
+        }
+    }
+}
+
+impl Caller {
+    /// What logs and ledgers call it.
+    pub(crate) fn name(&self) -> &str {
+        self.service().name_of(self.role())
+    }
+
+    /// Whether a generator or tag is its own. Lists leave out the others.
+    pub(crate) fn sees(&self, name: &str) -> bool {
+        match self.role() {
+            Role::Stranger => false,
+            Role::Client(at) => self.service().options.clients[at].owns(name),
+            Role::User | Role::Admin => true,
         }
     }
 }

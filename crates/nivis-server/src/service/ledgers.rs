@@ -53,7 +53,7 @@ impl Caller {
         (number, key): (String, Option<String>),
         reason: String,
     ) -> Result<LedgerEntry, Refusal> {
-        let caller = self.service().name_of(self.role()).to_owned();
+        let caller = self.name().to_owned();
         self.ask(Need::Admin, move |nivis| {
             let details = Details::new().key(key.as_deref()).caller(caller.as_str());
             nivis.ledger(&name)?.void(&number, &reason, details)

@@ -44,7 +44,8 @@ impl Caller {
     pub(crate) fn layouts(&self) -> Result<Vec<(&str, Option<Layout>)>, Refusal> {
         self.require(Need::Status)?;
         let nivis = &self.service().nivis;
-        Ok(nivis.defined().map(|(name, _)| (name, nivis.layout(name).ok().flatten())).collect())
+        let own = nivis.defined().filter(|(name, _)| self.sees(name));
+        Ok(own.map(|(name, _)| (name, nivis.layout(name).ok().flatten())).collect())
     }
 
     /// Every worker id that any node has claimed, with the name of its generator.
