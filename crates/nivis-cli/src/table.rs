@@ -7,12 +7,20 @@ pub fn print<const N: usize>(
     header: [&str; N],
     rows: &[[String; N]],
 ) -> io::Result<()> {
-    let header = header.map(str::to_owned);
-    let all = || std::iter::once(&header).chain(rows);
-    let widths: [usize; N] = std::array::from_fn(|column| {
-        all().map(|row| row[column].chars().count()).fold(0, Ord::max)
+    stream(out, header, rows.iter().cloned())
+}
+
+/// Goes through `rows` twice, to measure and to print, and keeps none of them.
+pub fn stream<const N: usize>(
+    out: &mut impl Write,
+    header: [&str; N],
+    rows: impl Iterator<Item = [String; N]> + Clone,
+) -> io::Result<()> {
+    let all = std::iter::once(header.map(str::to_owned)).chain(rows);
+    let widths = all.clone().fold([0; N], |widths, row| {
+        std::array::from_fn(|column| row[column].chars().count().max(widths[column]))
     });
-    for row in all() {
+    for row in all {
         let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}"));
         writeln!(out, "{}", cells.collect::<Vec<_>>().join("  ").trim_end())?;
     }

@@ -7,6 +7,7 @@
 //! |---|---|
 //! | `run` | Puts the parts together, starts them and stops them |
 //! | `http`, `grpc`, `leaf`, `dashboard`, `resp` | Turn requests into calls, and results into replies |
+//! | `parts` | Sends a long list a page at a time |
 //! | `listener` | Ports, TLS handshakes and the timeouts of a connection |
 //! | `service` | Every decision: who may do what, within which limits, and what is counted |
 //! | `options` | The `[server]` table of the configuration |
@@ -19,6 +20,7 @@ mod http;
 mod leaf;
 mod listener;
 mod options;
+mod parts;
 mod resp;
 mod run;
 mod service;

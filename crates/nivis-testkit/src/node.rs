@@ -181,7 +181,7 @@ impl Client {
         self.0.get_mut().write_all(bytes)
     }
 
-    /// Reads the next reply, which must state its length.
+    /// Reads the next reply, which must state its length or come in chunks.
     pub fn reply(&mut self) -> io::Result<Reply> {
         let mut lines = self.0.by_ref().lines();
         let first = lines.next().ok_or(io::ErrorKind::UnexpectedEof)??;
@@ -196,6 +196,16 @@ impl Client {
         let length = reply.header("content-length").and_then(|length| length.parse().ok());
         let mut body = vec![0; length.unwrap_or(0)];
         self.0.read_exact(&mut body)?;
+        let mut has_chunks = reply.header("transfer-encoding") == Some("chunked");
+        while has_chunks {
+            let mut size = String::new();
+            self.0.read_line(&mut size)?;
+            let size = usize::from_str_radix(size.trim(), 16).map_err(io::Error::other)?;
+            let mut chunk = vec![0; size + "\r\n".len()];
+            self.0.read_exact(&mut chunk)?;
+            body.extend(&chunk[..size]);
+            has_chunks = size > 0;
+        }
         reply.body = String::from_utf8(body).map_err(io::Error::other)?;
         Ok(reply)
     }

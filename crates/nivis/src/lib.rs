@@ -49,7 +49,8 @@ pub use registry::{
 };
 #[doc(hidden)]
 pub use registry::{
-    Check, Margins, Move, Moved, Name, Report, Stage, StoreInfo, Syncing, Verdict, WitnessInfo,
+    Check, Margins, Move, Moved, Name, Part, Probe, Report, Stage, StoreInfo, Syncing, Verdict,
+    WitnessInfo,
 };
 #[doc(hidden)]
 pub use state::witness::{End, Levelled, Loss};

@@ -150,8 +150,8 @@ fn list(counters: &[Counter], json: bool) -> io::Result<()> {
     } else if counters.is_empty() {
         writeln!(io::stderr(), "there is no counter yet; make a tag with `nivis counter add`")?;
     } else {
-        let rows: Vec<_> = counters.iter().map(row).collect();
-        table::print(&mut out, ["KIND", "NAME", "NEXT", "STEP", "ORDERING", "UPDATED", ""], &rows)?;
+        let header = ["KIND", "NAME", "NEXT", "STEP", "ORDERING", "UPDATED", ""];
+        table::stream(&mut out, header, counters.iter().map(row))?;
     }
     out.flush()
 }

@@ -37,11 +37,11 @@ pub fn run(args: Args, global: &Global) -> Outcome {
         writeln!(io::stderr(), "adopted the window store; horizons carried over: {carried}")?;
     }
     let names = match &args.name {
-        Some(name) => vec![name.as_str()],
-        None => nivis.worker_spaces(),
+        Some(name) => vec![name.clone()],
+        None => nivis.worker_spaces(|_| true),
     };
     let mut workers = Vec::new();
-    for name in names {
+    for name in &names {
         workers.extend(nivis.workers(name)?.into_iter().map(|worker| (name, worker)));
     }
     let mut out = io::stdout().lock();

@@ -59,7 +59,7 @@ fn a_bad_body_changes_nothing() {
         "not_found",
         "\"a\"",
     );
-    assert_eq!(node.get("/v1/counters").json(), json!({"counters": []}));
+    assert_eq!(node.get("/v1/counters").json(), json!({"counters": [], "next": null}));
 }
 
 #[test]

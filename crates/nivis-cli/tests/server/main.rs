@@ -6,9 +6,11 @@ mod counters;
 mod dates;
 mod doctor;
 mod grants;
+mod health;
 mod http;
 mod lifecycle;
 mod limits;
+mod lists;
 mod metrics;
 
 use std::process::Command;

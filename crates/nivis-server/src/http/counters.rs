@@ -1,49 +1,28 @@
 //! `/v1/counters`: listing, making and raising the counters in the store.
 
+use std::sync::Arc;
+
 use axum::Json;
 use axum::body::Body;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use nivis::{Counter, NewCounter, Ordering};
+use nivis::store::Page;
+use nivis::{NewCounter, Ordering};
 use serde::de::Error as _;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use utoipa::ToSchema;
 
+use super::paging::{Listing, Paging};
 use super::{body, query};
-use crate::service::{Caller, Need, Refusal};
+use crate::service::{Caller, CounterRow, Need, Refusal};
 
-#[derive(Serialize, ToSchema)]
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "describes a reply that is written in parts")]
 pub(super) struct Counters {
     counters: Vec<CounterRow>,
-}
-
-/// A counter as the store has it.
-#[derive(Serialize, ToSchema)]
-pub(super) struct CounterRow {
-    name: String,
-    /// `segment` or `serial`.
-    kind: String,
-    /// The first value that no node has been granted.
-    next: String,
-    step: i64,
-    /// A tag's ordering, once it is recorded in the store.
-    ordering: Option<String>,
-    /// Whether a node found it below values already granted, so that it waits to be raised.
-    fallen: bool,
-}
-
-impl From<Counter> for CounterRow {
-    fn from(counter: Counter) -> Self {
-        Self {
-            name: counter.name,
-            kind: counter.kind.to_string(),
-            next: counter.next.to_string(),
-            step: counter.step,
-            ordering: counter.ordering.map(|ordering| ordering.to_string()),
-            fallen: counter.fallen,
-        }
-    }
+    /// The `after` of the next page, or null on the last.
+    next: Option<String>,
 }
 
 /// A whole number, or its digits in a string where JavaScript would round it.
@@ -101,10 +80,15 @@ pub(super) struct Raise {
 /// Every counter in the store
 #[utoipa::path(
     get, path = "/v1/counters", operation_id = "counters", tag = "state",
+    params(Paging),
     responses((status = 200, description = "Tags, then the counters of serials", body = Counters)),
 )]
-pub(super) async fn list(caller: Caller) -> Result<Json<Counters>, Refusal> {
-    Ok(Json(Counters { counters: caller.counters().await?.into_iter().map(Into::into).collect() }))
+pub(super) async fn list(listing: Listing) -> Result<Response, Refusal> {
+    let fetch = |caller: Arc<Caller>, span| async move {
+        let Page { items, next } = caller.counters(None, span).await?;
+        Ok(Page { items: items.iter().map(CounterRow::from).collect(), next })
+    };
+    listing.reply((), "counters", fetch).await
 }
 
 /// Make a segment tag
@@ -124,7 +108,7 @@ pub(super) async fn add(caller: Caller, body: Body) -> Result<Response, Response
         None => new,
     };
     let added = caller.add_counter(name, new).await;
-    Ok(added.map(|counter| (StatusCode::CREATED, Json(CounterRow::from(counter)))).into_response())
+    Ok(added.map(|counter| (StatusCode::CREATED, Json(CounterRow::from(&counter)))).into_response())
 }
 
 /// Raise a counter, which also lets nodes resume that stopped because it fell
@@ -138,5 +122,5 @@ pub(super) async fn raise(caller: Caller, uri: Uri, body: Body) -> Result<Respon
     let Raise { to, key } = body::json(&caller, Need::Admin, body).await?;
     let name = query::subject(&caller, &uri).map_err(IntoResponse::into_response)?;
     let raised = caller.raise_counter(name.into_owned(), key, to).await;
-    Ok(raised.map(|counter| Json(CounterRow::from(counter))).into_response())
+    Ok(raised.map(|counter| Json(CounterRow::from(&counter))).into_response())
 }

@@ -8,10 +8,15 @@ use axum::http::header::{AUTHORIZATION, CACHE_CONTROL, CONNECTION, CONTENT_TYPE}
 use axum::http::request::Parts;
 use axum::http::{HeaderValue, Version};
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
+use axum::response::{AppendHeaders, IntoResponse, Response};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 
 use crate::service::{Caller, Need, Protocol, Service};
-use crate::{dashboard, grpc};
+use crate::{dashboard, grpc, leaf};
+
+const ASK_FOR_PASSWORD: (&str, &str) =
+    ("www-authenticate", "Basic realm=\"nivis: any user name, and the token as password\"");
 
 pub(super) async fn guard(
     State(service): State<Arc<Service>>,
@@ -20,7 +25,11 @@ pub(super) async fn guard(
 ) -> Response {
     let headers = request.headers();
     let header = |name| headers.get(name).map(HeaderValue::as_bytes);
-    let role = service.role(header(AUTHORIZATION).and_then(bearer));
+    // A browser sends a password again by itself, even at another site's bidding. So it counts only
+    // on these two pages, which change nothing.
+    let is_page = leaf::Target::of(request.uri().path()).is_some_and(|target| target.is_page());
+    let password = header(AUTHORIZATION).filter(|_| is_page).and_then(password);
+    let role = service.role(password.as_deref().or(header(AUTHORIZATION).and_then(bearer)));
     let is_grpc = header(CONTENT_TYPE).is_some_and(|value| value.starts_with(b"application/grpc"));
     let protocol = if is_grpc { Protocol::Grpc } else { Protocol::Http };
     let path = request.uri().path();
@@ -35,6 +44,7 @@ pub(super) async fn guard(
             next.run(request).await
         }
         Err(refusal) if is_grpc => grpc::refuse(refusal),
+        Err(refusal) if is_page => (AppendHeaders([ASK_FOR_PASSWORD]), refusal).into_response(),
         Err(refusal) => refusal.into_response(),
     };
     response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
@@ -60,4 +70,12 @@ impl FromRequestParts<Arc<Service>> for Caller {
 pub(super) fn bearer(header: &[u8]) -> Option<&[u8]> {
     let (scheme, token) = header.split_at_checked("Bearer ".len())?;
     scheme.eq_ignore_ascii_case(b"Bearer ").then(|| token.trim_ascii())
+}
+
+/// The password in the value of an `Authorization` header, which is how a browser gives a token.
+fn password(header: &[u8]) -> Option<Vec<u8>> {
+    let (scheme, pair) = header.split_at_checked("Basic ".len())?;
+    let pair = BASE64_STANDARD.decode(pair.trim_ascii()).ok()?;
+    let colon = pair.iter().position(|byte| *byte == b':')?;
+    scheme.eq_ignore_ascii_case(b"Basic ").then(|| pair[colon + 1..].to_vec())
 }

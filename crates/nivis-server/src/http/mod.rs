@@ -8,6 +8,8 @@ mod guard;
 mod ids;
 mod ledgers;
 mod openapi;
+mod overview;
+mod paging;
 mod problem;
 mod query;
 mod state;
@@ -52,6 +54,9 @@ fn router(service: &Arc<Service>) -> Router {
         .route("/v1/decode/{id}", get(state::decode))
         .route("/v1/generators", get(state::generators))
         .route("/v1/generators/{name}", get(state::generator))
+        .route("/v1/health", get(overview::health))
+        .route("/v1/search", get(overview::search))
+        .route("/v1/caller", get(overview::caller))
         .route("/v1/layouts", get(state::layouts))
         .route("/v1/workers", get(workers::list))
         .route("/v1/counters", get(counters::list).post(counters::add))

@@ -8,7 +8,7 @@ use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
 use utoipa::{OpenApi, ToSchema};
 
 use super::problem::{self, Problem};
-use super::{counters, grants, ids, ledgers, state, workers};
+use super::{counters, grants, ids, ledgers, overview, state, workers};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -22,6 +22,9 @@ use super::{counters, grants, ids, ledgers, state, workers};
         state::decode,
         state::generators,
         state::generator,
+        overview::health,
+        overview::search,
+        overview::caller,
         state::layouts,
         workers::list,
         counters::list,

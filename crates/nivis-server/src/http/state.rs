@@ -11,8 +11,9 @@ use serde::Serialize;
 use utoipa::ToSchema;
 
 use super::openapi::DecodedId;
+use super::paging::{Listing, Paging};
 use super::query;
-use crate::service::{Caller, NodeReport, Readiness, Refusal, Service};
+use crate::service::{Caller, GeneratorReport, NodeState, Readiness, Refusal, Service};
 
 /// Explain an ID
 ///
@@ -36,13 +37,32 @@ pub(super) async fn decode(caller: Caller, uri: Uri) -> Result<Json<Decoded>, Re
     caller.decode(&id, layout.as_deref(), generator.as_deref()).await.map(Json)
 }
 
+/// One node and its generators.
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "describes a reply that is written in parts")]
+pub(super) struct NodeReport {
+    version: String,
+    /// The store's URL, without its password.
+    store: String,
+    state: NodeState,
+    uptime_ms: u64,
+    connections: usize,
+    /// Configured and built-in generators, and the tags that this node has served.
+    generators: Vec<GeneratorReport>,
+    /// The `after` of the next page, or null on the last.
+    next: Option<String>,
+}
+
 /// This node's generators and their state
 #[utoipa::path(
-    get, path = "/v1/generators", tag = "state",
+    get, path = "/v1/generators", tag = "state", params(Paging),
     responses((status = 200, description = "The node's state", body = NodeReport)),
 )]
-pub(super) async fn generators(caller: Caller) -> Result<Json<NodeReport>, Refusal> {
-    caller.report().await.map(Json)
+pub(super) async fn generators(listing: Listing) -> Result<Response, Refusal> {
+    let node = listing.caller.node().await?;
+    listing
+        .reply(node, "generators", |caller, span| async move { caller.generators(span).await })
+        .await
 }
 
 #[derive(Serialize, ToSchema)]

@@ -3,6 +3,8 @@
 mod pages;
 mod route;
 
+use std::sync::Arc;
+
 use axum::body::to_bytes;
 use axum::extract::Request;
 use axum::http::header::{ACCEPT, ALLOW, CONTENT_TYPE};
@@ -28,7 +30,7 @@ const REASON_HEADER: &str = "nivis-error";
 const EPOCH_MS: i64 = 1_288_834_974_657;
 
 /// Answers a request for one of Leaf's routes.
-pub(crate) async fn answer(mut caller: Caller, target: Target, request: Request) -> Response {
+pub(crate) async fn answer(caller: Caller, target: Target, request: Request) -> Response {
     let allow = [(ALLOW, "GET,HEAD,POST,PUT,PATCH,DELETE,OPTIONS")];
     match *request.method() {
         Method::OPTIONS => return allow.into_response(),
@@ -36,40 +38,32 @@ pub(crate) async fn answer(mut caller: Caller, target: Target, request: Request)
         _ => {}
     }
     let uri = request.uri().clone();
-    match body(&mut caller, &target, request).await {
-        Ok((content_type, body)) => ([(CONTENT_TYPE, content_type)], body).into_response(),
-        Err(failure) => failure.reply(uri.path()).into_response(),
-    }
+    let reply = reply(caller, &target, request).await;
+    reply.unwrap_or_else(|failure| failure.reply(uri.path()).into_response())
 }
 
-async fn body(
-    caller: &mut Caller,
-    target: &Target,
-    request: Request,
-) -> Result<(&'static str, Vec<u8>), Failure> {
-    let page = match target.route {
+async fn reply(mut caller: Caller, target: &Target, request: Request) -> Result<Response, Failure> {
+    match target.route {
         Route::Segment(_) | Route::Snowflake => {
             let content_type =
                 target.content_type(request.headers().get(ACCEPT).map(HeaderValue::as_bytes));
             let mut id = Vec::new();
-            issue(caller, target, &mut id).await?;
-            return Ok((content_type, id));
+            issue(&mut caller, target, &mut id).await?;
+            Ok(([(CONTENT_TYPE, content_type)], id).into_response())
         }
         Route::Decode => {
             caller.require(Need::Decode(None))?;
-            return Ok((JSON, decode(request).await?.into()));
+            Ok(([(CONTENT_TYPE, JSON)], decode(request).await?).into_response())
         }
-        Route::Cache => {
-            require_mode(caller, target)?;
-            let (held, tags) = caller.ranges().await?;
-            pages::cache(&held, &tags)
+        Route::Cache | Route::Db => {
+            require_mode(&caller, target)?;
+            let (caller, replies) = (Arc::new(caller), request.extensions().get().cloned());
+            Ok(match target.route {
+                Route::Cache => pages::cache(caller, replies).await?,
+                _ => pages::db(caller, replies).await?,
+            })
         }
-        Route::Db => {
-            require_mode(caller, target)?;
-            pages::db(&caller.counters().await?)
-        }
-    };
-    Ok((HTML, page.into()))
+    }
 }
 
 /// Appends to `body` the ID that one of the two ID routes asks for.
@@ -136,6 +130,12 @@ async fn decode(request: Request) -> Result<String, Failure> {
     Ok(decoded.to_string())
 }
 
+fn reason_header(reason: &str) -> (&'static str, String) {
+    // Short, because a proxy gives headers a small buffer.
+    let reason = &reason[..reason.floor_char_boundary(512)];
+    (REASON_HEADER, utf8_percent_encode(reason, CONTROLS).to_string())
+}
+
 /// A time in this host's zone, as Leaf shows them.
 fn local_time(unix_ms: i64, format: &str) -> String {
     let time = Timestamp::from_millisecond(unix_ms).unwrap_or_default();
@@ -180,10 +180,7 @@ impl Failure {
             "message": self.message,
             "path": path,
         });
-        // Short, because a proxy gives headers a small buffer.
-        let reason = &self.reason[..self.reason.floor_char_boundary(512)];
-        let reason = utf8_percent_encode(reason, CONTROLS).to_string();
-        let headers = [("content-type", JSON.to_owned()), (REASON_HEADER, reason)];
+        let headers = [("content-type", JSON.to_owned()), reason_header(&self.reason)];
         (self.status, headers, body.to_string().into())
     }
 }

@@ -1,57 +1,92 @@
 //! `/cache` and `/db`: Leaf's two tables, with its columns, for the scripts that scrape them.
 
-use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::sync::Arc;
 
+use axum::http::header::CONTENT_TYPE;
+use axum::response::{AppendHeaders, IntoResponse, Response};
+use nivis::store::Page;
 use nivis::{Counter, CounterKind, CounterStatus};
 
-/// The ranges that this node holds. `tags` adds a row for those that it has not been asked for.
-pub(super) fn cache(held: &[CounterStatus], tags: &[Counter]) -> String {
-    let idle = segments(tags).map(|tag| (tag.name.as_str(), None));
-    let rows: BTreeMap<_, _> =
-        idle.chain(held.iter().map(|status| (status.name.as_str(), Some(status)))).collect();
-    let row = |(name, status): (&str, Option<&CounterStatus>)| {
-        let ranges = status.map_or(&[][..], |status| &status.ranges);
-        let slot = |index: usize| match status.zip(ranges.get(index)) {
-            Some((status, range)) => {
-                [grouped(range.start), grouped(range.end), grouped(status.step)]
-            }
-            None => [0, 0, 0].map(grouped),
+use super::{HTML, reason_header};
+use crate::parts::{self, Part};
+use crate::service::{Caller, Refusal, Span, Usage};
+
+/// Each tag, with the ranges that this node holds of it.
+pub(super) async fn cache(
+    caller: Arc<Caller>,
+    replies: Option<Usage>,
+) -> Result<Response, Refusal> {
+    let outage = caller.read_tags().await?;
+    let notice = outage.as_ref().map_or_else(String::new, |(cause, age_ms)| {
+        let effect = match age_ms {
+            Some(ms) => format!("its tags are listed as they were {} s ago", ms / 1000),
+            None => "only the tags that this node has used are listed".to_owned(),
         };
-        let (started, next_is_ready) = (status.is_some(), ranges.len() > 1);
-        let state = [name.to_owned(), started.to_string(), next_is_ready.to_string(), grouped(0)];
-        state.into_iter().chain(slot(0)).chain(slot(1))
+        let cause = escaped(&cause.to_string());
+        format!("<p role=\"alert\">The store cannot be read, so {effect}: {cause}</p>\n")
+    });
+    let head = head(&notice, "name init next pos value0 max0 step0 value1 max1 step1");
+    let body = parts::body(caller, replies, move |caller, span| {
+        let head = opening(&head, &span);
+        async move { Ok(part(head, caller.ranges(span).await?, cache_row)) }
+    });
+    let reason =
+        outage.map(|(cause, _)| reason_header(&format!("{}: {cause}", cause.kind().code())));
+    Ok(([(CONTENT_TYPE, HTML)], AppendHeaders(reason), body.await?).into_response())
+}
+
+fn cache_row((name, status): (String, Option<CounterStatus>)) -> Vec<String> {
+    let ranges = status.as_ref().map_or(&[][..], |status| &status.ranges);
+    let slot = |index: usize| match status.as_ref().zip(ranges.get(index)) {
+        Some((status, range)) => [range.start, range.end, status.step].map(grouped),
+        None => [0, 0, 0].map(grouped),
     };
-    table("name init next pos value0 max0 step0 value1 max1 step1", rows.into_iter().map(row))
+    let (started, next_is_ready) = (status.is_some(), ranges.len() > 1);
+    let state = [name, started.to_string(), next_is_ready.to_string(), grouped(0)];
+    state.into_iter().chain(slot(0)).chain(slot(1)).collect()
 }
 
 /// The tags in the store.
-pub(super) fn db(tags: &[Counter]) -> String {
-    let row = |tag: &Counter| {
-        let updated = tag.updated.map(|time| super::local_time(time.0, "%Y-%m-%d %H:%M:%S.0"));
-        [tag.name.clone(), grouped(tag.next), grouped(tag.step), updated.unwrap_or_default()]
-    };
-    table("tag max step update", segments(tags).map(row))
+pub(super) async fn db(caller: Arc<Caller>, replies: Option<Usage>) -> Result<Response, Refusal> {
+    let head = head("", "tag max step update");
+    let body = parts::body(caller, replies, move |caller, span| {
+        let head = opening(&head, &span);
+        async move { Ok(part(head, caller.counters(Some(CounterKind::Segment), span).await?, db_row)) }
+    });
+    Ok(([(CONTENT_TYPE, HTML)], body.await?).into_response())
 }
 
-fn segments(counters: &[Counter]) -> impl Iterator<Item = &Counter> {
-    counters.iter().filter(|counter| counter.kind == CounterKind::Segment)
+fn db_row(tag: Counter) -> Vec<String> {
+    let updated = tag.updated.map(|time| super::local_time(time.0, "%Y-%m-%d %H:%M:%S.0"));
+    vec![tag.name, grouped(tag.next), grouped(tag.step), updated.unwrap_or_default()]
 }
 
-fn table(columns: &str, rows: impl Iterator<Item = impl IntoIterator<Item = String>>) -> String {
-    let mut page = String::from(
+fn head(notice: &str, columns: &str) -> String {
+    let columns: String = columns.split(' ').flat_map(|name| ["<th>", name, "</th>\n"]).collect();
+    format!(
         "<!DOCTYPE html>\n<html>\n<head>\n<meta charset=\"UTF-8\">\n<title>Leaf</title>\n</head>\n\
-         <body>\n<table cellpadding=\"8\" rules=\"rows\">\n<thead>\n<tr>\n",
-    );
-    page.extend(columns.split(' ').map(|column| format!("<th>{column}</th>\n")));
-    page += "</tr>\n</thead>\n<tbody>\n";
-    for row in rows {
-        page += "<tr>\n";
-        page.extend(row.into_iter().map(|cell| format!("<td>{}</td>\n", escaped(&cell))));
+         <body>\n{notice}<table cellpadding=\"8\" rules=\"rows\">\n<thead>\n<tr>\n\
+         {columns}</tr>\n</thead>\n<tbody>\n"
+    )
+}
+
+/// What comes before the rows of `span`.
+fn opening(head: &str, span: &Span) -> String {
+    if span.after.is_none() { head.to_owned() } else { String::new() }
+}
+
+fn part<T>(mut text: String, page: Page<T>, cells: fn(T) -> Vec<String>) -> Part {
+    for row in page.items {
+        text += "<tr>\n";
+        text.extend(cells(row).iter().map(|cell| format!("<td>{}</td>\n", escaped(cell))));
         // Leaf follows each row with an empty one, and scrapers count on it.
-        page += "</tr>\n<tr>\n</tr>\n";
+        text += "</tr>\n<tr>\n</tr>\n";
     }
-    page + "</tbody>\n</table>\n</body>\n</html>\n"
+    if page.next.is_none() {
+        text += "</tbody>\n</table>\n</body>\n</html>\n";
+    }
+    (text.into(), page.next)
 }
 
 fn escaped(text: &str) -> String {

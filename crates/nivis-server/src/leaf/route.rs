@@ -46,6 +46,11 @@ impl Target {
         matches!(self.route, Route::Segment(_) | Route::Snowflake)
     }
 
+    /// Whether it is `/cache` or `/db`.
+    pub(crate) fn is_page(&self) -> bool {
+        matches!(self.route, Route::Cache | Route::Db)
+    }
+
     /// The content type of an ID. The digits are the same under each, but a client picks its
     /// parser by the type.
     pub(crate) fn content_type(&self, accept: Option<&[u8]>) -> &'static str {

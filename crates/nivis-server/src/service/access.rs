@@ -122,4 +122,15 @@ impl Caller {
             Role::User | Role::Admin => true,
         }
     }
+
+    /// Whether it sees every name.
+    pub(crate) fn sees_all(&self) -> bool {
+        // No pattern but `*` fits an empty name.
+        self.sees("")
+    }
+
+    /// Whether it is allowed `need`. A no is not counted as a refusal.
+    pub(crate) fn may(&self, need: Need<'_>) -> bool {
+        self.service().permit(self.role(), need).is_ok()
+    }
 }

@@ -1,23 +1,10 @@
-//! Listing, making and raising counters.
+//! Making and raising counters.
 
-use nivis::{Counter, CounterStatus, NewCounter, Nivis};
+use nivis::{Counter, NewCounter};
 
 use super::{Caller, Need, Refusal};
 
 impl Caller {
-    /// Every counter in the store.
-    pub(crate) async fn counters(&self) -> Result<Vec<Counter>, Refusal> {
-        self.ask(Need::Status, Nivis::counters).await
-    }
-
-    /// The ranges that this node holds, and the store's counters. An operator wants the ranges most
-    /// while the store is down, so then the counters are left out and the call still succeeds.
-    pub(crate) async fn ranges(&self) -> Result<(Vec<CounterStatus>, Vec<Counter>), Refusal> {
-        self.require(Need::Status)?;
-        let counters = self.service().blocking(Nivis::counters).await.unwrap_or_default();
-        Ok((self.service().nivis.counter_statuses(), counters))
-    }
-
     pub(crate) async fn add_counter(
         &self,
         name: String,

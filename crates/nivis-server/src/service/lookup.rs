@@ -1,7 +1,7 @@
 //! Questions about IDs and generators, which issue nothing and change nothing.
 
 use nivis::internal::error;
-use nivis::{Decoded, Layout, Worker};
+use nivis::{Decoded, Layout};
 
 use super::{Caller, Need, Refusal};
 
@@ -46,17 +46,5 @@ impl Caller {
         let nivis = &self.service().nivis;
         let own = nivis.defined().filter(|(name, _)| self.sees(name));
         Ok(own.map(|(name, _)| (name, nivis.layout(name).ok().flatten())).collect())
-    }
-
-    /// Every worker id that any node has claimed, with the name of its generator.
-    pub(crate) async fn workers(&self) -> Result<Vec<(String, Worker)>, Refusal> {
-        self.ask(Need::Status, |nivis| {
-            let mut workers = Vec::new();
-            for name in nivis.worker_spaces() {
-                workers.extend(nivis.workers(name)?.into_iter().map(|w| (name.to_owned(), w)));
-            }
-            Ok(workers)
-        })
-        .await
     }
 }

@@ -5,16 +5,22 @@
 //! the store are private to this module, so a protocol has no way round those checks.
 
 mod access;
+mod activity;
 mod caller;
 mod counters;
+mod health;
 mod keys;
+mod latest;
 mod ledgers;
 mod lending;
+mod lists;
 mod lookup;
 mod metrics;
+mod probes;
 mod readiness;
 mod refusal;
 mod report;
+mod search;
 mod shutdown;
 mod usage;
 
@@ -29,15 +35,21 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
 pub(crate) use self::access::{Need, Role};
+use self::activity::Use;
 pub(crate) use self::caller::Caller;
+pub(crate) use self::health::Health;
 pub(crate) use self::keys::Counting;
 use self::keys::Keys;
+use self::latest::Latest;
 pub(crate) use self::lending::{Lent, Receipt, Wish};
+use self::lists::Lists;
+pub(crate) use self::lists::Span;
 pub(crate) use self::metrics::{Metrics, Protocol};
-pub(crate) use self::readiness::Readiness;
-use self::readiness::StoreProbe;
+use self::probes::Probes;
+pub(crate) use self::readiness::{NodeState, Readiness};
 pub(crate) use self::refusal::{Class, Refusal};
-pub(crate) use self::report::NodeReport;
+pub(crate) use self::report::{CounterRow, GeneratorReport};
+pub(crate) use self::search::{Found, Searched};
 use self::shutdown::Shutdown;
 use self::usage::Portion;
 pub(crate) use self::usage::Usage;
@@ -55,7 +67,9 @@ pub(crate) struct Service {
     store: String,
     /// The generators that started with the server.
     required: Vec<Generator>,
-    probe: StoreProbe,
+    probes: Probes,
+    lists: Lists,
+    activity: Latest<Vec<Use>>,
     store_calls: Arc<Semaphore>,
     connections: Usage,
     waiting: Usage,
@@ -78,7 +92,9 @@ impl Service {
             shutdown: Shutdown::default(),
             store,
             required,
-            probe: StoreProbe::default(),
+            probes: Probes::default(),
+            lists: Lists::default(),
+            activity: Latest::large(),
             store_calls: Arc::new(Semaphore::new(MAX_STORE_CALLS)),
             connections: Usage::default(),
             waiting: Usage::default(),
@@ -118,7 +134,7 @@ impl Service {
         if self.shutdown.unready.has_begun() {
             return Readiness::stopping();
         }
-        readiness::judge(&self.nivis, &self.required, &self.probe).await
+        readiness::judge(self, &self.required).await
     }
 
     /// Counts a refusal in the metrics, and returns it.

@@ -4,28 +4,25 @@
 //! all of them out of the balancer while they can still issue something. So a node is unready only
 //! if another might do better (no worker id, a bad clock), or if it can issue nothing.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use nivis::internal::error;
-use nivis::{CounterKind, ErrorKind, Generator, Nivis, Result, State, Status};
+use futures_util::future::join_all;
+use nivis::{ErrorKind, Generator, Part, State, Status};
 use serde::Serialize;
-use tokio::sync::Mutex;
 use utoipa::ToSchema;
 
-use super::{on_thread, report};
+use super::probes::PROBE_TIMEOUT;
+use super::{Service, report};
 
-/// Anyone may ask for readiness, so the store is asked at most this often.
-const PROBE_INTERVAL: Duration = Duration::from_secs(1);
-/// Short, so that a balancer gets an answer before its own check gives up.
-const PROBE_TIMEOUT: Duration = Duration::from_millis(1500);
+/// How long a probe is waited for when the node is ready whatever it finds.
+const GLANCE: Duration = Duration::from_millis(100);
 
 /// Whether a node can issue.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum NodeState {
     Ready,
-    /// It can issue, but some generator is coasting or failing.
+    /// It can issue, but a store is down, or some generator is coasting or failing.
     Degraded,
     Unready,
     Stopping,
@@ -48,7 +45,8 @@ impl Readiness {
     }
 }
 
-pub(crate) async fn judge(nivis: &Nivis, required: &[Generator], probe: &StoreProbe) -> Readiness {
+pub(crate) async fn judge(service: &Service, required: &[Generator]) -> Readiness {
+    let nivis = &service.nivis;
     let failure = |generator: &Generator| {
         let Status { state, problem, .. } = generator.status();
         problem.filter(|_| state == State::Unavailable).map(|problem| problem.kind())
@@ -66,51 +64,22 @@ pub(crate) async fn judge(nivis: &Nivis, required: &[Generator], probe: &StorePr
         statuses.iter().filter_map(|status| Some(status.problem.as_ref()?.kind().code())).collect();
     let mark = nivis.store_mark();
     causes.extend(mark.as_ref().map(|mark| mark.kind().code()));
-    let ready = if failures.iter().any(is_local) || all_lasting {
-        false
-    } else if statuses.iter().any(report::holds_grant) {
-        true
-    } else {
-        probe.check(nivis).await.inspect_err(|error| causes.push(error.kind().code())).is_ok()
-    };
+    let is_failed = failures.iter().any(is_local) || all_lasting;
+    let needs_store = !is_failed && !statuses.iter().any(report::holds_grant);
+    // A counter learns of an outage only when it next needs a range, so the stores are always asked.
+    // Generators that use the window store renew there all the time.
+    let parts = nivis.parts().into_iter().filter(|part| *part != Part::WindowStore);
+    let patience = if needs_store { PROBE_TIMEOUT } else { GLANCE };
+    let probes = join_all(parts.map(|part| service.probe(part, patience))).await;
+    let ready = !(is_failed || (needs_store && probes[0].failure.is_some()));
+    causes.extend(probes.iter().filter_map(|probe| Some(probe.failure.as_ref()?.kind().code())));
     causes.sort_unstable();
     causes.dedup();
-    let is_well = mark.is_none() && statuses.iter().all(|status| status.state == State::Ready);
+    let is_well = causes.is_empty();
     let status = match (ready, is_well) {
         (false, _) => NodeState::Unready,
         (true, false) => NodeState::Degraded,
         (true, true) => NodeState::Ready,
     };
     Readiness { status, causes }
-}
-
-/// Whether the store answers, for a node that holds no grant. One read is in flight at a time.
-#[derive(Default)]
-pub(crate) struct StoreProbe(Arc<Mutex<Option<Answer>>>);
-
-type Answer = (Instant, Result<()>);
-
-impl StoreProbe {
-    async fn check(&self, nivis: &Nivis) -> Result<()> {
-        let ask = async {
-            let mut last = Arc::clone(&self.0).lock_owned().await;
-            if let Some((_, outcome)) = last.as_ref().filter(|l| l.0.elapsed() < PROBE_INTERVAL) {
-                return outcome.clone();
-            }
-            let nivis = nivis.clone();
-            on_thread(move || {
-                let read = nivis.store().and_then(|store| {
-                    match store.counter(CounterKind::Segment, "segment") {
-                        // A store that refuses only segments has still answered.
-                        Err(error) if error.kind() == ErrorKind::Config => Ok(()),
-                        read => read.map(drop),
-                    }
-                });
-                last.insert((Instant::now(), read)).1.clone()
-            })
-            .await?
-        };
-        let outcome = tokio::time::timeout(PROBE_TIMEOUT, ask).await;
-        outcome.unwrap_or_else(|_| Err(error!(Unavailable, "the store did not answer")))
-    }
 }

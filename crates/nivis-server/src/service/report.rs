@@ -3,24 +3,22 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use nivis::{CounterStatus, State, Status, WindowStatus};
+use nivis::{Counter, CounterStatus, Generator, State, Status, WindowStatus};
 use serde::{Serialize, Serializer};
 use utoipa::ToSchema;
 
 use super::readiness::NodeState;
 use super::{Caller, Need, Refusal, Service};
 
-/// One node and its generators.
-#[derive(Serialize, ToSchema)]
-pub(crate) struct NodeReport {
+/// One node.
+#[derive(Serialize)]
+pub(crate) struct NodeFacts {
     pub version: &'static str,
     /// The store's URL, without its password.
     pub store: String,
     pub state: NodeState,
     pub uptime_ms: u64,
     pub connections: usize,
-    /// Configured and built-in generators, and the tags that this node has served.
-    pub generators: Vec<GeneratorReport>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]
@@ -41,6 +39,8 @@ pub(crate) struct GeneratorReport {
     pub state: GeneratorState,
     /// Why it is degraded or unavailable.
     pub problem: Option<String>,
+    /// The code of `problem`.
+    pub code: Option<&'static str>,
     /// IDs issued by this node since it started.
     #[serde(serialize_with = "as_text")]
     #[schema(value_type = String)]
@@ -84,6 +84,8 @@ pub(crate) struct CounterReport {
     pub step: u64,
     /// The first value that the node holds.
     pub next: Option<String>,
+    /// The range in use, and then any that was fetched ahead.
+    pub ranges: Vec<RangeReport>,
     /// How many values it holds.
     #[serde(serialize_with = "as_text")]
     #[schema(value_type = String)]
@@ -92,6 +94,47 @@ pub(crate) struct CounterReport {
     pub fallen: bool,
     /// For a serial, how full the fullest of its current periods is, from 0 to 1.
     pub period_used: Option<f64>,
+    /// Its name in the store.
+    #[serde(skip)]
+    pub name: String,
+}
+
+/// Values that a node holds. With an `increment`, or in a region, it issues only some of them.
+#[derive(Serialize, ToSchema)]
+pub(crate) struct RangeReport {
+    first: String,
+    last: String,
+}
+
+/// A counter as the store has it.
+#[derive(Serialize, ToSchema)]
+pub(crate) struct CounterRow {
+    name: String,
+    /// `segment` or `serial`.
+    kind: String,
+    /// The first value that no node has been granted.
+    next: String,
+    step: i64,
+    /// A tag's ordering, once it is recorded in the store.
+    ordering: Option<String>,
+    /// Whether a node found it below values already granted, so that it waits to be raised.
+    fallen: bool,
+    /// Whether it was in use and is no longer in the store. It then counts as fallen too.
+    vanished: bool,
+}
+
+impl From<&Counter> for CounterRow {
+    fn from(counter: &Counter) -> Self {
+        Self {
+            name: counter.name.clone(),
+            kind: counter.kind.to_string(),
+            next: counter.next.to_string(),
+            step: counter.step,
+            ordering: counter.ordering.map(|ordering| ordering.to_string()),
+            fallen: counter.fallen,
+            vanished: counter.vanished,
+        }
+    }
 }
 
 /// Writes a number as a string, since JavaScript would round a large one.
@@ -106,37 +149,59 @@ pub(crate) fn holds_grant(status: &Status) -> bool {
 }
 
 impl Caller {
-    pub(crate) async fn report(&self) -> Result<NodeReport, Refusal> {
+    pub(crate) async fn node(&self) -> Result<NodeFacts, Refusal> {
         self.require(Need::Status)?;
-        Ok(NodeReport::of(self.service()).await)
+        let service = self.service();
+        Ok(NodeFacts {
+            version: env!("CARGO_PKG_VERSION"),
+            store: service.store.clone(),
+            state: service.readiness().await.status,
+            uptime_ms: service.metrics.uptime().as_millis() as u64,
+            connections: service.connections(),
+        })
+    }
+
+    /// Each generator that is running and that the caller sees, by name.
+    pub(super) fn running(&self) -> Vec<GeneratorReport> {
+        let (service, defined) = (self.service(), self.service().defined_kinds());
+        let mut running = service.nivis.running();
+        running.retain(|it| self.sees(it.name()));
+        running.sort_unstable_by(|a, b| a.name().cmp(b.name()));
+        let report = |it: &Generator| {
+            GeneratorReport::of(service, it.name(), defined.get(it.name()), Some(it))
+        };
+        running.iter().map(report).collect()
+    }
+
+    /// The names of the configured and built-in generators that it sees.
+    pub(crate) fn own_generators(&self) -> Vec<String> {
+        self.service().defined_kinds().into_keys().filter(|name| self.sees(name)).collect()
     }
 }
 
-impl NodeReport {
-    async fn of(service: &Service) -> Self {
-        let state = service.readiness().await.status;
-        let mut generators = BTreeMap::new();
-        for (name, kind) in service.nivis.defined() {
-            generators.insert(name.to_owned(), GeneratorReport::idle(name, kind, true));
-        }
-        for generator in service.nivis.running() {
-            let name = generator.name();
-            let tag = || GeneratorReport::idle(name, generator.kind(), false);
-            let report = generators.entry(name.to_owned()).or_insert_with(tag);
-            report.update(&generator.status(), service.metrics.tally(name).get());
-        }
-        Self {
-            version: env!("CARGO_PKG_VERSION"),
-            store: service.store.clone(),
-            state,
-            uptime_ms: service.metrics.uptime().as_millis() as u64,
-            connections: service.connections(),
-            generators: generators.into_values().collect(),
-        }
+impl Service {
+    /// The kind of each configured and built-in generator.
+    pub(super) fn defined_kinds(&self) -> BTreeMap<String, &'static str> {
+        self.nivis.defined().map(|(name, kind)| (name.to_owned(), kind)).collect()
     }
 }
 
 impl GeneratorReport {
+    /// `kind` is that of a configured or built-in generator.
+    pub(super) fn of(
+        service: &Service,
+        name: &str,
+        kind: Option<&&'static str>,
+        running: Option<&Generator>,
+    ) -> Self {
+        let its_kind = running.map(Generator::kind).or(kind.copied()).unwrap_or("segment");
+        let mut report = Self::idle(name, its_kind, kind.is_some());
+        if let Some(generator) = running {
+            report.update(&generator.status(), service.metrics.tally(generator.name()).get());
+        }
+        report
+    }
+
     fn idle(name: &str, kind: &'static str, is_defined: bool) -> Self {
         let (name, state) = (name.to_owned(), GeneratorState::Idle);
         Self {
@@ -144,6 +209,7 @@ impl GeneratorReport {
             kind,
             state,
             problem: None,
+            code: None,
             issued: 0,
             window: None,
             counter: None,
@@ -158,6 +224,7 @@ impl GeneratorReport {
             _ => GeneratorState::Unavailable,
         };
         self.problem = status.problem.as_ref().map(ToString::to_string);
+        self.code = status.problem.as_ref().map(|cause| cause.kind().code());
         self.issued = issued;
         self.window = status.window.as_ref().map(WindowReport::of);
         self.counter = status.counter.as_ref().map(|c| CounterReport::of(c, self.kind == "serial"));
@@ -188,6 +255,11 @@ impl CounterReport {
             ordering: counter.ordering.to_string(),
             step: counter.step,
             next: counter.ranges.first().map(|range| range.start.to_string()),
+            ranges: Vec::from_iter(counter.ranges.iter().map(|range| RangeReport {
+                first: range.start.to_string(),
+                last: (range.end - 1).to_string(),
+            })),
+            name: counter.name.clone(),
             left: counter.left,
             fallen: counter.fallen,
             period_used: is_serial.then_some(counter.fullness),

@@ -1,5 +1,7 @@
 //! The server's way to keys that expire, and the rule that a name is a key or a tag but never both.
 
+use std::collections::HashSet;
+
 use nivis_core::range::Ordering;
 use nivis_core::{Result, bail};
 
@@ -8,6 +10,7 @@ use crate::Nivis;
 use crate::grant::range::{CounterKind, marks, orderings};
 use crate::state::Region;
 use crate::state::expiring::{Act, Gate, Keys, Outcome};
+use crate::store::{CounterRow, each_page};
 
 const SEGMENT: CounterKind = CounterKind::Segment;
 
@@ -100,9 +103,20 @@ impl Nivis {
     /// How many strict tags and live keys the store holds: all that clients may have made.
     pub fn count_strict_counters(&self) -> Result<usize> {
         let store = self.registry.context.stores.main()?;
-        let (all, rows) = (orderings::all(&store)?, store.counters(SEGMENT)?);
-        let recorded = rows.iter().filter_map(|row| all.get(&SEGMENT.key(&row.name)));
-        let tags = recorded.filter(|recorded| recorded.ordering == Ordering::Strict).count();
+        let mut unseen = HashSet::new();
+        orderings::each_tag(&store, |tag, recorded| {
+            unseen.extend((recorded.ordering == Ordering::Strict).then(|| tag.to_owned()));
+        })?;
+        // A record outlives a row that was deleted by hand.
+        let strict = unseen.len();
+        if strict > 0 {
+            let strike = |rows: Vec<CounterRow>| {
+                rows.iter().for_each(|row| _ = unseen.remove(&row.name));
+                Ok(())
+            };
+            each_page(|cursor| store.counter_page(SEGMENT, cursor), strike)?;
+        }
+        let tags = strict - unseen.len();
         Ok(tags + self.registry.with_keys(|keys| keys.count())?)
     }
 

@@ -52,7 +52,7 @@ pub struct WitnessInfo {
 
 impl WitnessInfo {
     /// `head` is `None` if no witness is configured.
-    fn of(standing: &Standing, head: Option<&Result<Option<Head>>>) -> Option<Self> {
+    pub(super) fn of(standing: &Standing, head: Option<&Result<Option<Head>>>) -> Option<Self> {
         let Pact { token, at } = standing.witness.clone()?;
         let (problem, last_loss) = match head {
             None => (Some("this configuration has no `witness`".to_owned()), None),

@@ -12,6 +12,7 @@ mod ledger;
 mod moving;
 mod name;
 mod nivis;
+mod probing;
 mod pruning;
 mod recovery;
 mod syncing;
@@ -31,6 +32,7 @@ pub use self::ledger::{Ledger, LedgerEntry, LedgerPage, LedgerQuery, NumberState
 pub use self::moving::{Move, Moved, Stage};
 pub use self::name::Name;
 pub use self::nivis::Nivis;
+pub use self::probing::{Part, Probe};
 pub use self::pruning::{Pruned, Pruning};
 pub use self::recovery::Margins;
 pub use self::syncing::Syncing;

@@ -105,18 +105,18 @@ impl Nivis {
         defined.filter(|(_, d)| d.recipe.needs() == Needs::Windows).map(|(name, _)| name.as_str())
     }
 
-    /// Like [`with_workers`](Self::with_workers), with one name for each space: its own, if a
-    /// generator has it.
+    /// Those of [`with_workers`](Self::with_workers) that are `wanted`, in order, with one name for
+    /// each space: its own, if such a generator has it.
     #[doc(hidden)]
-    pub fn worker_spaces(&self) -> Vec<&str> {
+    pub fn worker_spaces(&self, wanted: impl Fn(&str) -> bool) -> Vec<String> {
         let mut spaces = std::collections::BTreeMap::new();
-        for name in self.with_workers() {
+        for name in self.with_workers().filter(|name| wanted(name)) {
             let space = &self.registry.defined[name].space;
             if name == space || !spaces.contains_key(space) {
-                spaces.insert(space, name);
+                spaces.insert(space, name.to_owned());
             }
         }
-        spaces.into_values().collect()
+        std::collections::BTreeSet::from_iter(spaces.into_values()).into_iter().collect()
     }
 
     /// Every worker id that the store knows in the space of the generator `name`, in order. Claims

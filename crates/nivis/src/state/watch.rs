@@ -43,6 +43,7 @@ pub(crate) struct Watch {
     /// `None` where nothing may be written: the account cannot, or the store is only looked at.
     evidence: Option<Mutex<Evidence>>,
     listeners: Mutex<Vec<Weak<dyn Listener>>>,
+    failed_beat: Mutex<Option<Error>>,
 }
 
 struct Evidence {
@@ -93,7 +94,14 @@ impl Watch {
             }
         }
         let (known, evidence) = (Mutex::new(known), evidence.map(Mutex::new));
-        let watch = Arc::new(Self { store, pair, known, evidence, listeners: Mutex::default() });
+        let watch = Arc::new(Self {
+            store,
+            pair,
+            known,
+            evidence,
+            listeners: Mutex::default(),
+            failed_beat: Mutex::default(),
+        });
         if watch.evidence.is_some() {
             let watched = Arc::downgrade(&watch);
             let period = if watch.pair.is_some() { WITNESSED_BEAT } else { BEAT };
@@ -105,6 +113,11 @@ impl Watch {
     /// The standing as last read, and a guard that holds for as long as it is still true.
     pub fn known(&self) -> (Standing, Guard) {
         lock(&self.known).clone()
+    }
+
+    /// Why the latest beat failed, if it did.
+    pub fn failed_beat(&self) -> Option<Error> {
+        lock(&self.failed_beat).clone()
     }
 
     /// When the latest recovery that this process knows of ended.
@@ -298,10 +311,12 @@ impl Watch {
 fn keep_beating(watch: &Weak<Watch>, period: Duration) {
     std::thread::sleep(FIRST_BEAT);
     while let Some(watch) = watch.upgrade() {
-        if let Err(cause) = contain(|| watch.examine(true)).and_then(|outcome| outcome) {
+        let failure = contain(|| watch.examine(true)).and_then(|outcome| outcome).err();
+        if let Some(cause) = &failure {
             // Generators report a store that is down, or that refuses them.
             log!(debug, "the pulse was not written: {cause}");
         }
+        *lock(&watch.failed_beat) = failure;
         drop(watch);
         std::thread::sleep(period);
     }

@@ -13,6 +13,8 @@ use crate::service::{Service, on_thread};
 const CENSUS_LIFE: Duration = Duration::from_secs(1);
 /// How often expired keys are removed, and the rest counted.
 const TEND_EVERY: Duration = Duration::from_secs(10);
+/// A count that is only for the gauge is trusted this many times as long as it took.
+const REST_FACTOR: u32 = 200;
 /// The pause after the store has refused that, which only an operator can mend.
 const PAUSE_WHEN_REFUSED: Duration = Duration::from_secs(600);
 
@@ -22,6 +24,8 @@ pub(in crate::service) struct Census {
     count: AtomicUsize,
     /// When they were last listed. It is locked while one is being made.
     taken: Mutex<Option<Instant>>,
+    /// Until when that count is good enough for the gauge.
+    rests_until: Mutex<Option<Instant>>,
 }
 
 impl Census {
@@ -38,7 +42,10 @@ impl Census {
     ) -> Result<bool> {
         let mut taken = self.taken.lock().unwrap_or_else(PoisonError::into_inner);
         if taken.is_none_or(|taken| taken.elapsed() >= CENSUS_LIFE) {
+            let began = Instant::now();
             self.count.store(nivis.count_strict_counters()?, Relaxed);
+            *self.rests_until.lock().unwrap_or_else(PoisonError::into_inner) =
+                Some(began + began.elapsed() * REST_FACTOR);
             *taken = Some(Instant::now());
         }
         let is_made = work(self.count())?;
@@ -88,7 +95,11 @@ impl Service {
     }
 
     fn tend_once(&self) -> Result<()> {
-        self.keys.census.with(&self.nivis, |_| Ok(false))?;
+        let census = &self.keys.census;
+        let rests_until = *census.rests_until.lock().unwrap_or_else(PoisonError::into_inner);
+        if rests_until.is_none_or(|until| until <= Instant::now()) {
+            census.with(&self.nivis, |_| Ok(false))?;
+        }
         if self.options.keys_expire { self.nivis.remove_expired_keys() } else { Ok(()) }
     }
 }

@@ -16,7 +16,7 @@ use prometheus_client::registry::Registry;
 
 use super::{OPERATIONS, Protocol};
 use crate::service::readiness::NodeState;
-use crate::service::report::{GeneratorReport, GeneratorState, NodeReport};
+use crate::service::report::{GeneratorReport, GeneratorState, NodeFacts};
 use crate::service::{Caller, Refusal, Service};
 
 /// Tags can be made at run time, so only this many of them get a label of their own.
@@ -27,7 +27,8 @@ const UNLABELLED: &str = " other";
 impl Caller {
     /// The metrics, in version 0.0.4 of Prometheus's text format.
     pub(crate) async fn metrics(&self) -> Result<String, Refusal> {
-        let page = Page { node: self.report().await?, service: Arc::clone(self.service()) };
+        let (node, service) = (self.node().await?, Arc::clone(self.service()));
+        let page = Page { service, node, running: self.running() };
         let (mut registry, mut text) = (Registry::with_prefix("nivis"), String::new());
         registry.register_collector(Box::new(page));
         prometheus_text::encode(&mut text, &registry).expect("numbers and text, into memory");
@@ -41,7 +42,8 @@ impl Caller {
 
 struct Page {
     service: Arc<Service>,
-    node: NodeReport,
+    node: NodeFacts,
+    running: Vec<GeneratorReport>,
 }
 
 impl fmt::Debug for Page {
@@ -60,11 +62,10 @@ impl Collector for Page {
 
 impl Page {
     fn node_series(&self, out: &mut DescriptorEncoder) -> fmt::Result {
-        let Self { service, node } = self;
+        let Self { service, node, running } = self;
         let version = [([("version", node.version)], ConstGauge::new(1))];
         family(out, "build_info", "The version of nivis.", version)?;
-        let fallen =
-            node.generators.iter().filter(|g| g.counter.as_ref().is_some_and(|c| c.fallen));
+        let fallen = running.iter().filter(|g| g.counter.as_ref().is_some_and(|c| c.fallen));
         let degraded = node.state == NodeState::Degraded;
         for (name, help, value) in [
             (
@@ -128,7 +129,7 @@ impl Page {
     }
 
     fn generator_series(&self, out: &mut DescriptorEncoder) -> fmt::Result {
-        let running = self.node.generators.iter().filter(|g| g.state != GeneratorState::Idle);
+        let running = self.running.iter();
         let (labelled, others): (Vec<_>, Vec<_>) = running
             .partition(|g| g.is_defined || self.service.metrics.tally(&g.name).rank < MAX_LABELLED);
         let rest = others.iter().map(|g| g.issued).reduce(|sum, issued| sum + issued);

@@ -53,6 +53,8 @@ struct Inner {
     scheduled: Option<MonoMs>,
     closed: bool,
     warned_full: bool,
+    /// Where the latest two grants began, the later one last. The machine joins grants that touch.
+    seams: [i64; 2],
     refills: u64,
     failures: u64,
 }
@@ -111,6 +113,7 @@ impl RangeDriver {
                 scheduled: None,
                 closed: false,
                 warned_full: false,
+                seams: [0; 2],
                 refills: 0,
                 failures: 0,
             }),
@@ -282,7 +285,10 @@ impl RangeDriver {
     ) -> Vec<(Arc<Slot>, Result<Values>)> {
         let name = &self.stored.name;
         inner.failures += u64::from(outcome.is_err());
-        inner.refills += u64::from(matches!(outcome, Ok(Reply::Advanced(Some(_)))));
+        if let Ok(Reply::Advanced(Some(grant))) = &outcome {
+            inner.refills += 1;
+            inner.seams = [inner.seams[1], grant.start];
+        }
         let is_stopped = matches!(outcome, Ok(Reply::Stopped(..)));
         let had_failed = inner.machine.failure().map(Error::kind);
         let was_fallen = inner.machine.fallen().is_some();
@@ -362,6 +368,12 @@ impl RangeDriver {
                 Some(last) if last.end == range.start => last.end = range.end,
                 _ if range.is_empty() => {}
                 _ => ranges.push(range),
+            }
+        }
+        for seam in inner.seams.map(i64::cast_unsigned) {
+            if let Some(at) = ranges.iter().position(|it| it.start < seam && seam < it.end) {
+                ranges.insert(at + 1, seam..ranges[at].end);
+                ranges[at].end = seam;
             }
         }
         let ordering = self.stored.plan.rules.ordering;

@@ -45,7 +45,8 @@ pub struct CounterStatus {
     pub ordering: Ordering,
     /// The current size of a refill; 0 before the first, and in strict order.
     pub step: u64,
-    /// The values held and not yet issued, lowest first. With an `increment`, or in a region, only
+    /// The values held and not yet issued, lowest first: the range in use, and then any that was
+    /// fetched ahead, even if the two touch. With an `increment`, or in a region, only
     /// some of the values in each range are the counter's.
     pub ranges: Vec<Range<u64>>,
     /// How many those are.

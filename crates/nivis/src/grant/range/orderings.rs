@@ -3,8 +3,6 @@
 //! A node reads that record once, when it opens the counter, so a stride can never be added later.
 //! In a store that keeps no records, every counter is in trend order and issues every value.
 
-use std::collections::HashMap;
-
 use nivis_core::range::Ordering;
 use nivis_core::{Error, Result, bail, record};
 use serde::{Deserialize, Serialize};
@@ -203,8 +201,19 @@ pub(crate) fn each_without_share(
     )
 }
 
-/// Every record, by [key](CounterKind::key).
-pub(crate) fn all(store: &Store) -> Result<HashMap<String, Recorded>> {
-    let records = store.with_records().map_or(Ok(Vec::new()), |store| store.list(ORDERINGS))?;
-    records.into_iter().map(|(key, text)| Ok((key, record::decode(&text)?))).collect()
+/// Hands `take` each tag that has a record, and that record. One may come twice.
+pub(crate) fn each_tag(store: &Store, mut take: impl FnMut(&str, Recorded)) -> Result<()> {
+    let Some(store) = store.with_records() else { return Ok(()) };
+    let prefix = CounterKind::Segment.key("");
+    each_page(
+        |cursor| store.record_page(ORDERINGS, cursor),
+        |page| {
+            for found in page {
+                if let Some(tag) = found.key.strip_prefix(&prefix) {
+                    take(tag, record::decode(&found.text)?);
+                }
+            }
+            Ok(())
+        },
+    )
 }

@@ -115,8 +115,8 @@ impl Ranges {
         lock(&self.tags).get(tag).cloned()
     }
 
-    pub fn tags(&self) -> Vec<Arc<RangeDriver>> {
-        lock(&self.tags).values().cloned().collect()
+    pub fn tags(&self) -> Vec<String> {
+        lock(&self.tags).keys().cloned().collect()
     }
 
     /// Whether `tag` can be refused without asking the store.

@@ -1,9 +1,8 @@
-//! Finding and listing counters, and the checks that come before one is made. Nothing here lowers one.
+//! Finding counters, and the checks that come before one is made. Nothing here lowers one.
 
 mod adding;
+mod listing;
 mod raising;
-
-use std::collections::HashMap;
 
 use nivis_core::range::{Mark, Ordering};
 use nivis_core::time::UnixMs;
@@ -13,9 +12,9 @@ pub use self::adding::NewCounter;
 use self::raising::check_raise;
 use super::Name;
 use crate::grant::range::orderings::{self, Recorded};
-use crate::grant::range::{CounterKind, CounterStatus, Plan, Stride, Wish, marks};
+use crate::grant::range::{CounterKind, Plan, Stride, Wish, marks};
 use crate::kinds::{Counted, Defined, Space};
-use crate::state::{Cutoff, Standing};
+use crate::state::Cutoff;
 use crate::store::{CounterRow, Store};
 use crate::{Details, Nivis};
 
@@ -73,6 +72,12 @@ impl Counter {
         }
     }
 
+    /// Takes on what is recorded for a tag.
+    fn follow(&mut self, Recorded { ordering, stride, .. }: Recorded) {
+        (self.ordering, self.increment, self.offset) =
+            (Some(ordering), stride.increment, stride.offset);
+    }
+
     fn read(store: &Store, kind: CounterKind, name: &str) -> Result<Option<Self>> {
         let Some(row) = store.counter(kind, name)? else { return Ok(None) };
         let ordering = orderings::read(store, kind, name)?;
@@ -89,38 +94,6 @@ struct Target {
 
 /// Counters. Calls that reach the store block.
 impl Nivis {
-    /// Every tag and then every serial counter in the store, by name.
-    pub fn counters(&self) -> Result<Vec<Counter>> {
-        let store = self.registry.context.stores.main()?;
-        let (orderings, mut marked) = (orderings::all(&store)?, HashMap::new());
-        // Marks first, since a counter that is made meanwhile must not look as if it had vanished.
-        marks::each_page(&store, |page| {
-            marked.extend(page.into_iter().map(|found| ((found.kind, found.name), found.mark)));
-            Ok(())
-        })?;
-        let ordering = |kind: CounterKind, name: &str| orderings.get(&kind.key(name)).copied();
-        let mut counters = Vec::new();
-        for kind in CounterKind::ALL {
-            for row in store.counters(kind)? {
-                let (ordering, mark) =
-                    (ordering(kind, &row.name), marked.remove(&(kind, row.name.clone())));
-                counters.push(Counter::new(kind, row, ordering, mark));
-            }
-        }
-        let cutoffs = Standing::read(&store)?.0.cutoffs;
-        marked.retain(|(kind, name), _| {
-            *kind != CounterKind::Serial || Cutoff::demand_open(&cutoffs, name).is_ok()
-        });
-        counters.extend(marked.into_iter().map(|((kind, name), mark)| {
-            let ordering = ordering(kind, &name);
-            let row = CounterRow { name, next: mark.reached(), step: 0, updated: None };
-            Counter { fallen: true, vanished: true, ..Counter::new(kind, row, ordering, None) }
-        }));
-        counters.iter_mut().try_for_each(|counter| self.count_by_ledger(counter))?;
-        counters.sort_by(|a, b| (a.kind, &a.name).cmp(&(b.kind, &b.name)));
-        Ok(counters)
-    }
-
     /// The counter that [`raise_counter`](Self::raise_counter) would raise, if it exists.
     pub fn counter(&self, name: &str, key: Option<&str>) -> Result<Option<Counter>> {
         let store = self.registry.context.stores.main()?;
@@ -132,16 +105,6 @@ impl Nivis {
             self.registry.context.ranges.added(&target.name);
         }
         Ok(counter)
-    }
-
-    /// What this process holds of each tag that it has used, by name. This does not touch the store.
-    pub fn counter_statuses(&self) -> Vec<CounterStatus> {
-        let context = &self.registry.context;
-        let tags =
-            if context.host.process.is_current() { context.ranges.tags() } else { Vec::new() };
-        let mut statuses: Vec<_> = tags.iter().filter_map(|tag| tag.status().counter).collect();
-        statuses.sort_by(|a, b| a.name.cmp(&b.name));
-        statuses
     }
 
     /// Refuses to make a counter that the store may once have had, unless it is to start at a value
