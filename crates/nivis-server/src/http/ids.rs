@@ -90,16 +90,10 @@ struct Issued<'a> {
 }
 
 fn as_strings<S: serde::Serializer>(ids: &&Ids, to: S) -> Result<S::Ok, S::Error> {
-    struct Text<'a>(Id<'a>);
-    impl Serialize for Text<'_> {
-        fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
-            match self.0 {
-                Id::Number(number) => to.serialize_str(itoa::Buffer::new().format(number)),
-                Id::Text(text) => to.serialize_str(text),
-            }
-        }
-    }
-    to.collect_seq(ids.iter().map(Text))
+    to.collect_seq(ids.iter().map(|id| match id {
+        Id::Number(number) => Cow::Owned(number.to_string()),
+        Id::Text(text) => Cow::Borrowed(text),
+    }))
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,7 +106,7 @@ impl Format {
     /// Lines if the `Accept` header likes them better than JSON. Clients such as axios and Spring
     /// name both by default and expect JSON.
     pub(super) fn accepted(header: Option<&[u8]>) -> Self {
-        let header = header.and_then(|bytes| str::from_utf8(bytes).ok()).unwrap_or_default();
+        let Some(Ok(header)) = header.map(str::from_utf8) else { return Self::Json };
         let quality = |wanted: &str| {
             let named = header.split(',').find_map(|range| {
                 let mut parts = range.split(';').map(str::trim);
@@ -157,6 +151,12 @@ pub(super) async fn answer<F: Future<Output = ()>>(
     let ids = caller.issue_unless(&name, wanted.count, details, has_gone).await?;
     let format = Format::accepted(headers.accept);
     match format {
+        // Digits need no escaping, and the search for what does would take most of a batch's time.
+        Format::Json if ids.as_numbers().is_some() => {
+            body.extend_from_slice(b"{\"ids\":[\"");
+            ids.join_numbers(b"\",\"", body);
+            body.extend_from_slice(b"\"]}");
+        }
         Format::Json => serde_json::to_writer(body, &Issued { ids }).expect("strings, into memory"),
         Format::Lines => ids.write_lines(body),
     }

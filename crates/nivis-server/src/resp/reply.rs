@@ -2,6 +2,8 @@
 
 use std::fmt::Display;
 
+use nivis::Ids;
+
 /// Replies that are not yet sent.
 #[derive(Debug, Default)]
 pub(super) struct Replies {
@@ -32,6 +34,14 @@ impl Replies {
 
     pub(super) fn integer(&mut self, value: impl itoa::Integer) {
         self.number(b':', value);
+    }
+
+    /// One reply for each of `ids`, which are integers and at least one.
+    pub(super) fn integers(&mut self, ids: &Ids) {
+        assert!(ids.as_numbers().is_some(), "generators of text were refused");
+        self.bytes.push(b':');
+        ids.join_numbers(b"\r\n:", &mut self.bytes);
+        self.bytes.extend_from_slice(b"\r\n");
     }
 
     pub(super) fn bulk(&mut self, text: impl AsRef<[u8]>) {

@@ -219,8 +219,7 @@ impl Session {
             Counting::Text => return Err(not_integers(&self.caller, name)),
         }
         let ids = self.caller.issue(name, count, nivis::Details::new()).await?;
-        let numbers = ids.as_numbers().expect("generators of text were refused");
-        numbers.iter().for_each(|&number| self.replies.integer(number));
+        self.replies.integers(ids);
         self.caller.rest();
         Ok(())
     }

@@ -41,7 +41,16 @@ impl Ids {
     /// Appends the IDs to `out`, each followed by a line feed.
     pub fn write_lines(&self, out: &mut Vec<u8>) {
         out.extend_from_slice(self.lines.as_bytes());
-        super::decimal::write_lines(&self.numbers, out);
+        super::decimal::write(&self.numbers, b"\n", out);
+    }
+
+    /// Appends the IDs that are integers to `out`, with 1 to 4 bytes `between` them.
+    #[doc(hidden)]
+    pub fn join_numbers<const N: usize>(&self, between: &[u8; N], out: &mut Vec<u8>) {
+        if !self.numbers.is_empty() {
+            super::decimal::write(&self.numbers, between, out);
+            out.truncate(out.len() - N);
+        }
     }
 
     pub(crate) fn clear(&mut self) {
