@@ -1,7 +1,7 @@
 use nivis_testkit::{Client, Node};
 use serde_json::json;
 
-use crate::{Site, assert_problem, refused};
+use crate::{Site, assert_problem, direct_and_routed, refused};
 
 #[test]
 fn ids_are_rising_strings_or_lines_and_never_cached() {
@@ -19,13 +19,11 @@ fn ids_are_rising_strings_or_lines_and_never_cached() {
     assert!(ids.is_sorted_by(|a, b| a < b));
 }
 
-/// A connection stays with the router once it has asked for anything but IDs.
 #[test]
 fn the_direct_path_and_the_router_answer_alike() {
     let site = Site::new("[generators.\"订单 a/b\"]\nkind = 'snowflake'");
     let node = site.start();
-    let mut routed = Client::connect(node.http()).unwrap();
-    assert_eq!(routed.get("/healthz").unwrap().status, 200);
+    let [_, mut routed] = direct_and_routed(&node);
     let long_name = "n".repeat(600);
     let long_key = format!("snowflake?key={}", "k".repeat(257));
     for (target, status, detail) in [
@@ -67,20 +65,51 @@ fn pipelined_requests_are_answered_in_order_however_they_are_split() {
     let ids = |count: usize| format!("GET /v1/ids/snowflake?count={count} HTTP/1.1\r\n\r\n");
     let chunked = "POST /v1/ids/snowflake?count=3 HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n\
                    2\r\n{}\r\n0\r\n\r\n";
-    let requests = [&ids(1), &ids(2), chunked, &ids(4)].concat();
+    let sized = "POST /v1/ids/snowflake?count=2 HTTP/1.1\r\nContent-Length: 2\r\n\r\n{}";
+    let requests = [&ids(1), sized, sized, &ids(5), chunked, &ids(4)].concat();
     for piece in [1, 7, requests.len()] {
         let mut client = Client::connect(node.http()).unwrap();
         requests.as_bytes().chunks(piece).for_each(|bytes| client.send(bytes).unwrap());
-        let counts: Vec<_> = (0..4).map(|_| client.reply().unwrap().ids().len()).collect();
-        assert_eq!(counts, [1, 2, 3, 4]);
+        let counts: Vec<_> = (0..6).map(|_| client.reply().unwrap().ids().len()).collect();
+        assert_eq!(counts, [1, 2, 2, 5, 3, 4]);
     }
+}
+
+#[test]
+fn a_body_that_no_route_reads_is_never_taken_for_a_request() {
+    let site = Site::new("");
+    let node = site.start();
+    let ids = |count: usize| format!("GET /v1/ids/snowflake?count={count} HTTP/1.1\r\n\r\n");
+    for padding in [0, 12_000, 40_000] {
+        let body = ids(7) + &"\r\n".repeat(padding / 2);
+        let head = format!("GET /healthz HTTP/1.1\r\nContent-Length: {}\r\n\r\n", body.len());
+        let mut client = Client::connect(node.http()).unwrap();
+        client.send([head, body, ids(2)].concat().as_bytes()).unwrap();
+        assert_eq!(client.reply().unwrap().status, 200);
+        // Rather than read a long body for nothing, the server may close.
+        match client.reply() {
+            Ok(reply) => assert_eq!(reply.ids().len(), 2),
+            Err(cause) => assert!(padding > 0, "{cause}"),
+        }
+    }
+}
+
+#[test]
+fn a_large_routed_reply_is_whole_before_the_next_begins() {
+    let site = Site::new("[server]\nmax_count = 1000000");
+    let node = site.start();
+    let mut client = Client::connect(node.http()).unwrap();
+    let large = "POST /v1/ids/snowflake?count=400000 HTTP/1.1\r\nContent-Length: 2\r\n\r\n{}";
+    client.send(format!("{large}GET /v1/ids/snowflake HTTP/1.1\r\n\r\n").as_bytes()).unwrap();
+    assert_eq!([(); 2].map(|()| client.reply().unwrap().ids().len()), [400_000, 1]);
 }
 
 #[test]
 fn a_client_that_asks_to_close_is_answered_first() {
     let site = Site::new("");
     let node = site.start();
-    for ending in ["HTTP/1.1\r\nConnection: Close\r\n\r\n", "HTTP/1.0\r\n\r\n"] {
+    let routed = "HTTP/1.1\r\nConnection: close\r\nContent-Length: 00\r\n\r\n";
+    for ending in ["HTTP/1.1\r\nConnection: Close\r\n\r\n", routed, "HTTP/1.0\r\n\r\n"] {
         let mut client = Client::connect(node.http()).unwrap();
         client.send(format!("GET /v1/ids/snowflake {ending}").as_bytes()).unwrap();
         assert_eq!(client.reply().unwrap().ids().len(), 1);

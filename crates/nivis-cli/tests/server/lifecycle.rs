@@ -9,7 +9,7 @@ use std::thread;
 use nivis_testkit::{Client, Node, Proxy, Server, find_program, free_port, run};
 use serde_json::{Value, json};
 
-use crate::{Site, assert_problem, metric, wait_for};
+use crate::{Site, assert_problem, direct_and_routed, metric, wait_for};
 
 const ONE: &str = "/v1/ids/snowflake";
 const DURABLE: &str = "appendonly yes\nappendfsync always";
@@ -51,17 +51,18 @@ fn a_stopping_node_is_unready_but_serves_and_a_second_signal_ends_it() {
 fn the_drain_closes_idle_connections_and_finishes_a_request_under_way() {
     let site = Site::new("[server]\ndrain_timeout = '1h'\nclient_timeout = '1h'");
     let mut node = site.start();
-    let [mut idle, mut routed, mut busy] = [ONE, "/healthz", ONE].map(|path| {
-        let mut client = Client::connect(node.http()).unwrap();
-        client.get(path).unwrap();
-        client
-    });
+    let [mut idle, mut routed] = direct_and_routed(&node);
+    let [mut busy, _] = direct_and_routed(&node);
+    let [mut posting, _] = direct_and_routed(&node);
+    posting.send(b"POST /v1/ids/snowflake HTTP/1.1\r\nContent-Length: 2\r\n\r\n{").unwrap();
     busy.send(b"GET /v1/ids/snowflake HTTP/1.1\r\n").unwrap();
     node.signal(libc::SIGTERM);
     assert!(idle.is_closed_by_server() && routed.is_closed_by_server());
     assert!(TcpStream::connect(node.http()).is_err());
     busy.send(b"\r\n").unwrap();
     assert_eq!(busy.reply().unwrap().ids().len(), 1);
+    posting.send(b"}").unwrap();
+    assert_eq!(posting.reply().unwrap().ids().len(), 1);
     assert_eq!(node.wait().code(), Some(0));
 }
 

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use nivis_testkit::{Client, Node};
 
-use crate::{Site, assert_problem, metric, wait_for};
+use crate::{Site, TO_THE_ROUTER, assert_problem, direct_and_routed, metric, wait_for};
 
 const ONE: &str = "/v1/ids/snowflake";
 
@@ -77,27 +77,31 @@ fn callers_past_max_waiting_are_refused_while_other_generators_serve() {
 fn a_request_that_trickles_in_is_cut_off_but_an_idle_connection_is_kept() {
     let site = Site::new("[server]\nclient_timeout = '500ms'");
     let node = site.start();
-    for first in [ONE, "/healthz"] {
-        let mut idle = Client::connect(node.http()).unwrap();
-        idle.get(first).unwrap();
-        let mut slow = Client::connect(node.http()).unwrap();
-        slow.get(first).unwrap();
-        slow.send(b"GET /v1/ids/snowflake HTTP/1.1\r\nX-Slow: ").unwrap();
-        let cut_off = (0..1200).any(|_| {
-            thread::sleep(Duration::from_millis(50));
-            slow.send(b"z").is_err()
-        });
-        assert!(cut_off, "after {first}");
-        assert_eq!(idle.get(ONE).unwrap().status, 200);
+    let idle = direct_and_routed(&node);
+    for rest in ["X-Slow: ", "Content-Length: 9000\r\n\r\n"] {
+        for mut slow in direct_and_routed(&node) {
+            slow.send(format!("POST {ONE} HTTP/1.1\r\n{rest}").as_bytes()).unwrap();
+            let cut_off = (0..1200).any(|_| {
+                thread::sleep(Duration::from_millis(50));
+                slow.send(b"z").is_err()
+            });
+            assert!(cut_off, "after {rest}");
+        }
     }
+    idle.into_iter().for_each(|mut client| assert_eq!(client.get(ONE).unwrap().status, 200));
 }
 
 #[test]
 fn an_idle_connection_is_closed() {
     let site = Site::new("[server]\nidle_timeout = '1s'");
     let node = site.start();
-    let openings: [&[u8]; 4] =
-        [b"", b"GET /v1/ids/snowflake HTTP/1.1\r\n\r\n", b"GET / HTTP/1.1\r\n\r\n", HTTP2_OPENING];
+    let openings: [&[u8]; 5] = [
+        b"",
+        b"GET /v1/ids/snowflake HTTP/1.1\r\n\r\n",
+        b"GET / HTTP/1.1\r\n\r\n",
+        TO_THE_ROUTER.as_bytes(),
+        HTTP2_OPENING,
+    ];
     let clients = openings.map(|opening| {
         let mut client = Client::connect(node.http()).unwrap();
         client.send(opening).unwrap();
@@ -106,14 +110,24 @@ fn an_idle_connection_is_closed() {
     clients.into_iter().for_each(|mut client| assert!(client.is_closed_by_server()));
 }
 
-/// Asks for far more than the socket's buffers hold, and reads none of it.
+/// After the request `first`, asks for far more than the socket's buffers hold, and reads none of it.
 fn never_reading(node: &Node, first: &str) -> TcpStream {
     let mut stream = TcpStream::connect(node.http()).unwrap();
-    let request = |path: &str| format!("GET {path} HTTP/1.1\r\nAccept: text/plain\r\n\r\n");
-    let batches = request("/v1/ids/snowflake?count=1000000").repeat(3);
-    stream.write_all((request(first) + &batches).as_bytes()).unwrap();
+    let batch = format!("GET {ONE}?count=1000000 HTTP/1.1\r\nAccept: text/plain\r\n\r\n");
+    stream.write_all([first, &batch.repeat(3)].concat().as_bytes()).unwrap();
     stream
 }
+
+/// Opens HTTP/2 with a `GET` of `count` IDs, in HPACK, as a whole request on stream 1.
+fn http2_request(count: usize) -> Vec<u8> {
+    let path = format!("{ONE}?count={count}");
+    let headers = [&[0x82, 0x86, 0x04, path.len() as u8], path.as_bytes()].concat();
+    [HTTP2_OPENING, &[0, 0, headers.len() as u8, 1, 5, 0, 0, 0, 1], &headers].concat()
+}
+
+/// Raises the windows of streams, and that of the connection, to 1 GiB.
+const HTTP2_WIDE_WINDOWS: &[u8] =
+    b"\0\0\x06\x04\0\0\0\0\0\0\x04\x40\0\0\0\0\0\x04\x08\0\0\0\0\0\x40\0\0\0";
 
 const MANY_LANES: &str = "[generators.snowflake]\nlanes = 16\n[server]\nmax_count = 1000000\n";
 
@@ -121,11 +135,14 @@ const MANY_LANES: &str = "[generators.snowflake]\nlanes = 16\n[server]\nmax_coun
 fn clients_that_never_read_are_dropped() {
     let site = Site::new(&format!("{MANY_LANES}client_timeout = '1s'"));
     let node = site.start();
-    let _clients = [never_reading(&node, ONE), never_reading(&node, "/healthz")];
+    let routed = format!("GET {ONE}?count=1000000 HTTP/1.1\r\nContent-Length: 00\r\n\r\n");
+    let _clients = ["", TO_THE_ROUTER, &routed].map(|first| never_reading(&node, first));
+    let mut http2 = Client::connect(node.http()).unwrap();
+    http2.send(&[&http2_request(1_000_000), HTTP2_WIDE_WINDOWS].concat()).unwrap();
     let issued = || metric(&node, "nivis_ids_total{generator=\"snowflake\"}");
-    wait_for("both to be served", || issued() >= 2e6);
-    wait_for("both to be dropped", || metric(&node, "nivis_connections") == 1.0);
-    assert_eq!(metric(&node, "nivis_unsent_bytes"), 0.0);
+    wait_for("all to be served", || issued() >= 4e6);
+    wait_for("all to be dropped", || metric(&node, "nivis_connections") == 1.0);
+    wait_for("the replies to be freed", || metric(&node, "nivis_unsent_bytes") == 0.0);
 }
 
 #[test]
@@ -133,12 +150,8 @@ fn an_http2_client_is_dropped_for_withholding_its_window_but_not_for_resting() {
     let site = Site::new("[server]\nclient_timeout = '500ms'");
     let node = site.start();
     let ask = |count: usize| {
-        let path = format!("{ONE}?count={count}");
-        // GET, http and the path in HPACK, as a whole request on stream 1.
-        let headers = [&[0x82, 0x86, 0x04, path.len() as u8], path.as_bytes()].concat();
-        let frame = [0, 0, headers.len() as u8, 1, 5, 0, 0, 0, 1];
         let mut client = Client::connect(node.http()).unwrap();
-        client.send(&[HTTP2_OPENING, &frame, &headers].concat()).unwrap();
+        client.send(&http2_request(count)).unwrap();
         client
     };
     let (_resting, mut withholding) = (ask(1), ask(100_000));
@@ -153,9 +166,9 @@ fn an_http2_client_is_dropped_for_withholding_its_window_but_not_for_resting() {
 fn clients_that_never_read_hold_bounded_memory_and_starve_no_small_request() {
     let site = Site::new(&format!("{MANY_LANES}client_timeout = '10m'"));
     let node = site.start();
-    let clients: Vec<_> = (0..40).map(|_| never_reading(&node, ONE)).collect();
+    let clients: Vec<_> = (0..40).map(|_| never_reading(&node, "")).collect();
     wait_for("large batches to be refused", || {
-        drop(never_reading(&node, ONE));
+        drop(never_reading(&node, ""));
         node.get("/v1/ids/snowflake?count=1001").body.contains("unsent replies hold 64 MiB")
     });
     assert_eq!(node.get("/v1/ids/snowflake?count=1000").ids().len(), 1000);
@@ -178,6 +191,38 @@ fn ten_thousand_idle_connections_leave_it_responsive() {
     assert!(node.stop().success());
     assert!(!node.log().contains("drain_timeout"), "idle connections held up the drain");
     drop(idle);
+}
+
+#[test]
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn idle_connections_are_small_and_their_memory_comes_back() {
+    rlimit::increase_nofile_limit(12_000).unwrap();
+    let site = Site::new("");
+    let node = site.start();
+    let open = |paths: &[&str]| {
+        let mut client = Client::connect(node.http()).unwrap();
+        paths.iter().for_each(|path| assert_eq!(client.get(path).unwrap().status, 200));
+        client
+    };
+    let paths = ["/healthz", "/v1/ids/snowflake?count=1000"];
+    drop(open(&paths));
+    let before = private_mib(&node).unwrap();
+    let grown = || private_mib(&node).unwrap() - before;
+    let mut idle: Vec<_> = (0..1000).map(|_| open(&paths)).collect();
+    assert!(grown() < 8.0, "1,000 idle connections hold {} MiB", grown());
+
+    idle.extend((0..1000).map(|_| {
+        let mut client = open(&[]);
+        client.send(&http2_request(1)).unwrap();
+        client
+    }));
+    let issued = || metric(&node, "nivis_ids_total{generator=\"snowflake\"}");
+    wait_for("all to be served", || issued() == 1_002_000.0);
+    // The newest few stay, so that the memory that is freed lies below some that is in use.
+    let _staying: Vec<_> = (0..50).map(|_| open(&paths)).collect();
+    let peak = grown();
+    drop(idle);
+    wait_for("the memory to come back", || grown() < peak / 3.0);
 }
 
 /// `NIVIS_SOAK_SECONDS=600` makes this the long run, which alone judges memory.

@@ -15,7 +15,7 @@ mod metrics;
 
 use std::process::Command;
 
-use nivis_testkit::{Node, Reply};
+use nivis_testkit::{Client, Node, Reply};
 use tempfile::TempDir;
 
 /// A folder with a configuration and an embedded store.
@@ -60,6 +60,19 @@ impl Site {
 #[track_caller]
 fn wait_for(what: &str, mut holds: impl FnMut() -> bool) {
     nivis_testkit::eventually(what, || holds().then_some(()).ok_or("not yet"));
+}
+
+/// A request that leaves its connection with the router for good.
+const TO_THE_ROUTER: &str = "GET /healthz HTTP/1.1\r\nUpgrade: none\r\n\r\n";
+
+/// One connection that has taken an ID, and one that the router holds.
+fn direct_and_routed(node: &Node) -> [Client; 2] {
+    ["GET /v1/ids/snowflake HTTP/1.1\r\n\r\n", TO_THE_ROUTER].map(|request| {
+        let mut client = Client::connect(node.http()).unwrap();
+        client.send(request.as_bytes()).unwrap();
+        assert_eq!(client.reply().unwrap().status, 200);
+        client
+    })
 }
 
 /// The exit code and the log of a server that must not start.

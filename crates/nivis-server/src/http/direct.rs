@@ -1,25 +1,24 @@
 //! `/v1/ids` and Leaf's ID routes over HTTP/1.1, without the router: one read, one write, no lock.
 //!
 //! Only the plainest requests are answered here: `GET` or `POST`, with no body and no header that
-//! changes the framing. At the first request of any other shape, the connection and its unread
-//! bytes go to hyper for good, so hyper alone decides what malformed HTTP means.
+//! changes the framing. Any other request goes to hyper. If it is small and its length is beyond
+//! doubt, it goes alone, so the connection stays fast and holds none of hyper's buffers when idle.
+//! Otherwise the connection goes for good, so hyper alone decides what malformed HTTP means.
 
 use std::mem::MaybeUninit;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use axum::http::StatusCode;
-use bytes::{Buf, BytesMut};
 
 use super::guard::bearer;
 use super::ids::{self, Headers};
 use super::{MAX_HEADERS, problem};
 use crate::leaf;
-use crate::listener::{Connection, MAX_REQUEST_BYTES};
+use crate::listener::{Connection, MAX_REQUEST_BYTES, recycle};
 use crate::service::{Caller, Need, Protocol, Refusal, Role, Service};
 
-/// Replies to pipelined requests are sent once they reach this size, and a buffer that grew past
-/// it is not kept.
+/// Replies to pipelined requests are sent once they reach this size.
 const FLUSH_BYTES: usize = 16 * 1024;
 
 struct Request<'a> {
@@ -40,24 +39,36 @@ enum Subject<'a> {
 enum Parsed<'a> {
     Ids(Request<'a>),
     Partial,
-    Other,
+    Other(Handover),
 }
 
-/// Serves ID requests. Returns the unread bytes once something else arrives, or `None` at the end.
-pub(super) async fn serve(service: &Arc<Service>, connection: &mut Connection) -> Option<BytesMut> {
+/// What goes to hyper.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Handover {
+    /// The request in this many bytes.
+    Request(usize),
+    Connection,
+}
+
+/// Serves ID requests until `input` begins with something else. Returns `None` at the end.
+pub(super) async fn serve(
+    service: &Arc<Service>,
+    connection: &mut Connection,
+    input: &mut Vec<u8>,
+) -> Option<Handover> {
     let mut caller = Caller::new(service, Protocol::Http, Role::Stranger);
     let mut leaf_caller = Caller::new(service, Protocol::Leaf, Role::Stranger);
-    let mut input = BytesMut::new();
     let mut output = Output::default();
     loop {
-        if !connection.receive(&mut input).await {
-            return None;
-        }
-        while !input.is_empty() {
-            let request = match parse(&input) {
+        let mut used = 0;
+        while used < input.len() {
+            let request = match parse(&input[used..]) {
                 Parsed::Ids(request) => request,
                 Parsed::Partial => break,
-                Parsed::Other => return output.flush(connection).await.then_some(input),
+                Parsed::Other(handover) => {
+                    input.drain(..used);
+                    return output.flush(connection).await.then_some(handover);
+                }
             };
             let Request { length, subject, token, headers, close } = request;
             match subject {
@@ -85,18 +96,19 @@ pub(super) async fn serve(service: &Arc<Service>, connection: &mut Connection) -
             }
             let close = close || service.shutdown().unready.has_begun();
             output.finish(close);
-            input.advance(length);
+            used += length;
             if (close || output.wire.len() >= FLUSH_BYTES) && !output.flush(connection).await {
                 return None;
             }
             if close {
-                if !input.is_empty() {
+                if used < input.len() {
                     connection.close().await;
                 }
                 return None;
             }
         }
-        if !output.flush(connection).await {
+        input.drain(..used);
+        if !output.flush(connection).await || !connection.receive(input).await {
             return None;
         }
     }
@@ -107,12 +119,34 @@ fn parse(input: &[u8]) -> Parsed<'_> {
     let mut head = httparse::Request::new(&mut []);
     let allowed = &input[..input.len().min(MAX_REQUEST_BYTES)];
     match head.parse_with_uninit_headers(allowed, &mut headers) {
-        Ok(httparse::Status::Complete(length)) => {
-            ids_request(&head, length).map_or(Parsed::Other, Parsed::Ids)
-        }
+        Ok(httparse::Status::Complete(length)) => match ids_request(&head, length) {
+            Some(request) => Parsed::Ids(request),
+            None => match body_length(&head).map(|body| length + usize::from(body)) {
+                Some(whole) if whole <= allowed.len() => Parsed::Other(Handover::Request(whole)),
+                Some(..=MAX_REQUEST_BYTES) => Parsed::Partial,
+                _ => Parsed::Other(Handover::Connection),
+            },
+        },
         Ok(httparse::Status::Partial) if input.len() < MAX_REQUEST_BYTES => Parsed::Partial,
-        _ => Parsed::Other,
+        _ => Parsed::Other(Handover::Connection),
     }
+}
+
+/// The length of a short body, if there is only one way to read it.
+fn body_length(head: &httparse::Request<'_, '_>) -> Option<u16> {
+    let mut length = None;
+    for header in &*head.headers {
+        let is = |name: &str| header.name.eq_ignore_ascii_case(name);
+        let is_doubled = is("content-length") && length.replace(header.value).is_some();
+        if is_doubled || is("transfer-encoding") || is("expect") || is("upgrade") {
+            return None;
+        }
+    }
+    let digits = length.unwrap_or(b"0");
+    let plain = matches!(head.method?, "GET" | "HEAD" | "POST")
+        && head.version? == 1
+        && digits.iter().all(u8::is_ascii_digit);
+    str::from_utf8(digits).ok()?.parse().ok().filter(|_| plain)
 }
 
 fn ids_request<'a>(head: &httparse::Request<'_, 'a>, length: usize) -> Option<Request<'a>> {
@@ -210,13 +244,6 @@ fn write(wire: &mut Vec<u8>, parts: &[&str]) {
     parts.iter().for_each(|part| wire.extend_from_slice(part.as_bytes()));
 }
 
-fn recycle(buffer: &mut Vec<u8>) {
-    if buffer.capacity() > 2 * FLUSH_BYTES {
-        *buffer = Vec::new();
-    }
-    buffer.clear();
-}
-
 /// The whole reply to a connection that will not be served.
 pub(super) fn last_reply(refusal: &Refusal) -> Vec<u8> {
     let mut output = Output::default();
@@ -266,9 +293,13 @@ mod tests {
     }
 
     #[test]
-    fn whatever_may_have_a_body_is_left_to_hyper() {
+    fn a_length_that_is_large_or_in_doubt_gives_hyper_the_connection() {
         for header in [
-            "Content-Length: 1",
+            "Content-Length: 16384",
+            "Content-Length: 18446744073709551617",
+            "Content-Length: +1",
+            "Content-Length: ",
+            "Content-Length: 1\r\nTransfer-Encoding: chunked",
             "Content-Length: 0\r\nContent-Length: 5",
             "content-length: 0, 5",
             "TRANSFER-ENCODING: chunked",
@@ -277,8 +308,20 @@ mod tests {
             "Expect: 100-continue",
         ] {
             let request = format!("POST /v1/ids/a HTTP/1.1\r\n{header}\r\n\r\n");
-            assert!(matches!(parse(request.as_bytes()), Parsed::Other), "{header}");
+            assert!(
+                matches!(parse(request.as_bytes()), Parsed::Other(Handover::Connection)),
+                "{header}"
+            );
         }
+    }
+
+    #[test]
+    fn a_plain_request_goes_to_hyper_alone_once_its_body_is_there() {
+        let request = b"POST /v1/ids/a HTTP/1.1\r\nContent-Length: 2\r\n\r\n{}";
+        assert!(matches!(parse(&request[..request.len() - 1]), Parsed::Partial));
+        let input = [request, REQUEST].concat();
+        let Parsed::Other(handover) = parse(&input) else { panic!("taken") };
+        assert_eq!(handover, Handover::Request(request.len()));
     }
 
     proptest! {

@@ -3,6 +3,7 @@
 mod body;
 mod counters;
 mod direct;
+mod gather;
 mod grants;
 mod guard;
 mod ids;
@@ -23,12 +24,13 @@ use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use axum::{Extension, Router};
-use bytes::BytesMut;
 use hyper::server::conn::{http1, http2};
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::service::TowerToHyperService;
 use tower::Layer;
 
+use self::direct::Handover;
+use self::gather::Gather;
 use self::problem::Problem;
 use crate::listener::{Adapter, Connection, MAX_REQUEST_BYTES};
 use crate::service::{Caller, Protocol, Refusal, Role, Service};
@@ -37,6 +39,8 @@ use crate::{dashboard, grpc, leaf};
 const MAX_HEADERS: usize = 100;
 /// Requests in flight on one HTTP/2 connection. Clients queue the rest.
 const MAX_STREAMS: u32 = 256;
+/// How far one of them may get ahead of what its connection has taken.
+const STREAM_BUFFER_BYTES: usize = 256 * 1024;
 /// How an HTTP/2 connection opens.
 const HTTP2_PREFACE: &[u8] = b"PRI * HTTP/2";
 
@@ -98,39 +102,65 @@ impl Http {
         Self { service: Arc::clone(service), router: router(service) }
     }
 
-    async fn route(&self, mut connection: Connection, received: BytesMut) {
+    /// Gives hyper one request. False means that the connection is over.
+    async fn route_one(&self, connection: &mut Connection, request: Vec<u8>) -> bool {
+        connection.fence_in(request);
+        let is_sound = self.serve_http1(connection).await;
+        // hyper looks for another request only if it would have kept the connection.
+        let goes_on = connection.lift_fence() && is_sound;
+        if !goes_on {
+            connection.close().await;
+        }
+        goes_on
+    }
+
+    /// Gives hyper the connection for good.
+    async fn route_rest(&self, mut connection: Connection, received: Vec<u8>) {
         let is_http2 = received.starts_with(HTTP2_PREFACE);
         connection.unread(received);
         if is_http2 {
-            let held_replies = Extension(connection.multiplex());
-            let router = TowerToHyperService::new(held_replies.layer(self.router.clone()));
-            let mut builder = http2::Builder::new(TokioExecutor::new());
-            builder
-                .max_concurrent_streams(MAX_STREAMS)
-                .max_header_list_size(MAX_REQUEST_BYTES as u32);
-            let served = builder.serve_connection(TokioIo::new(connection), router);
-            Box::pin(self.until_drained(served, http2::Connection::graceful_shutdown)).await;
-        } else {
-            let router = TowerToHyperService::new(self.router.clone());
-            let mut builder = http1::Builder::new();
-            // With half-close hyper does not read while it answers, so that the connection's read
-            // deadline times the client alone.
-            builder.half_close(true).header_read_timeout(None).max_buf_size(MAX_REQUEST_BYTES);
-            let served = builder.serve_connection(TokioIo::new(&mut connection), router);
-            self.until_drained(served, http1::Connection::graceful_shutdown).await;
-            connection.close().await;
+            return Box::pin(self.serve_http2(connection)).await;
         }
+        Box::pin(self.serve_http1(&mut connection)).await;
+        connection.close().await;
     }
 
-    async fn until_drained<F: Future>(&self, served: F, wind_down: fn(Pin<&mut F>)) {
-        let mut served = pin!(served);
+    /// Whether it ended without an error.
+    async fn serve_http1(&self, connection: &mut Connection) -> bool {
+        let router = TowerToHyperService::new(self.router.clone());
+        let mut builder = http1::Builder::new();
+        // With half-close hyper does not read while it answers, so that the connection's read
+        // deadline times the client alone.
+        builder.half_close(true).header_read_timeout(None).max_buf_size(MAX_REQUEST_BYTES);
+        let served = pin!(builder.serve_connection(TokioIo::new(connection), router));
+        self.until_drained(served, http1::Connection::graceful_shutdown).await.is_ok()
+    }
+
+    async fn serve_http2(&self, mut connection: Connection) {
+        let held_replies = Extension(connection.multiplex());
+        let router = TowerToHyperService::new(held_replies.layer(self.router.clone()));
+        let stream = TokioIo::new(Gather::new(connection, self.service.unsent_bytes()));
+        let mut builder = http2::Builder::new(TokioExecutor::new());
+        builder
+            .max_concurrent_streams(MAX_STREAMS)
+            .max_send_buf_size(STREAM_BUFFER_BYTES)
+            .max_header_list_size(MAX_REQUEST_BYTES as u32);
+        let served = pin!(builder.serve_connection(stream, router));
+        let _ = self.until_drained(served, http2::Connection::graceful_shutdown).await;
+    }
+
+    async fn until_drained<F: Future>(
+        &self,
+        mut served: Pin<&mut F>,
+        wind_down: fn(Pin<&mut F>),
+    ) -> F::Output {
         tokio::select! {
             // A request that was handed over is read before the drain can call the connection idle.
             biased;
-            _ = &mut served => return,
+            outcome = &mut served => return outcome,
             () = self.service.draining() => wind_down(served.as_mut()),
         }
-        served.await;
+        served.await
     }
 }
 
@@ -143,9 +173,15 @@ impl Adapter for Http {
     }
 
     async fn serve(&self, mut connection: Connection) {
-        if let Some(received) = direct::serve(&self.service, &mut connection).await {
+        let mut input = Vec::new();
+        while let Some(handover) = direct::serve(&self.service, &mut connection, &mut input).await {
             // Boxed, so that hyper's state is not part of every connection's task.
-            Box::pin(self.route(connection, received)).await;
+            let Handover::Request(length) = handover else {
+                return Box::pin(self.route_rest(connection, input)).await;
+            };
+            if !Box::pin(self.route_one(&mut connection, input.drain(..length).collect())).await {
+                return;
+            }
         }
     }
 }

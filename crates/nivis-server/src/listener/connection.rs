@@ -9,23 +9,25 @@
 
 use std::future::poll_fn;
 use std::io;
-use std::pin::{Pin, pin};
+use std::mem::MaybeUninit;
+use std::pin::Pin;
 use std::sync::Arc;
 use std::task::{Context, Poll, Waker, ready};
 use std::time::Duration;
 
-use bytes::{Buf, BytesMut};
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, Interest, ReadBuf};
+use bytes::{Buf, Bytes};
+use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, Interest, ReadBuf};
 use tokio::net::TcpStream;
 use tokio::time::{Instant, Sleep};
 use tokio_rustls::server::TlsStream;
 use tokio_util::either::Either;
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
+use super::recycle;
 use crate::service::{Service, Usage};
 
-/// The least room offered to a read. Small, since every idle connection holds this much.
-const MIN_READ_BYTES: usize = 512;
+/// The most that one read takes. The room is on the stack, so a connection that waits holds none.
+const READ_BYTES: usize = 16 * 1024;
 /// Replies above this size count towards the memory that unsent replies may hold.
 const LARGE_REPLY_BYTES: usize = 32 * 1024;
 /// How long [`Connection::close`] waits for the client to hear the last reply.
@@ -35,7 +37,8 @@ pub(crate) struct Connection {
     stream: Either<TcpStream, Box<TlsStream<TcpStream>>>,
     service: Arc<Service>,
     /// Bytes that were received and handed back, to be read again.
-    unread: BytesMut,
+    unread: Bytes,
+    fence: Fence,
     /// After [`Connection::multiplex`], how many replies the client has yet to take.
     held_replies: Option<Usage>,
     /// Whether we wait for the client to send the rest of a request, or to make room for a reply.
@@ -46,6 +49,14 @@ pub(crate) struct Connection {
     timer: Pin<Box<Sleep>>,
     drain: Pin<Box<WaitForCancellationFutureOwned>>,
     drain_waker: Option<Waker>,
+}
+
+/// Whether the stream seems to end after the unread bytes.
+#[derive(Clone, Copy, PartialEq)]
+enum Fence {
+    None,
+    Ahead,
+    Reached,
 }
 
 impl Connection {
@@ -61,7 +72,8 @@ impl Connection {
         Self {
             stream,
             service: Arc::clone(service),
-            unread: BytesMut::new(),
+            unread: Bytes::new(),
+            fence: Fence::None,
             held_replies: None,
             mid_request: false,
             read_wait: None,
@@ -75,19 +87,22 @@ impl Connection {
     /// Appends the client's next bytes to `buffer`, which holds what is not yet a whole request.
     ///
     /// False means that the connection is over: closed, too slow, idle, or idle during a drain.
-    pub(crate) async fn receive(&mut self, buffer: &mut BytesMut) -> bool {
+    pub(crate) async fn receive(&mut self, buffer: &mut Vec<u8>) -> bool {
         let between_requests = buffer.is_empty();
         if between_requests {
             self.read_wait = None;
+            recycle(buffer);
         }
         self.mid_request = !between_requests;
-        buffer.reserve(MIN_READ_BYTES);
         poll_fn(|context| {
             if between_requests && self.poll_draining(context).is_ready() {
                 return Poll::Ready(false);
             }
-            let read = ready!(pin!(self.read_buf(buffer)).poll(context));
-            Poll::Ready(read.is_ok_and(|count| count > 0))
+            let mut room = [const { MaybeUninit::uninit() }; READ_BYTES];
+            let mut room = ReadBuf::uninit(&mut room);
+            let read = ready!(Pin::new(&mut *self).poll_read(context, &mut room));
+            buffer.extend_from_slice(room.filled());
+            Poll::Ready(read.is_ok() && !room.filled().is_empty())
         })
         .await
     }
@@ -124,8 +139,20 @@ impl Connection {
     }
 
     /// Makes `bytes` the next to be read.
-    pub(crate) fn unread(&mut self, bytes: BytesMut) {
-        self.unread = bytes;
+    pub(crate) fn unread(&mut self, bytes: Vec<u8>) {
+        self.unread = bytes.into();
+    }
+
+    /// Makes `bytes` the only ones to be read, until [`Connection::lift_fence`].
+    pub(crate) fn fence_in(&mut self, bytes: Vec<u8>) {
+        (self.unread, self.fence) = (bytes.into(), Fence::Ahead);
+    }
+
+    /// Whether the reader took all those bytes and asked for more. It then met what looked like the
+    /// end, and its shutdown was ignored.
+    pub(crate) fn lift_fence(&mut self) -> bool {
+        self.unread = Bytes::new();
+        std::mem::replace(&mut self.fence, Fence::None) == Fence::Reached
     }
 
     /// For a protocol with flow control, where received bytes need not start a request and a silent
@@ -201,6 +228,10 @@ impl AsyncRead for Connection {
             this.mid_request = true;
             return Poll::Ready(Ok(()));
         }
+        if this.fence != Fence::None {
+            this.fence = Fence::Reached;
+            return Poll::Ready(Ok(()));
+        }
         if let Some(held) = this.held_replies.as_ref().map(|replies| replies.get() > 0)
             && held != this.mid_request
         {
@@ -260,6 +291,9 @@ impl AsyncWrite for Connection {
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<io::Result<()>> {
+        if self.fence == Fence::Reached {
+            return self.poll_flush(context);
+        }
         let outcome = Pin::new(&mut self.stream).poll_shutdown(context);
         self.watch_write(context, outcome)
     }

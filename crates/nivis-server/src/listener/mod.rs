@@ -1,6 +1,7 @@
 //! What every protocol's port shares: TLS, the connection cap, timeouts and the drain.
 
 mod connection;
+mod memory;
 
 use std::io;
 use std::net::SocketAddr;
@@ -14,6 +15,7 @@ use tokio_rustls::TlsAcceptor;
 use tokio_util::task::TaskTracker;
 
 pub(crate) use self::connection::Connection;
+pub(crate) use self::memory::recycle;
 use crate::service::{Protocol, Refusal, Service, Usage};
 
 /// The most that the head or the body of a request, or one message, may take up.
@@ -60,6 +62,7 @@ impl Port {
     }
 
     pub(crate) fn listen(self) -> Result<Listener> {
+        memory::tune_allocator();
         let Self { socket, address } = self;
         let socket = socket.listen(BACKLOG).map_err(|cause| cannot_listen(address, &cause))?;
         Ok(Listener { socket, address })
@@ -136,6 +139,7 @@ impl<A: Adapter> Door<A> {
                     if let Some(connection) = door.open(stream).await {
                         door.adapter.serve(connection).await;
                     }
+                    memory::note_close(&door.service);
                     drop(place);
                 });
             }

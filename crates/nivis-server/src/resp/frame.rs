@@ -6,8 +6,10 @@
 
 use std::fmt;
 
+use crate::listener::{MAX_REQUEST_BYTES, recycle};
+
 /// The longest command, framing included.
-pub(super) const MAX_FRAME_BYTES: usize = crate::listener::MAX_REQUEST_BYTES;
+pub(super) const MAX_FRAME_BYTES: usize = MAX_REQUEST_BYTES;
 /// The most words in a command, its name included.
 pub(super) const MAX_WORDS: usize = 64;
 const MAX_LENGTH_DIGITS: usize = 19;
@@ -62,7 +64,7 @@ impl Words {
     /// Reads the command at the start of `input` and returns its length, or `None` if more bytes
     /// are needed. An empty line or array is a command of no words.
     pub(super) fn parse(&mut self, input: &[u8]) -> Result<Option<usize>, BadFrame> {
-        self.bytes.clear();
+        recycle(&mut self.bytes);
         self.ends.clear();
         let window = &input[..input.len().min(MAX_FRAME_BYTES)];
         let length = match window.first() {

@@ -13,16 +13,15 @@ mod words;
 
 use std::sync::Arc;
 
-use bytes::{Buf, BytesMut};
 use nivis::internal::error;
 
 use self::command::Command;
-use self::frame::{MAX_FRAME_BYTES, Words};
+use self::frame::Words;
 use self::session::{Session, Then};
-use crate::listener::{Adapter, Connection};
+use crate::listener::{Adapter, Connection, recycle};
 use crate::service::{Protocol, Refusal, Service};
 
-/// Replies are sent once they reach this size, and a buffer that grew far past it is not kept.
+/// Replies are sent once they reach this size.
 const FLUSH_BYTES: usize = 16 * 1024;
 
 pub(crate) struct Resp(pub Arc<Service>);
@@ -38,18 +37,13 @@ impl Adapter for Resp {
 
     async fn serve(&self, connection: Connection) {
         let mut wire = Wire { session: Session::new(&self.0), words: Words::default(), connection };
-        let mut input = BytesMut::new();
+        let mut input = Vec::new();
         while wire.connection.receive(&mut input).await {
-            let filled = input.len() == input.capacity();
             let Some(used) = wire.answer(&input).await else { return };
             if !wire.flush().await {
                 return;
             }
-            input.advance(used);
-            // Idle connections keep a small buffer. One that pipelines gets a larger one.
-            if filled {
-                input.reserve((2 * used).min(MAX_FRAME_BYTES));
-            }
+            input.drain(..used);
         }
     }
 }
@@ -101,8 +95,7 @@ impl Wire {
     async fn flush(&mut self) -> bool {
         let bytes = &mut self.session.replies.bytes;
         let sent = bytes.is_empty() || self.connection.send(bytes).await;
-        bytes.clear();
-        bytes.shrink_to(4 * FLUSH_BYTES);
+        recycle(bytes);
         sent
     }
 

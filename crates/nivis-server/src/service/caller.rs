@@ -18,8 +18,10 @@ const MAX_NAME_BYTES: usize = 520;
 const MAX_KEY_BYTES: usize = 256;
 /// More than one, because a proxy's connection carries requests for many generators.
 const MAX_REMEMBERED: usize = 8;
-/// A batch above this size counts towards the memory of unsent replies, and its buffer is not kept.
+/// A batch above this size counts towards the memory of unsent replies.
 const SMALL_BATCH: usize = 1000;
+/// The largest batch whose buffer is kept for the next request.
+const KEPT_BATCH: usize = 128;
 /// About what one ID takes up in a reply.
 const BYTES_PER_ID: usize = 32;
 /// While unsent replies hold this much, only small batches are served.
@@ -183,6 +185,7 @@ impl Caller {
 
     fn make_room(&mut self, count: usize) -> Result<Option<Portion>> {
         self.rest();
+        self.ids_are_large = count > KEPT_BATCH;
         if count <= SMALL_BATCH {
             return Ok(None);
         }
@@ -194,7 +197,6 @@ impl Caller {
                 MAX_UNSENT_BYTES >> 20
             );
         }
-        self.ids_are_large = true;
         Ok(Some(unsent.take(count * BYTES_PER_ID)))
     }
 

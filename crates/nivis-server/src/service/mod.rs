@@ -51,8 +51,7 @@ pub(crate) use self::refusal::{Class, Refusal};
 pub(crate) use self::report::{CounterRow, GeneratorReport};
 pub(crate) use self::search::{Found, Searched};
 use self::shutdown::Shutdown;
-use self::usage::Portion;
-pub(crate) use self::usage::Usage;
+pub(crate) use self::usage::{Portion, Usage};
 use crate::options::Options;
 
 /// Requests that may be reading or changing the store's state at once, each on a thread.
