@@ -7,6 +7,7 @@ bench/run installs the peers and calls this. A ratio is our time over the peer's
 import json
 import os
 import re
+import resource
 import shutil
 import struct
 import subprocess
@@ -14,7 +15,17 @@ import time
 from functools import partial
 from pathlib import Path
 
-from servers import LOAD_CORE, SERVER_CORE, Bench, Sample, Server, free_port, pinned, run_subjects
+from harness import (
+    AUTHORIZATION,
+    LOAD_CORE,
+    SERVER_CORE,
+    Bench,
+    Sample,
+    Server,
+    free_port,
+    pinned,
+    run_subjects,
+)
 
 CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "nivis"
 PIPED_IDS = 200_000_000
@@ -91,19 +102,26 @@ def varint(number: int) -> bytes:
     return bytes([low | 0x80]) + varint(rest) if rest else bytes([low])
 
 
+def children_cpu_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
 def stream(bench: Bench, server: Server, method: str, request: bytes) -> Sample:
     """Reads one gRPC stream with h2load, which parses neither side's messages."""
     body = bench.folder() / "request"
     body.write_bytes(struct.pack(">BI", 0, len(request)) + request)
-    headers = ["-H", "content-type: application/grpc", "-H", "te: trailers"]
+    headers = ["-H", "content-type: application/grpc", "-H", "te: trailers", "-H", AUTHORIZATION]
     url = f"http://127.0.0.1:{server.port}/{method}"
     began, before = time.monotonic(), server.cpu_seconds()
+    client_before = children_cpu_seconds()
     command = pinned(LOAD_CORE, "h2load", "-n", 1, "-d", body, *headers, url)
     output = subprocess.check_output(command, text=True, timeout=300)
     seconds, cpu = time.monotonic() - began, server.cpu_seconds() - before
     if int(re.findall(r"\((\d+)\) data", output)[0]) < 8 * STREAMED_IDS:
         raise SystemExit(f"{method} sent too little:\n{output}")
-    return {"us": seconds * 1e6 / STREAMED_IDS, "cpu": cpu * 1e6 / STREAMED_IDS}
+    totals = {"us": seconds, "cpu": cpu, "client": children_cpu_seconds() - client_before}
+    return {key: total * 1e6 / STREAMED_IDS for key, total in totals.items()}
 
 
 def grpc(bench: Bench) -> None:
@@ -121,6 +139,8 @@ def grpc(bench: Bench) -> None:
     )
     bench.ratio("gRPC stream, 64 lanes, time per ID / ferroid", "us", ours, theirs)
     bench.ratio("gRPC stream, 64 lanes, CPU per ID / ferroid", "cpu", ours, theirs)
+    reading = [{"us": run["client"]} for run in ours]
+    bench.ratio("gRPC stream, the client's CPU per ID / ferroid's time", "us", reading, theirs)
 
 
 if __name__ == "__main__":

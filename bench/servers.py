@@ -1,252 +1,58 @@
 #!/usr/bin/env python3
 """Measures `nivis serve` beside nginx and Redis. Linux, two cores or more.
 
-    scripts/install-packages nginx-light redis-server wrk
-    cargo build --release && bench/servers.py [http] [direct] [resp] [memory] [tail] [scale] [nodes]
+    scripts/install-packages nginx-light redis-server wrk openssl
+    cargo build --release -p nivis-cli && cargo build --release -p nivis-bench
+    bench/servers.py [http] [direct] [resp] [memory] [connections] …
 
 Servers run on one core and the load on another. The load saturates first, so servers are compared by
 their CPU time per request. Each round runs every contender once, in an order that alternates; a ratio
 is the median over the rounds, followed by the lowest and the highest.
 """
 
-import argparse
 import asyncio
-import ctypes
 import json
-import os
-import re
-import shutil
+import resource
 import socket
 import sqlite3
+import ssl
 import statistics
+import struct
 import subprocess
-import tempfile
 import threading
 import time
 import urllib.request
-from collections.abc import Callable
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-SERVER_CORE, LOAD_CORE = sorted(os.sched_getaffinity(0))[-2:]
-DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-Sample = dict[str, float]
+from harness import AUTHORIZATION, LOAD_CORE, SERVER_CORE, TOKEN, Bench, Server, run_subjects
 
-NGINX = """
-daemon off; master_process off; pid nginx.pid;
-events { worker_connections 4096; }
-http {
-    access_log off; keepalive_requests 1000000000; server_tokens off;
-    client_body_temp_path t; proxy_temp_path t; fastcgi_temp_path t; uwsgi_temp_path t; scgi_temp_path t;
-    server {
-        listen 127.0.0.1:PORT;
-        default_type application/json;
-        return 200 '{"ids":["2136348033414072777"]}';
-    }
-}
-"""
-WRK_REPORT = """
-function done(summary, latency)
-  local e = summary.errors
-  io.write(string.format('\\n{"requests":%d,"seconds":%f,"errors":%d,"p99":%d,"p99.9":%d,"max":%d}\\n',
-    summary.requests, summary.duration / 1e6, e.connect + e.read + e.write + e.status + e.timeout,
-    latency:percentile(99), latency:percentile(99.9), latency.max))
-end
-"""
+DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 # 200 connections that each pause about 10 ms make about 20,000 requests a second.
 WRK_PACE = "function delay() return math.random(5, 14) end"
 # A renewal and a refill every second, so that one that held up requests would show in the p99.9.
 RESTLESS = (
     "[generators.snowflake]\nwindow = '6s'\n[generators.segment]\nstep = 20000\nmax_step = 20000\n"
 )
-PLAIN = "[generators.snowflake]\n[generators.segment]\n"
+CERTIFICATE = """openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1
+    -subj /CN=localhost -addext subjectAltName=DNS:localhost -keyout key.pem -out cert.pem"""
 
 
-@dataclass
-class Server:
-    pid: int
-    port: int
-    resp_port: int = 0
-
-    def cpu_seconds(self) -> float:
-        clock = ctypes.c_int()
-        if ctypes.CDLL(None).clock_getcpuclockid(self.pid, ctypes.byref(clock)) != 0:
-            raise SystemExit(f"process {self.pid} has ended")
-        return time.clock_gettime(clock.value)
-
-    def peak_mib(self) -> float:
-        return (
-            int(re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{self.pid}/status").read_text())[0])
-            / 1024
-        )
-
-
-def free_port() -> int:
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return int(probe.getsockname()[1])
-
-
-def pinned(core: int, program: str, *arguments: object) -> list[str]:
-    path = shutil.which(program) or shutil.which(program, path="/usr/sbin")
-    if path is None:
-        raise SystemExit(f"{program} is missing; see bench/servers.py --help")
-    return ["taskset", "-c", str(core), os.path.abspath(path), *map(str, arguments)]
-
-
-@dataclass
-class Bench:
-    binary: str
-    rounds: int
-    seconds: int
-    stack: ExitStack = field(default_factory=ExitStack)
-    results: dict[str, Sample] = field(default_factory=dict)
-
-    def folder(self) -> Path:
-        return Path(self.stack.enter_context(tempfile.TemporaryDirectory()))
-
-    def start(
-        self,
-        command: list[str],
-        folder: Path,
-        port: int,
-        env: dict[str, str] | None = None,
-    ) -> int:
-        log = self.stack.enter_context((folder / "log").open("w"))
-        variables = {"PATH": os.environ["PATH"], **(env or {})}
-        process = subprocess.Popen(command, cwd=folder, env=variables, stdout=log, stderr=log)
-        self.stack.enter_context(process)
-        self.stack.callback(process.terminate)
-        for _ in range(600):
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", port)) == 0:
-                    return process.pid
-            if process.poll() is not None:
-                break
-            time.sleep(0.05)
-        raise SystemExit(f"{command[3]} did not start:\n{(folder / 'log').read_text()}")
-
-    def nivis(self, config: str = PLAIN, store: str = "sqlite:ids.db") -> Server:
-        folder, port, resp_port = self.folder(), free_port(), free_port()
-        (folder / "nivis.toml").write_text(config)
-        addresses = ["--http", f"127.0.0.1:{port}", "--resp", f"127.0.0.1:{resp_port}"]
-        env = {"NIVIS_STORE": store, "NIVIS_ADMIN_TOKEN": "bench"}
-        return Server(
-            self.start(pinned(SERVER_CORE, self.binary, "serve", *addresses), folder, port, env),
-            port,
-            resp_port,
-        )
-
-    def nginx(self) -> Server:
-        folder, port = self.folder(), free_port()
-        (folder / "nginx.conf").write_text(NGINX.replace("PORT", str(port)))
-        command = pinned(SERVER_CORE, "nginx", "-e", "stderr", "-p", folder, "-c", "nginx.conf")
-        return Server(self.start(command, folder, port), port)
-
-    def redis(self, core: int, *options: str) -> Server:
-        port = free_port()
-        command = pinned(
-            core,
-            "redis-server",
-            "--bind",
-            "127.0.0.1",
-            "--port",
-            port,
-            "--save",
-            "",
-            *options,
-        )
-        return Server(self.start(command, self.folder(), port), port, port)
-
-    def wrk(self, server: Server, path: str, connections: int = 64, script: str = "") -> Sample:
-        lua = self.folder() / "load.lua"
-        lua.write_text(WRK_REPORT + script)
-        options = [
-            "-t1",
-            f"-c{connections}",
-            f"-d{self.seconds}s",
-            "--timeout",
-            "30s",
-            "-s",
-            lua,
-        ]
-        before = server.cpu_seconds()
-        output = subprocess.check_output(
-            pinned(LOAD_CORE, "wrk", *options, f"http://127.0.0.1:{server.port}{path}")
-        )
-        sample: Sample = json.loads(output.splitlines()[-1])
-        if sample["errors"] or not sample["requests"]:
-            raise SystemExit(f"requests for {path} failed:\n{output.decode()}")
-        cpu = (server.cpu_seconds() - before) * 1e6 / sample["requests"]
-        return {**sample, "cpu": cpu, "rate": sample["requests"] / sample["seconds"]}
-
-    def incr(self, server: Server, name: str, pipeline: int) -> Sample:
-        requests = self.seconds * 64_000 * (1 if pipeline == 1 else 8)
-        options = [
-            "-p",
-            server.resp_port,
-            "-q",
-            "-c",
-            50,
-            "-n",
-            requests,
-            "-P",
-            pipeline,
-        ]
-        before = server.cpu_seconds()
-        # It exits with a failure at the first error reply.
-        subprocess.run(
-            pinned(LOAD_CORE, "redis-benchmark", *options, "INCR", name),
-            check=True,
-            capture_output=True,
-        )
-        return {"cpu": (server.cpu_seconds() - before) * 1e6 / requests}
-
-    def race(self, *contenders: Callable[[], Sample]) -> list[list[Sample]]:
-        """Each contender's samples, one a round."""
-        samples: list[list[Sample]] = [[] for _ in contenders]
-        for turn in range(self.rounds):
-            for own, contender in list(zip(samples, contenders, strict=True))[
-                :: -1 if turn % 2 else 1
-            ]:
-                own.append(contender())
-        return samples
-
-    def ratio(
-        self, row: str, key: str, ours: list[Sample], theirs: list[Sample], per: int = 1
-    ) -> None:
-        ratios = [a[key] / per / b[key] for a, b in zip(ours, theirs, strict=True)]
-        us, peer_us = (
-            statistics.median(a[key] / per for a in ours),
-            statistics.median(b[key] for b in theirs),
-        )
-        median, low, high = statistics.median(ratios), min(ratios), max(ratios)
-        self.results[row] = {
-            "ratio": median,
-            "low": low,
-            "high": high,
-            "us": us,
-            "peer_us": peer_us,
-        }
-        print(
-            f"{row:<62} {median:5.2f}x ({low:.2f}-{high:.2f})  {us:.3f} / {peer_us:.3f} µs",
-            flush=True,
-        )
-
-    def figure(self, row: str, value: float) -> None:
-        self.results[row] = {"value": value}
-        print(f"{row:<62} {value:.3f}", flush=True)
+def call(server: Server, path: str, body: bytes | None = None, token: str = TOKEN) -> None:
+    url = f"http://127.0.0.1:{server.port}{path}"
+    DIRECT.open(urllib.request.Request(url, body, {"Authorization": f"Bearer {token}"})).close()
 
 
 def http(bench: Bench) -> None:
-    nivis, nginx = bench.nivis(), bench.nginx()
-    names = ["snowflake", "segment"]
-    runs = [partial(bench.wrk, nivis, f"/v1/ids/{name}") for name in names]
-    theirs, *ours = bench.race(partial(bench.wrk, nginx, "/v1/ids/snowflake"), *runs)
+    nivis, names = bench.nivis(), ["snowflake", "segment"]
+    others = (partial(bench.wrk, it, "/v1/ids/snowflake") for it in (bench.nginx(), bench.bare()))
+    runs = (partial(bench.wrk, nivis, f"/v1/ids/{name}") for name in names)
+    theirs, bare, *ours = bench.race(*others, *runs)
     for name, samples in zip(names, ours, strict=True):
         bench.ratio(f"HTTP {name}, CPU per request / nginx", "cpu", samples, theirs)
         bench.ratio(f"HTTP {name}, p99 / nginx", "p99", samples, theirs)
+    bench.ratio("HTTP, the bare server's CPU per request / nginx", "cpu", bare, theirs)
 
 
 def direct(bench: Bench) -> None:
@@ -267,18 +73,15 @@ def direct(bench: Bench) -> None:
 
 
 def resp(bench: Bench) -> None:
-    nivis, redis = bench.nivis(), bench.redis(SERVER_CORE)
-    names = ["snowflake", "segment"]
-    for pipeline in (1, 16):
-        runs = [partial(bench.incr, nivis, name, pipeline) for name in names]
-        theirs, *ours = bench.race(partial(bench.incr, redis, "segment", pipeline), *runs)
-        for name, samples in zip(names, ours, strict=True):
-            bench.ratio(
-                f"INCR {name}, pipeline {pipeline}, CPU per request / Redis",
-                "cpu",
-                samples,
-                theirs,
-            )
+    nivis, names = bench.nivis(), ["snowflake", "segment"]
+    peers = bench.redis(SERVER_CORE, "--requirepass", TOKEN), bench.bare()
+    for pipeline in (1, 16, 64):
+        others = (partial(bench.incr, peer, "segment", pipeline) for peer in peers)
+        runs = (partial(bench.incr, nivis, name, pipeline) for name in names)
+        theirs, *ours = bench.race(*others, *runs)
+        for name, samples in zip(["on the bare server", *names], ours, strict=True):
+            row = f"INCR {name}, pipeline {pipeline}, CPU per request / Redis"
+            bench.ratio(row, "cpu", samples, theirs)
 
 
 def memory(bench: Bench) -> None:
@@ -290,11 +93,78 @@ def memory(bench: Bench) -> None:
     ):
         bench.wrk(nivis, path)
     bench.incr(nivis, "snowflake", 16)
-    bench.figure("Peak resident memory under load, MiB", nivis.peak_mib())
+    bench.figure("Peak resident memory under load, MiB", nivis.mib("VmHWM"))
     time.sleep(1)
     before, idle = nivis.cpu_seconds(), bench.seconds * bench.rounds
     time.sleep(idle)
     bench.figure("Idle CPU, % of a core", 100 * (nivis.cpu_seconds() - before) / idle)
+
+
+def idle_connection(
+    port: int, opening: bytes, reply: bytes, tls: ssl.SSLContext | None
+) -> socket.socket:
+    """A connection that has sent `opening`, and has read up to `reply`."""
+    stream = socket.create_connection(("127.0.0.1", port), timeout=30)
+    stream.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    # Closing then resets it, so that the rounds do not use up the ports.
+    stream.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    stream = tls.wrap_socket(stream, server_hostname="localhost") if tls else stream
+    stream.sendall(opening)
+    received = b""
+    while reply not in received:
+        if not (more := stream.recv(1 << 16)):
+            raise SystemExit(f"expected {reply!r}, and got {received!r}")
+        received += more
+    return stream
+
+
+def http1_get(path: str) -> bytes:
+    return f"GET {path} HTTP/1.1\r\n{AUTHORIZATION}\r\n\r\n".encode()
+
+
+def http2_get(path: str) -> bytes:
+    """The preface, empty settings and one request, with its headers as HPACK literals."""
+    bearer = f"Bearer {TOKEN}".encode()
+    headers = b"\x82\x86\x04%c%s\x0f\x08%c%s" % (len(path), path.encode(), len(bearer), bearer)
+    opening = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\x04\0\0\0\0\0"
+    return opening + struct.pack(">I", len(headers))[1:] + b"\x01\x05\0\0\0\x01" + headers
+
+
+def connections(bench: Bench) -> None:
+    """Opens 10,000 connections that each make one request and rest, and closes them, in rounds.
+
+    Handshakes are slow, so TLS has 2,000. The server has both cores, because each of its threads
+    has a heap of its own.
+    """
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    folder = bench.folder()
+    subprocess.run(CERTIFICATE.split(), cwd=folder, check=True, capture_output=True)
+    secure = f"[server]\ntls_cert_file = '{folder}/cert.pem'\ntls_key_file = '{folder}/key.pem'"
+    trust = ssl.create_default_context(cafile=folder / "cert.pem")
+    one, end = "/v1/ids/snowflake", b'"]}'
+    for kind, opening, reply, tls in (
+        ("HTTP", http1_get(one), end, None),
+        ("HTTP, after 1,000 IDs", http1_get(f"{one}?count=1000"), end, None),
+        ("HTTP, after /healthz", http1_get("/healthz"), b"\r\n\r\n", None),
+        ("RESP", f"AUTH {TOKEN}\r\nINCR snowflake\r\n".encode(), b"\r\n:", None),
+        ("TLS", http1_get(one), end, trust),
+        ("HTTP/2", http2_get(one), end, None),
+    ):
+        config = "[generators.snowflake]\nlanes = 16\n" + (secure if tls else "")
+        nivis = bench.nivis(config, cores=f"{SERVER_CORE},{LOAD_CORE}")
+        port = nivis.resp_port if kind == "RESP" else nivis.port
+        private_mib = partial(nivis.mib, "RssAnon", "VmSwap")
+        idle_connection(port, opening, reply, tls).close()
+        before, held, count = private_mib(), [], 2_000 if tls else 10_000
+        for _ in range(bench.rounds):
+            with ExitStack() as opened:
+                for _ in range(count):
+                    opened.enter_context(idle_connection(port, opening, reply, tls))
+                held.append(private_mib() - before)
+        time.sleep(3)
+        bench.figure(f"{kind}: KiB for each idle connection", held[0] * 1024 / count)
+        bench.figure(f"{kind}: MiB kept after all have closed", private_mib() - before)
 
 
 def slow_link(target: int, delay: float) -> int:
@@ -331,7 +201,7 @@ def tail(bench: Bench) -> None:
     for name in ("snowflake", "segment"):
         # A counter's very first caller waits for the store; refills must not.
         for node in (slow, quick):
-            DIRECT.open(f"http://127.0.0.1:{node.port}/v1/ids/{name}").close()
+            call(node, f"/v1/ids/{name}")
         runs = [
             partial(bench.wrk, node, f"/v1/ids/{name}", 200, WRK_PACE) for node in (slow, quick)
         ]
@@ -358,14 +228,11 @@ def scale(bench: Bench) -> None:
         *(partial(bench.wrk, nivis, f"{path}?count={count}") for count in (100, 1000))
     )
     bench.ratio("CPU per 100 IDs, batches of 1,000 / 100", "cpu", large, small, per=10)
-    url = f"http://127.0.0.1:{nivis.port}/v1"
     for tag in range(1000):
-        body = json.dumps({"name": f"t{tag}", "step": 1_000_000}).encode()
-        DIRECT.open(
-            urllib.request.Request(f"{url}/counters", body, {"Authorization": "Bearer bench"})
-        ).close()
-        DIRECT.open(f"{url}/ids/t{tag}").close()
-    spread = 'function request() return "GET /v1/ids/t" .. math.random(0, %d) .. " HTTP/1.1\\r\\n\\r\\n" end'
+        counter = {"name": f"t{tag}", "step": 1_000_000}
+        call(nivis, "/v1/counters", json.dumps(counter).encode(), "bench")
+        call(nivis, f"/v1/ids/t{tag}")
+    spread = 'function request() return wrk.format(nil, "/v1/ids/t" .. math.random(0, %d)) end'
     few, many = bench.race(
         *(partial(bench.wrk, nivis, "/", 64, spread % last) for last in (99, 999))
     )
@@ -390,30 +257,5 @@ def nodes(bench: Bench) -> None:
         bench.figure(f"Renewals a second for each of {count} nodes", rate)
 
 
-def run_subjects(about: str | None, offered: list[Callable[[Bench], None]]) -> None:
-    subjects = {subject.__name__: subject for subject in offered}
-    parser = argparse.ArgumentParser(
-        description=about, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("subjects", nargs="*", help="default: all")
-    parser.add_argument(
-        "--binary",
-        default=str(Path(__file__).resolve().parents[1] / "target/release/nivis"),
-    )
-    parser.add_argument("--rounds", type=int, default=5)
-    parser.add_argument("--seconds", type=int, default=3, help="the length of one run")
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the results there")
-    options = parser.parse_args()
-    if set(options.subjects) - set(subjects) or min(options.rounds, options.seconds) < 1:
-        parser.error(f"choose among {', '.join(subjects)}, with at least one round of one second")
-    os.sched_setaffinity(0, {LOAD_CORE})
-    bench = Bench(options.binary, options.rounds, options.seconds)
-    for name in options.subjects or subjects:
-        with bench.stack:
-            subjects[name](bench)
-    if options.json:
-        options.json.write_text(json.dumps(bench.results, indent=2) + "\n")
-
-
 if __name__ == "__main__":
-    run_subjects(__doc__, [http, direct, resp, memory, tail, scale, nodes])
+    run_subjects(__doc__, [http, direct, resp, memory, connections, tail, scale, nodes])
