@@ -13,8 +13,6 @@ mod reading;
 #[path = "no_server.rs"]
 mod server;
 mod table;
-mod trace;
-mod when;
 
 use std::process::ExitCode;
 

@@ -3,8 +3,7 @@
 use std::time::SystemTime;
 
 use nivis::Name;
-use nivis::internal::{Zone, bail, nearest, parse_duration, parse_epoch};
-use nivis::internal::{clean, decode_in, doubt_time, is_scientific, parse_integer, ungroup};
+use nivis::internal::{Decoder, Zone, bail, nearest, parse_duration, parse_epoch};
 use nivis::{Decoded, Layout, Nivis, Result, UnixMs};
 
 use crate::global::Global;
@@ -51,9 +50,9 @@ pub struct Options {
 }
 
 pub struct Reading {
-    pub layout: Option<Layout>,
     pub generator: Option<(Nivis, String)>,
     pub zone: Option<Zone>,
+    pub decoder: Decoder,
 }
 
 pub fn now() -> UnixMs {
@@ -66,7 +65,8 @@ impl Reading {
         let zone = options.tz.as_deref().map(Zone::parse).transpose()?;
         let Some(name) = &options.generator else {
             let layout = options.timing.layout(options.layout.as_deref())?;
-            return Ok(Self { layout, generator: None, zone });
+            let decoder = Decoder::by_shape(layout, zone.clone().unwrap_or(Zone::UTC));
+            return Ok(Self { generator: None, zone, decoder });
         };
         let nivis = global.nivis()?;
         let known = || nivis.defined().map(|(name, _)| name);
@@ -81,7 +81,13 @@ impl Reading {
                 Name::Tag(name).to_string()
             );
         }
-        Ok(Self { layout: nivis.layout(name)?, generator: Some((nivis, name.clone())), zone })
+        let decoder = Decoder::named(&nivis, name, |_| true)?;
+        Ok(Self { generator: Some((nivis, name.clone())), zone, decoder })
+    }
+
+    /// The same, but trying the generators of `nivis` before the ID's shape.
+    pub fn own(self, nivis: &Nivis) -> Self {
+        Self { decoder: Decoder::own(nivis, self.zone().clone(), |_| true), ..self }
     }
 
     /// The zone for a typed time that has no offset. It is UTC unless named, so that hosts agree.
@@ -95,19 +101,7 @@ impl Reading {
     }
 
     pub fn decode(&self, text: &str) -> Result<Decoded> {
-        let Some((nivis, name)) = &self.generator else {
-            return decode_in(text, self.layout.as_ref(), self.zone(), now());
-        };
-        let text = clean(text)?;
-        let mut decoded = nivis.decode(name, &text).or_else(|error| match ungroup(&text) {
-            Some(digits) if digits != text => nivis.decode(name, &digits),
-            None if is_scientific(&text) => parse_integer(&text).and(Err(error)),
-            _ => Err(error),
-        })?;
-        if let Some(layout) = &self.layout {
-            doubt_time(&mut decoded, layout, now());
-        }
-        Ok(decoded)
+        self.decoder.decode(text)
     }
 
     /// Whether a text that is not a plain number is an ID. A word, which may be a header, is not.

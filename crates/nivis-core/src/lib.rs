@@ -30,6 +30,8 @@ pub mod text;
 #[doc(hidden)]
 pub mod time;
 #[doc(hidden)]
+pub mod when;
+#[doc(hidden)]
 pub mod window;
 #[doc(hidden)]
 pub mod witness;

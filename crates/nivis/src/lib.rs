@@ -69,8 +69,11 @@ pub mod internal {
     pub use nivis_core::text::excerpt;
     pub use nivis_core::time::{format_duration, parse_duration, parse_epoch};
     pub use nivis_core::zone::Zone;
-    pub use nivis_core::{bail, error};
+    pub use nivis_core::{bail, error, when};
 
+    pub use crate::registry::decoding::{
+        Bounds, Decoder, Explained, Readings, Rival, Trace, Tracer,
+    };
     pub use crate::state::expiring::{Act, Count, DeadlineTest, Expiry, Outcome, ValueTest};
 }
 

@@ -6,17 +6,15 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use jiff::tz::TimeZone;
-use nivis::internal::format_duration;
-use nivis::{Decoded, Role};
-use serde::Serialize;
+use nivis::Role;
+use nivis::internal::{Explained, Readings, Trace, Tracer, format_duration, when};
 
+use crate::diagram;
 use crate::failure::Outcome;
 use crate::global::Global;
 use crate::input::{self, Input};
 use crate::progress::{Progress, Unit};
 use crate::reading::{Options, Reading};
-use crate::trace::{Trace, Tracer};
-use crate::{diagram, when};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -31,13 +29,20 @@ pub struct Args {
     column: Option<String>,
     #[command(flatten)]
     reading: Options,
+    /// Try every configured generator, and say which one fits
+    #[arg(long, conflicts_with_all = ["generator", "layout", "epoch", "tick"])]
+    own: bool,
     /// Print one JSON object a line
     #[arg(long)]
     json: bool,
 }
 
 pub fn run(mut args: Args, global: &Global) -> Outcome {
-    let reading = Reading::new(&args.reading, global)?;
+    let mut reading = Reading::new(&args.reading, global)?;
+    let mut nivis = reading.generator.as_ref().map(|(nivis, _)| nivis.clone());
+    if args.own {
+        reading = reading.own(nivis.insert(global.nivis()?));
+    }
     if args.ids == ["-"] || (args.ids.is_empty() && args.file.is_empty()) {
         args.ids.clear();
         args.file.push("-".into());
@@ -46,7 +51,7 @@ pub fn run(mut args: Args, global: &Global) -> Outcome {
     let mut printer = Printer {
         out: BufWriter::with_capacity(1 << 16, io::stdout().lock()),
         progress: Progress::beside_output(Unit::Bytes, total),
-        tracer: reading.generator.as_ref().map(|(nivis, name)| Tracer::new(nivis, name)),
+        tracer: nivis.as_ref().map_or_else(Tracer::without_store, Tracer::following),
         zone: reading.zone.as_ref().map_or_else(TimeZone::system, |zone| zone.tz().clone()),
         json: args.json,
         on_terminal: io::stdout().is_terminal(),
@@ -54,8 +59,8 @@ pub fn run(mut args: Args, global: &Global) -> Outcome {
         failed: false,
     };
     for (number, text) in (1..).zip(&args.ids) {
-        match reading.decode(text) {
-            Ok(decoded) => printer.print(&decoded)?,
+        match reading.decoder.read(text) {
+            Ok(readings) => printer.print(readings)?,
             Err(_) if Path::new(text).is_file() => {
                 printer.complain(format_args!("{text:?} is a file; read it with --file"))?;
             }
@@ -89,8 +94,9 @@ fn print_file(
     }
     input.for_each(|event| {
         match event {
-            input::Event::Row(line, text) => match text.and_then(|text| reading.decode(text)) {
-                Ok(decoded) => printer.print(&decoded)?,
+            input::Event::Row(line, text) => match text.and_then(|text| reading.decoder.read(text))
+            {
+                Ok(readings) => printer.print(readings)?,
                 Err(error) => printer.complain(input::at_line(&name, line, &error))?,
             },
             input::Event::Waiting => printer.out.flush()?,
@@ -99,10 +105,10 @@ fn print_file(
     })
 }
 
-struct Printer<'a> {
+struct Printer {
     out: BufWriter<StdoutLock<'static>>,
     progress: Progress,
-    tracer: Option<Tracer<'a>>,
+    tracer: Tracer,
     zone: TimeZone,
     json: bool,
     on_terminal: bool,
@@ -110,15 +116,7 @@ struct Printer<'a> {
     failed: bool,
 }
 
-#[derive(Serialize)]
-struct Traced<'a> {
-    #[serde(flatten)]
-    decoded: &'a Decoded,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    holder: Option<Trace>,
-}
-
-impl Printer<'_> {
+impl Printer {
     fn complain(&mut self, message: impl Display) -> io::Result<()> {
         self.failed = true;
         self.out.flush()?;
@@ -126,26 +124,31 @@ impl Printer<'_> {
         Ok(())
     }
 
-    fn print(&mut self, decoded: &Decoded) -> io::Result<()> {
-        let holder = self.tracer.as_mut().and_then(|tracer| tracer.trace(decoded));
-        if let (Some(Trace::Unknown { error }), false) = (&holder, self.failed) {
+    fn print(&mut self, readings: Readings) -> io::Result<()> {
+        let explained = readings.explain(&mut self.tracer);
+        if let (Some(Trace::Unknown { error }), false) = (&explained.holder, self.failed) {
             self.complain(format_args!("cannot tell who held the worker ids: {error}"))?;
         }
         if self.json {
-            serde_json::to_writer(&mut self.out, &Traced { decoded, holder })?;
+            serde_json::to_writer(&mut self.out, &explained)?;
             return self.out.write_all(b"\n");
         }
         if std::mem::replace(&mut self.printed, true) {
             writeln!(self.out)?;
         }
-        self.explain(decoded, holder)
+        self.explain(&explained)
     }
 
-    fn explain(&mut self, decoded: &Decoded, holder: Option<Trace>) -> io::Result<()> {
+    fn explain(&mut self, explained: &Explained) -> io::Result<()> {
+        let Explained { decoded, generator, guess, holder, rivals } = explained;
         writeln!(self.out, "{}", decoded.id)?;
         let width = decoded.fields.iter().map(|(name, _)| name.len()).fold(10, Ord::max);
         let mut row =
             |name: &str, value: &dyn Display| writeln!(self.out, "  {name:width$}  {value}");
+        if let Some(name) = generator {
+            let doubt = if *guess == Some(true) { " (a guess)" } else { "" };
+            row("generator", &format_args!("{name}{doubt}"))?;
+        }
         let guess = if decoded.assumed { " (assumed; --layout names another)" } else { "" };
         row("layout", &format_args!("{}{guess}", decoded.layout))?;
         match decoded.time {
@@ -167,14 +170,28 @@ impl Printer<'_> {
             }
         }
         if let Some(holder) = holder {
-            let doubt = if decoded.looks_rounded { " (if the ID is intact)" } else { "" };
+            // An ID of an unknown generator may have the same worker id and time.
+            let doubt = match (holder, decoded.looks_rounded) {
+                (Trace::Held { .. }, true) => " (if that generator made the ID, and it is intact)",
+                (Trace::Held { .. }, false) => " (if that generator made the ID)",
+                (_, true) => " (if the ID is intact)",
+                (_, false) => "",
+            };
             row("held by", &format_args!("{holder}{doubt}"))?;
         }
         decoded.warnings.iter().try_for_each(|warning| row("warning", warning))?;
         decoded.notes.iter().try_for_each(|note| row("note", note))?;
-        for (index, other) in decoded.alternatives.iter().enumerate() {
-            let name = if index == 0 { "or else" } else { "" };
-            row(name, &format_args!("{} as {}", other.time, other.layout))?;
+        let rivals = rivals.iter().map(|rival| {
+            let time = rival.time.as_ref().map(|time| format!("{time} ")).unwrap_or_default();
+            let holder = match &rival.holder {
+                Some(Trace::Held { described, .. }) => format!(", held by {described}"),
+                _ => String::new(),
+            };
+            format!("{time}from generator {}{holder}", rival.generator)
+        });
+        let presets = decoded.alternatives.iter().map(|it| format!("{} as {}", it.time, it.layout));
+        for (index, other) in rivals.chain(presets).enumerate() {
+            row(if index == 0 { "or else" } else { "" }, &other)?;
         }
         match &decoded.bits {
             Some((id, layout)) if self.on_terminal => {

@@ -3,13 +3,14 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
+use nivis::internal::when;
 use nivis::{Details, LedgerEntry, LedgerQuery};
 use serde_json::{Map, Value};
 
 use crate::failure::Outcome;
 use crate::global::Global;
 use crate::reading::now;
-use crate::{table, when};
+use crate::table;
 
 #[derive(clap::Subcommand)]
 pub enum Command {

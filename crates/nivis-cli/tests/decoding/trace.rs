@@ -110,3 +110,38 @@ fn built_in_kinds_are_told_without_their_generator() {
         );
     }
 }
+
+#[test]
+fn an_id_read_by_the_wrong_generator_names_the_right_one() {
+    let desk = Desk::new();
+    desk.write(
+        "nivis.toml",
+        r#"
+        generators.users = { kind = "snowflake", worker = 3 }
+        generators.orders = { kind = "snowflake", worker = 3 }
+        generators.web = { kind = "snowflake", epoch = "2020-01-01T00:00:00Z" }
+        "#,
+    );
+    let (user, user_pid) = issue(&desk, &["users"]);
+    desk.run(&["decode", "-g", "users", &user]).prints("(if that generator made the ID)");
+    assert_eq!(decode(&desk, "users", &user)["guess"], false);
+    let wrong = decode(&desk, "orders", &user);
+    assert_eq!((&wrong["guess"], &wrong["holder"]["status"]), (&true.into(), &"nobody".into()));
+    assert_eq!(wrong["other_generators"][0]["holder"]["pid"], user_pid);
+
+    // Now both generators hold worker id 3 at once, in different processes.
+    let nivis = nivis::Config::from_file(desk.0.path().join("nivis.toml")).unwrap();
+    let store = format!("sqlite:{}", desk.0.path().join("ids.db").display());
+    let nivis = nivis::Nivis::from_config(nivis.set("store", store.as_str())).unwrap();
+    let _held = nivis.generator("orders").unwrap();
+    let (user, user_pid) = issue(&desk, &["users"]);
+    desk.run(&["decode", "-g", "orders", &user])
+        .exits(0)
+        .prints("orders (a guess)")
+        .prints("a grant of generator \"users\" covers this ID too")
+        .prints(&format!("(pid {user_pid})"));
+
+    let (web, web_pid) = issue(&desk, &["web"]);
+    let own = &desk.run(&["decode", "--own", "--json", &web]).exits(0).json()[0];
+    assert_eq!((&own["generator"], &own["holder"]["pid"]), (&"web".into(), &web_pid.into()));
+}

@@ -137,7 +137,11 @@ fn decode_reads_by_layout_or_by_generator() {
         node.get("/v1/decode/175928847299117063?layout=discord").json(),
         json!({"id": "175928847299117063", "layout": "discord", "unix_ms": 1462015105796_i64,
             "time": "2016-04-30T11:18:25.796Z",
-            "fields": {"worker": 1, "process": 0, "sequence": 7}, "warnings": []})
+            "fields": {"worker": 1, "process": 0, "sequence": 7}, "warnings": [], "worker_id": 32,
+            "bits": [{"name": "time", "bits": 42, "value": "41944705796"},
+                {"name": "worker", "bits": 5, "value": "1"},
+                {"name": "process", "bits": 5, "value": "0"},
+                {"name": "sequence", "bits": 12, "value": "7"}]})
     );
     let id = node.get("/v1/ids/web").ids().remove(0);
     let fields = node.get(&format!("/v1/decode/{id}?generator=web")).json()["fields"].take();

@@ -4,6 +4,7 @@ mod access;
 mod clients;
 mod counters;
 mod dates;
+mod decoding;
 mod doctor;
 mod grants;
 mod health;

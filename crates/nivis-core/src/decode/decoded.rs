@@ -41,6 +41,9 @@ pub struct Decoded {
     /// The integer and its layout, if the ID is made of bit fields.
     #[doc(hidden)]
     pub bits: Option<(u64, Layout)>,
+    /// Each warning and note again, after a stable code by which a page can translate it.
+    #[doc(hidden)]
+    pub remarks: Vec<(&'static str, String)>,
 }
 
 /// Another way to read an ID.
@@ -51,6 +54,14 @@ pub struct Alternative {
     pub layout: &'static str,
     /// The time that it gives.
     pub time: UnixMs,
+}
+
+impl Alternative {
+    /// A reading by `layout`.
+    #[doc(hidden)]
+    pub fn new(layout: &'static str, time: UnixMs) -> Self {
+        Self { layout, time }
+    }
 }
 
 /// The value of a field.
@@ -81,6 +92,7 @@ impl Decoded {
             assumed: false,
             alternatives: Vec::new(),
             bits: None,
+            remarks: Vec::new(),
         }
     }
 
@@ -107,11 +119,28 @@ impl Decoded {
     }
 
     /// Appends a warning.
-    #[must_use]
     #[doc(hidden)]
-    pub fn with_warning(mut self, warning: impl Into<String>) -> Self {
-        self.warnings.push(warning.into());
-        self
+    pub fn warn(&mut self, code: &'static str, warning: String) {
+        self.remarks.push((code, warning.clone()));
+        self.warnings.push(warning);
+    }
+
+    pub(super) fn note(&mut self, code: &'static str, note: String) {
+        self.remarks.push((code, note.clone()));
+        self.notes.push(note);
+    }
+
+    pub(super) fn warn_of_rounding(&mut self, warning: String) {
+        self.looks_rounded = true;
+        self.warn("rounded", warning);
+    }
+
+    /// Drops every warning.
+    #[doc(hidden)]
+    pub fn trust(&mut self) {
+        let warnings = std::mem::take(&mut self.warnings);
+        self.remarks.retain(|(_, text)| !warnings.contains(text));
+        self.looks_rounded = false;
     }
 
     /// The field with this name.

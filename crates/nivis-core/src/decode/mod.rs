@@ -60,7 +60,7 @@ pub fn decode_in(text: &str, layout: Option<&Layout>, zone: &Zone, now: UnixMs) 
         None => guess(id, now)?,
     };
     if encoding != Encoding::Decimal {
-        decoded.notes.push(format!("read as {}, for the integer {id}", encoding.name()));
+        decoded.note("encoding", format!("read as {}, for the integer {id}", encoding.name()));
         decoded.id = text.into_owned();
     } else if let Some(mut serial) =
         shape::serial(&decoded.id, zone, now).filter(|_| layout.is_none())
@@ -95,7 +95,9 @@ fn fields(id: u64, layout: &Layout) -> Result<Decoded> {
     for field in layout.fields().iter().filter(|field| field.role() != Role::Time) {
         decoded = decoded.with_field(field.name(), field.get(id));
     }
-    decoded.notes.extend(layout.caveat().map(str::to_owned));
+    if let Some(caveat) = layout.caveat() {
+        decoded.note("layout_caveat", caveat.to_owned());
+    }
     decoded.bits = Some((id, layout.clone()));
     Ok(decoded)
 }
@@ -136,21 +138,25 @@ fn plausible(id: u64, now: UnixMs) -> Vec<Alternative> {
 
 fn doubt_digits(decoded: &mut Decoded) {
     let warning = decoded.bits.as_ref().and_then(|(id, layout)| rounding::warning(*id, layout));
-    decoded.looks_rounded = warning.is_some();
-    decoded.warnings.extend(warning);
+    if let Some(warning) = warning {
+        decoded.warn_of_rounding(warning);
+    }
 }
 
 /// Warns if the time that `layout` gave lies in the future, or suspiciously near its epoch.
 pub fn doubt_time(decoded: &mut Decoded, layout: &Layout, now: UnixMs) {
     let Some(time) = decoded.time else { return };
-    let doubt = if time >= now + DAY_MS {
-        "the time is in the future, so the layout or the epoch is probably another"
+    let (code, doubt) = if time >= now + DAY_MS {
+        ("future", "the time is in the future, so the layout or the epoch is probably another")
     } else if time < layout.epoch() + DAY_MS && now >= layout.epoch() + 30 * DAY_MS {
-        "the time is within a day of the epoch, so this is probably a counter value, which \
-         holds no time, or an ID of another layout"
+        (
+            "near_epoch",
+            "the time is within a day of the epoch, so this is probably a counter value, which \
+         holds no time, or an ID of another layout",
+        )
     } else {
         return;
     };
     decoded.implausible = true;
-    decoded.warnings.push(doubt.to_owned());
+    decoded.warn(code, doubt.to_owned());
 }

@@ -23,9 +23,10 @@ static SERIAL: LazyLock<Pattern> =
 
 fn dated(pattern: &Pattern, digits: &str, zone: &Zone) -> Result<Decoded> {
     let mut decoded = pattern.decode(digits, zone)?;
-    decoded.notes.push(format!(
-        "the digits hold a local time but not its zone, which was taken to be {zone}"
-    ));
+    decoded.note(
+        "zone_assumed",
+        format!("the digits hold a local time but not its zone, which was taken to be {zone}"),
+    );
     Ok(decoded)
 }
 
@@ -33,8 +34,7 @@ fn dated(pattern: &Pattern, digits: &str, zone: &Zone) -> Result<Decoded> {
 pub(super) fn order(digits: &str, zone: &Zone) -> Result<Decoded> {
     let mut decoded = dated(&ORDER, digits, zone)?;
     if digits.bytes().skip(rounding::SPREADSHEET_DIGITS as usize).all(|b| b == b'0') {
-        decoded.looks_rounded = true;
-        decoded.warnings.push(
+        decoded.warn_of_rounding(
             "looks rounded by a spreadsheet, which keeps 15 digits; if so, worker, key, sequence \
              cannot be trusted"
                 .to_owned(),

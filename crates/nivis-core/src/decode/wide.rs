@@ -133,7 +133,7 @@ fn decode_uuid(id: u128, decoded: Decoded) -> Decoded {
 /// RFC 9562, section 5.
 fn decode_version(id: u128, decoded: Decoded) -> Decoded {
     let version = bits(id, 76, 4);
-    let decoded = decoded.with_field("version", version);
+    let mut decoded = decoded.with_field("version", version);
     let gregorian = |ticks: u64| UnixMs((ticks / 10_000).cast_signed() - GREGORIAN_OFFSET_MS);
     let high_time = (bits(id, 64, 12) << 48) | (bits(id, 80, 16) << 32);
     let node = || {
@@ -159,8 +159,12 @@ fn decode_version(id: u128, decoded: Decoded) -> Decoded {
             .with_field("node", node()),
         7 => decoded.with_time(UnixMs(bits(id, 80, 48).cast_signed()), 1),
         3..=5 | 8 => decoded,
-        _ => decoded.with_warning(format!(
-            "no UUID has version {version}, so these may be the digits of a hash or a damaged ID"
-        )),
+        _ => {
+            let warning = format!(
+                "no UUID has version {version}, so these may be the digits of a hash or a damaged ID"
+            );
+            decoded.warn("uuid_version", warning);
+            decoded
+        }
     }
 }

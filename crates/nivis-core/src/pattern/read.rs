@@ -63,9 +63,10 @@ impl Pattern {
             }
         }
         if fields.repeated {
-            decoded = decoded.with_warning(format!(
-                "the clocks of {zone} showed this time twice; this is the first"
-            ));
+            decoded.warn(
+                "repeated_time",
+                format!("the clocks of {zone} showed this time twice; this is the first"),
+            );
         }
         if let Some(worker) = fields.worker {
             decoded = decoded.with_worker(worker).with_field("worker", worker);

@@ -9,7 +9,7 @@ use tonic::{Request, Response, Status};
 
 use super::proto::decode_request::Source;
 use super::proto::{Alternative, DecodeRequest, Decoded, NextRequest, StreamRequest, ids_server};
-use crate::service::{Caller, Protocol, Refusal, Service};
+use crate::service::{Caller, Protocol, Reading, Refusal, Service};
 
 const DEFAULT_NAME: &str = "snowflake";
 /// 32 KiB of integers: large enough that framing costs nothing, small enough to stay in cache.
@@ -79,7 +79,8 @@ impl ids_server::Ids for Ids {
             Some(Source::Generator(generator)) => (None, Some(generator.as_str())),
             None => (None, None),
         };
-        let decoded = caller.decode(&id, layout, generator).await?;
+        let decoded =
+            caller.decode(&id, Reading { layout, generator, ..Reading::default() }).await?;
         let alternative = |other: &nivis::Alternative| Alternative {
             layout: other.layout.to_owned(),
             time: other.time.to_string(),

@@ -2,6 +2,7 @@
 
 mod body;
 mod counters;
+mod decoding;
 mod direct;
 mod gather;
 mod grants;
@@ -55,7 +56,9 @@ fn router(service: &Arc<Service>) -> Router {
         .route("/v1/grants/{name}", post(grants::borrow))
         .route("/v1/grants/{name}/renew", post(grants::renew))
         .route("/v1/grants/{name}/release", post(grants::release))
-        .route("/v1/decode/{id}", get(state::decode))
+        .route("/v1/decode", post(decoding::decode_many))
+        .route("/v1/decode/{id}", get(decoding::decode))
+        .route("/v1/bounds", get(decoding::bounds))
         .route("/v1/generators", get(state::generators))
         .route("/v1/generators/{name}", get(state::generator))
         .route("/v1/health", get(overview::health))
@@ -80,6 +83,7 @@ fn router(service: &Arc<Service>) -> Router {
         .merge(grpc::routes(service))
         .fallback(leaf_or_nothing)
         .with_state(Arc::clone(service))
+        .layer(axum::middleware::from_fn(body::refuse_huge))
         .layer(axum::middleware::from_fn_with_state(Arc::clone(service), guard::guard))
 }
 

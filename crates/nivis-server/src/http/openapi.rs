@@ -1,14 +1,12 @@
 //! `/openapi.json`, made from the handlers and the types that they return.
 
-use std::collections::BTreeMap;
-
 use axum::Json;
+use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
-use utoipa::{OpenApi, ToSchema};
 
 use super::problem::{self, Problem};
-use super::{counters, grants, ids, ledgers, overview, state, workers};
+use super::{counters, decoding, grants, ids, ledgers, overview, state, workers};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -19,7 +17,9 @@ use super::{counters, grants, ids, ledgers, overview, state, workers};
         grants::borrow,
         grants::renew,
         grants::release,
-        state::decode,
+        decoding::decode,
+        decoding::decode_many,
+        decoding::bounds,
         state::generators,
         state::generator,
         overview::health,
@@ -41,25 +41,6 @@ use super::{counters, grants, ids, ledgers, overview, state, workers};
     security((), ("token" = [])),
 )]
 struct Api;
-
-/// What an ID holds.
-#[derive(ToSchema)]
-#[expect(dead_code, reason = "describes a type of the core, which knows nothing of OpenAPI")]
-pub(super) struct DecodedId {
-    id: String,
-    /// The layout or the kind by which it was read.
-    layout: String,
-    /// Null where the ID holds no time.
-    #[schema(required)]
-    unix_ms: Option<i64>,
-    /// The same instant in RFC 3339.
-    #[schema(required)]
-    time: Option<String>,
-    /// Numbers, or strings where JavaScript would round them.
-    #[schema(value_type = Object)]
-    fields: BTreeMap<String, String>,
-    warnings: Vec<String>,
-}
 
 /// The refusals that any route under `/v1` may give.
 const PROBLEMS: [(&str, &str); 8] = [

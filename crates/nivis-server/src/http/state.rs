@@ -1,4 +1,4 @@
-//! The routes that explain IDs and report on this node.
+//! The routes that report on this node.
 
 use std::sync::Arc;
 
@@ -6,36 +6,13 @@ use axum::Json;
 use axum::extract::State;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use nivis::{Decoded, Layout};
+use nivis::Layout;
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::openapi::DecodedId;
 use super::paging::{Listing, Paging};
 use super::query;
 use crate::service::{Caller, GeneratorReport, NodeState, Readiness, Refusal, Service};
-
-/// Explain an ID
-///
-/// With neither parameter the ID is read by its shape. Reversing a scrambled ID needs the admin
-/// token.
-#[utoipa::path(
-    get, path = "/v1/decode/{id}", tag = "ids",
-    params(
-        ("id" = String, Path, min_length = 1, example = "175928847299117063"),
-        ("layout" = Option<String>, Query, description = "A preset or a field list"),
-        ("generator" = Option<String>, Query, description = "The generator that issued it"),
-    ),
-    responses((status = 200, description = "What the ID holds", body = DecodedId)),
-)]
-pub(super) async fn decode(caller: Caller, uri: Uri) -> Result<Json<Decoded>, Refusal> {
-    let refused = |error| caller.refused(error);
-    let id = query::subject(&caller, &uri)?;
-    let [layout, generator] =
-        query::parameters(uri.query().unwrap_or_default(), ["layout", "generator"])
-            .map_err(refused)?;
-    caller.decode(&id, layout.as_deref(), generator.as_deref()).await.map(Json)
-}
 
 /// One node and its generators.
 #[derive(ToSchema)]

@@ -3,6 +3,7 @@
 
 mod builder;
 mod counters;
+pub mod decoding;
 mod doctor;
 mod expiring;
 mod generators;

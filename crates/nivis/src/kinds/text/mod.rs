@@ -164,7 +164,7 @@ impl Recipe for TextRecipe {
         let mut decoded = self.numbers.decode(&number).map_err(|e| e.context(excerpt(text)))?;
         decoded.id = text.to_owned();
         // The number was never in a spreadsheet, however round it looks.
-        decoded.warnings.clear();
+        decoded.trust();
         decoded.fields.insert(0, ("number".to_owned(), number.into()));
         Ok(decoded)
     }

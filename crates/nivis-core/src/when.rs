@@ -5,8 +5,12 @@ use std::ops::RangeInclusive;
 use jiff::civil::{Date, DateTime, Time};
 use jiff::tz::{AmbiguousOffset, TimeZone};
 use jiff::{Span, Timestamp};
-use nivis::internal::{Zone, bail, clean, error, excerpt};
-use nivis::{Error, Result, UnixMs};
+
+use crate::decode::clean;
+use crate::text::excerpt;
+use crate::time::UnixMs;
+use crate::zone::Zone;
+use crate::{Error, Result, bail, error};
 
 /// Every millisecond that a typed time covers: a date is a whole day, `14:30` a whole minute.
 ///
