@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use nivis::{Builder, Config, Nivis, Result};
+use nivis::{Actor, Builder, Config, Nivis, Result};
 use tracing::level_filters::LevelFilter;
 
 use crate::logging::Format;
@@ -41,6 +41,13 @@ impl Global {
 
     /// The configured generators. The store is opened when one of them needs it.
     pub fn nivis(&self) -> Result<Nivis> {
-        Builder::from(self.config()?).open_lazily()
+        self.nivis_confirmed(false)
+    }
+
+    /// The same, for a command that takes `--confirm`.
+    pub fn nivis_confirmed(&self, is_confirmed: bool) -> Result<Nivis> {
+        let to_confirm = (!is_confirmed).then_some("add `--confirm`");
+        let actor = Actor { to_confirm, ..Actor::local("cli") };
+        Ok(Builder::from(self.config()?).open_lazily()?.acting(actor))
     }
 }

@@ -43,14 +43,14 @@ pub use nivis_core::{
     Alternative, Date, Decoded, Error, ErrorKind, Field, FieldValue, Holder, Layout, Ordering,
     Parts, Result, Role, Tenure, UnixMs, WindowStatus,
 };
-pub use registry::{
-    Builder, Counter, Ledger, LedgerEntry, LedgerPage, LedgerQuery, NewCounter, Nivis, NumberState,
-    Pruned, Pruning,
-};
 #[doc(hidden)]
 pub use registry::{
-    Check, Margins, Move, Moved, Name, Part, Probe, Report, Stage, StoreInfo, Syncing, Verdict,
-    WitnessInfo,
+    Actor, Check, Margins, Move, Moved, Name, Part, Probe, Report, Stage, StoreInfo, Syncing,
+    Verdict, WitnessInfo,
+};
+pub use registry::{
+    Builder, Change, ChangeOutcome, ChangePage, ChangeQuery, Counter, Ledger, LedgerEntry,
+    LedgerPage, LedgerQuery, NewCounter, Nivis, NumberState, Pruned, Pruning,
 };
 #[doc(hidden)]
 pub use state::witness::{End, Levelled, Loss};
@@ -66,6 +66,7 @@ pub mod internal {
         Wide, clean, decode_in, doubt_time, is_scientific, parse_integer, ungroup,
     };
     pub use nivis_core::error::nearest;
+    pub use nivis_core::range::check_leap;
     pub use nivis_core::text::excerpt;
     pub use nivis_core::time::{format_duration, parse_duration, parse_epoch};
     pub use nivis_core::zone::Zone;

@@ -43,6 +43,9 @@ pub enum Command {
         #[arg(long, value_name = "N", value_parser = value(), allow_negative_numbers = true)]
         #[arg(requires = "increment")]
         offset: Option<u64>,
+        /// Go on although that skips over nine tenths of the values that the counter has left
+        #[arg(long)]
+        confirm: bool,
     },
     /// Move a counter up, and let nodes resume that stopped because it fell
     Raise {
@@ -57,6 +60,26 @@ pub enum Command {
         /// Any day of the period, if that is not the current one. It need not have begun
         #[arg(long, value_name = "YYYY-MM-DD")]
         date: Option<Date>,
+        /// Go on although that skips over nine tenths of the values that the counter has left
+        #[arg(long)]
+        confirm: bool,
+    },
+    /// Stop a counter for good, on every node. Its name is never used again
+    Retire {
+        /// A tag, a serial counter as listed, or a serial generator that never starts again
+        name: String,
+        /// The key, for a serial that has one
+        #[arg(long, allow_negative_numbers = true)]
+        key: Option<String>,
+    },
+    /// Change the smallest range that a node takes of a tag. Running nodes follow
+    SetStep {
+        /// A tag
+        name: String,
+        /// The new step
+        #[arg(allow_negative_numbers = true)]
+        #[arg(value_parser = value_parser!(u64).range(1..=MAX_STEP.unsigned_abs()))]
+        step: u64,
     },
     /// Close a serial's old periods for good, and remove their counters
     Prune {
@@ -91,22 +114,34 @@ fn ordering() -> impl TypedValueParser<Value = Ordering> {
 }
 
 pub fn run(command: Command, global: &Global) -> Outcome {
-    let nivis = global.nivis()?;
+    let nivis = global.nivis_confirmed(matches!(
+        command,
+        Command::Add { confirm: true, .. } | Command::Raise { confirm: true, .. }
+    ))?;
     match command {
         Command::List { json } => list(&nivis.counters()?, json)?,
-        Command::Add { name, start, step, ordering, increment, offset } => {
+        Command::Add { name, start, step, ordering, increment, offset, .. } => {
             let new = start.into_iter().fold(NewCounter::default(), NewCounter::start);
             let new = step.into_iter().fold(new, NewCounter::step);
             let new = increment.into_iter().fold(new, NewCounter::increment);
             let new = offset.into_iter().fold(new, NewCounter::offset);
             add(&nivis, &name, ordering.into_iter().fold(new, NewCounter::ordering))?;
         }
-        Command::Raise { name, to, key, date } => {
+        Command::Raise { name, to, key, date, .. } => {
             let details = Details::new().key(key.as_deref()).date(date);
             let caller = super::ledger::caller();
             let details = details.caller(caller.as_str());
             let Counter { name, next, .. } = nivis.raise_counter_for(&name, details, to)?;
             writeln!(io::stdout(), "raised {name}: the next value is {next}")?;
+        }
+        Command::Retire { name, key } => {
+            let Counter { name, next, .. } = nivis.retire_counter(&name, key.as_deref())?;
+            let bound = (next < i64::MAX).then(|| format!(": all its values are below {next}"));
+            writeln!(io::stdout(), "retired {name}{}", bound.unwrap_or_default())?;
+        }
+        Command::SetStep { name, step } => {
+            let Counter { name, step, .. } = nivis.set_step(&name, step)?;
+            writeln!(io::stdout(), "the step of {name} is now {step}")?;
         }
         Command::Prune { name, before, dry_run, writers_stopped } => {
             let pruning = Pruning::before(before).dry_run(dry_run).writers_stopped(writers_stopped);
@@ -134,11 +169,11 @@ pub fn run(command: Command, global: &Global) -> Outcome {
 }
 
 fn add(nivis: &Nivis, name: &str, new: NewCounter) -> Outcome<()> {
-    let Counter { name: tag, next, step, .. } = nivis.add_counter(name, new)?;
+    let counter = nivis.add_counter(name, new)?;
+    let Counter { name: tag, next, step, .. } = &counter;
     writeln!(io::stdout(), "added {tag}: the next value is {next}, and the step is {step}")?;
-    if nivis.defined().any(|(generator, kind)| generator == tag && kind != "segment") {
-        let name = nivis::Name::Tag(&tag);
-        writeln!(io::stderr(), "{tag} is also a generator, so ask for this tag as {name}")?;
+    if let Some(warning) = nivis.warning_of_namesake(&counter) {
+        writeln!(io::stderr(), "{warning}")?;
     }
     Ok(())
 }
@@ -169,6 +204,9 @@ fn object(counter: &Counter) -> serde_json::Value {
     if counter.vanished {
         object["vanished"] = true.into();
     }
+    if counter.retired {
+        object["retired"] = true.into();
+    }
     if counter.increment > 1 {
         object["increment"] = counter.increment.into();
         object["offset"] = counter.offset.into();
@@ -186,6 +224,7 @@ fn row(counter: &Counter) -> [String; 7] {
         or_dash(counter.ordering.map(|ordering| ordering.to_string())),
         or_dash(counter.updated.map(|time| time.to_string())),
         match (counter.vanished, counter.fallen) {
+            _ if counter.retired => "retired".to_owned(),
             (true, _) => "VANISHED: raise it".to_owned(),
             (_, true) => "FALLEN: raise it".to_owned(),
             _ if counter.increment > 1 => {

@@ -2,6 +2,7 @@
 
 mod audit;
 mod bounds;
+mod changes;
 mod completions;
 mod counter;
 mod decode;
@@ -34,7 +35,7 @@ pub enum Command {
     Audit(audit::Args),
     /// List the preset layouts, or describe one
     Layouts(layouts::Args),
-    /// List, add and raise the counters behind segments and serials
+    /// List, add, raise and retire the counters behind segments and serials
     #[command(subcommand)]
     Counter(counter::Command),
     /// Show what became of each number of a serial, or make one void
@@ -43,6 +44,9 @@ pub enum Command {
     /// Describe the store as a whole, move it, or recover it after it has lost writes
     #[command(subcommand)]
     Store(store::Command),
+    /// Show who changed what in the store, and when
+    #[command(subcommand)]
+    Changes(changes::Command),
     /// Show who holds which worker id, and until when
     Workers(workers::Args),
     /// Find what would fail a request or repeat an ID, changing nothing
@@ -69,6 +73,7 @@ impl Command {
             Self::Counter(command) => counter::run(command, global),
             Self::Ledger(command) => ledger::run(command, global),
             Self::Store(command) => store::run(command, global),
+            Self::Changes(command) => changes::run(command, global),
             Self::Workers(args) => workers::run(args, global),
             Self::Schema(args) => schema::run(args, global),
             Self::Completions(args) => completions::run(args),

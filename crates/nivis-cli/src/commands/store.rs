@@ -57,6 +57,9 @@ pub enum Command {
         /// Go on although the margin leaves some serial no number
         #[arg(long)]
         may_fill_serials: bool,
+        /// Go on although the margin skips over nine tenths of all integers
+        #[arg(long)]
+        confirm: bool,
     },
 }
 
@@ -77,7 +80,8 @@ pub struct MoveArgs {
 }
 
 pub fn run(command: Command, global: &Global) -> Outcome {
-    let nivis = global.nivis()?;
+    let nivis =
+        global.nivis_confirmed(matches!(command, Command::Recover { confirm: true, .. }))?;
     let mut out = io::stdout().lock();
     match command {
         Command::Info { json: true } => {
@@ -158,7 +162,7 @@ pub fn run(command: Command, global: &Global) -> Outcome {
             }
             say_if_marked(&mut out, &moved)?;
         }
-        Command::Recover { margin, serial_margin, ahead, may_fill_serials } => {
+        Command::Recover { margin, serial_margin, ahead, may_fill_serials, .. } => {
             let serials = serial_margin.unwrap_or(margin);
             let raised =
                 nivis.recover(Margins { segments: margin, serials, ahead, may_fill_serials })?;

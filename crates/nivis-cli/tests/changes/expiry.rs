@@ -116,7 +116,7 @@ fn a_key_can_be_raised_but_not_lowered_while_it_lives() {
     redis.expect(&[("INCR k", ":1"), ("SET k 20", "+OK"), ("INCR k", ":21")]);
     redis.expect(&[("SET k 20", lower), ("GETSET k 0", lower), ("SETEX k 1 0", lower)]);
     redis.expect(&[("SETNX k 0", ":0"), ("DEL k", "-ERR 'DEL' is refused"), ("TTL k", ":-1")]);
-    redis.expect(&[(&format!("SET k {}", i64::MAX - 1), "+OK")]);
+    redis.expect(&[(&format!("SET k {} CONFIRM", i64::MAX - 1), "+OK")]);
     redis.send("INCR k\r\n".repeat(2));
     assert_eq!(redis.reply(), format!(":{}", i64::MAX));
     assert!(redis.reply().contains("has no room"));

@@ -6,6 +6,7 @@ mod advice;
 mod doctor;
 mod expiry;
 mod identity;
+mod log;
 mod lost_writes;
 mod moving;
 mod pruning;
@@ -13,6 +14,7 @@ mod pruning;
 #[allow(dead_code)]
 mod redis;
 mod regions;
+mod retiring;
 mod seal;
 #[path = "../faults/site.rs"]
 #[allow(dead_code)]
@@ -32,6 +34,10 @@ use nivis_testkit::{Installation, Node, run};
 /// Today's binary, on the store at `url`.
 fn install(url: &str, config: &str) -> Installation {
     Installation::new(env!("CARGO_BIN_EXE_nivis"), &format!("store = {url:?}\n{config}"))
+}
+
+fn words(line: &str) -> Vec<&str> {
+    line.split(' ').collect()
 }
 
 /// What a command says when it fails. Panics if it succeeds.

@@ -6,13 +6,9 @@ use serde_json::json;
 
 use crate::regions::redis;
 use crate::site::Site;
-use crate::{assert_distinct, install, on_every_store, refusal, take};
+use crate::{assert_distinct, install, on_every_store, refusal, take, words};
 
 const ODD: &str = "[generators.odd]\nkind = 'segment'\nincrement = 2\noffset = 1\n";
-
-fn words(line: &str) -> Vec<&str> {
-    line.split(' ').collect()
-}
 
 #[track_caller]
 fn assert_odd(ids: &[String]) {

@@ -1,6 +1,7 @@
 //! `nivis serve` and `nivis doctor`, as real processes.
 
 mod access;
+mod admin;
 mod clients;
 mod counters;
 mod dates;

@@ -92,6 +92,11 @@ impl Pattern {
         }
     }
 
+    /// Whether its count never starts again.
+    pub fn has_one_period(&self) -> bool {
+        self.finest().is_none() || self.reset == Some(Reset::Never)
+    }
+
     /// Whether each period has a name of its own and an end.
     pub fn has_dated_periods(&self) -> bool {
         let sample = self.values_at(civil::date(2001, 6, 15).into());

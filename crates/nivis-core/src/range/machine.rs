@@ -308,6 +308,7 @@ impl<C> Machine<C> {
                     self.old_raise = Some(to);
                 }
             }
+            Some(Mark::Retired { .. }) => self.seen = i64::MAX,
             None => {}
         }
         if row.is_none() && self.seen > 0 {

@@ -6,8 +6,10 @@
 //! unknown name is worth a question to the store.
 
 mod held;
+mod leap;
 mod lookups;
 mod machine;
+mod mark;
 mod rate;
 mod step;
 
@@ -17,8 +19,10 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+pub use leap::check_leap;
 pub use lookups::{Lookups, Verdict};
 pub use machine::{MAX_WAITERS, Machine, Ticket};
+pub use mark::Mark;
 pub use step::{DEFAULT_MAX_STEP, DEFAULT_STEP};
 
 use crate::time::UnixMs;
@@ -82,35 +86,6 @@ pub struct Ask {
 
 /// The values that answer an [`Ask`], in rising order.
 pub type Values = Vec<Range<i64>>;
-
-/// A record kept beside a counter, so that one node that finds it set back can stop the others.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(tag = "state", rename_all = "lowercase")]
-pub enum Mark {
-    /// The counter was found below values that had been granted.
-    Fallen {
-        /// The first value not known to have been granted.
-        seen: i64,
-    },
-    /// An operator raised the counter, or a node found it in use without a mark.
-    Raised {
-        /// Its next value after that.
-        to: i64,
-    },
-}
-
-impl Mark {
-    /// A value that the counter is known to have reached.
-    pub fn reached(self) -> i64 {
-        let (Self::Fallen { seen: reached } | Self::Raised { to: reached }) = self;
-        reached
-    }
-
-    /// Whether the counter waits to be raised.
-    pub fn is_fallen(self) -> bool {
-        matches!(self, Self::Fallen { .. })
-    }
-}
 
 /// A call to make on the store. A machine has at most one outstanding.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

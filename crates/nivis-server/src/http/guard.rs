@@ -62,7 +62,8 @@ impl FromRequestParts<Arc<Service>> for Caller {
         head: &mut Parts,
         service: &Arc<Service>,
     ) -> Result<Self, Infallible> {
-        Ok(Self::new(service, Protocol::Http, head.extensions.get().copied().unwrap_or_default()))
+        let role = head.extensions.get().copied().unwrap_or_default();
+        Ok(Self::new(service, Protocol::Http, role).at(head.extensions.get().copied().flatten()))
     }
 }
 

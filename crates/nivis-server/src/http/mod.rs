@@ -1,6 +1,8 @@
 //! The HTTP port: the direct path for IDs, and hyper with a router for everything else.
 
+mod admin;
 mod body;
+mod changes;
 mod counters;
 mod decoding;
 mod direct;
@@ -66,8 +68,11 @@ fn router(service: &Arc<Service>) -> Router {
         .route("/v1/caller", get(overview::caller))
         .route("/v1/layouts", get(state::layouts))
         .route("/v1/workers", get(workers::list))
-        .route("/v1/counters", get(counters::list).post(counters::add))
-        .route("/v1/counters/{name}/raise", post(counters::raise))
+        .route("/v1/counters", get(counters::list).post(admin::add))
+        .route("/v1/counters/{name}/raise", post(admin::raise))
+        .route("/v1/counters/{name}/step", post(admin::step))
+        .route("/v1/counters/{name}/retire", post(admin::retire))
+        .route("/v1/changes", get(changes::list))
         .route("/v1/ledgers/{name}", get(ledgers::list))
         .route("/v1/ledgers/{name}/gaps", get(ledgers::gaps))
         .route("/v1/ledgers/{name}/void", post(ledgers::void))
@@ -131,7 +136,8 @@ impl Http {
 
     /// Whether it ended without an error.
     async fn serve_http1(&self, connection: &mut Connection) -> bool {
-        let router = TowerToHyperService::new(self.router.clone());
+        let router = Extension(connection.peer()).layer(self.router.clone());
+        let router = TowerToHyperService::new(router);
         let mut builder = http1::Builder::new();
         // With half-close hyper does not read while it answers, so that the connection's read
         // deadline times the client alone.
@@ -142,7 +148,8 @@ impl Http {
 
     async fn serve_http2(&self, mut connection: Connection) {
         let held_replies = Extension(connection.multiplex());
-        let router = TowerToHyperService::new(held_replies.layer(self.router.clone()));
+        let router = Extension(connection.peer()).layer(self.router.clone());
+        let router = TowerToHyperService::new(held_replies.layer(router));
         let stream = TokioIo::new(Gather::new(connection, self.service.unsent_bytes()));
         let mut builder = http2::Builder::new(TokioExecutor::new());
         builder

@@ -6,7 +6,7 @@ use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{self, Content, Ref, ResponseBuilder};
 
 use super::problem::{self, Problem};
-use super::{counters, decoding, grants, ids, ledgers, overview, state, workers};
+use super::{admin, changes, counters, decoding, grants, ids, ledgers, overview, state, workers};
 
 #[derive(OpenApi)]
 #[openapi(
@@ -28,8 +28,11 @@ use super::{counters, decoding, grants, ids, ledgers, overview, state, workers};
         state::layouts,
         workers::list,
         counters::list,
-        counters::add,
-        counters::raise,
+        admin::add,
+        admin::raise,
+        admin::step,
+        admin::retire,
+        changes::list,
         ledgers::list,
         ledgers::gaps,
         ledgers::void,

@@ -84,6 +84,15 @@ impl Connection {
         }
     }
 
+    /// The client's address, or its proxy's.
+    pub(crate) fn peer(&self) -> Option<std::net::IpAddr> {
+        let socket = match &self.stream {
+            Either::Left(plain) => plain,
+            Either::Right(tls) => tls.get_ref().0,
+        };
+        socket.peer_addr().ok().map(|address| address.ip())
+    }
+
     /// Appends the client's next bytes to `buffer`, which holds what is not yet a whole request.
     ///
     /// False means that the connection is over: closed, too slow, idle, or idle during a drain.

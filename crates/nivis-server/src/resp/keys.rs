@@ -15,6 +15,8 @@ const SECOND: i64 = 1000;
 #[derive(Clone, Copy, Debug)]
 pub(super) enum KeyCommand<'a> {
     One(&'a str, Act, Form),
+    /// A `SET` with `CONFIRM`.
+    Confirmed(&'a str, Act, Form),
     /// `MGET`, whose names are the words after the first.
     GetEach(&'a Words),
     /// `EXISTS`, likewise.
@@ -69,7 +71,10 @@ impl<'a> KeyCommand<'a> {
                 takes(3..=3, "name start end")?;
                 (Act::Read, Form::Digits(integer(word(2))?, integer(word(3))?))
             }
-            b"SET" => takes(2..=usize::MAX, "name value [options]").and_then(|()| set(words))?,
+            b"SET" => {
+                takes(2..=usize::MAX, "name value [options]")?;
+                return set(words).map(Some);
+            }
             b"SETNX" => {
                 takes(2..=2, "name value")?;
                 (Act::Set(value(word(2))?, ValueTest::Absent, Expiry::Never), Form::Flag)
@@ -113,6 +118,9 @@ impl<'a> KeyCommand<'a> {
                 }
                 _ => form.answer(caller.act(name, act).await?, replies),
             },
+            Self::Confirmed(name, act, form) => {
+                form.answer(caller.act_confirmed(name, act).await?, replies);
+            }
             Self::GetEach(words) => {
                 let mut outcomes = Vec::new();
                 for word in words.from(1) {
@@ -169,13 +177,15 @@ impl Form {
 pub(super) const PERSIST: Act =
     Act::Expire(Expiry::Never, DeadlineTest { is_set: Some(true), order: None });
 
-fn set(words: &Words) -> Result<(Act, Form)> {
+fn set(words: &Words) -> Result<KeyCommand<'_>> {
+    let mut is_confirmed = false;
     let (mut test, mut expiry, mut form) = (None, None, Form::Status);
     let mut options = words.from(3);
     while let Some(option) = options.next() {
         let mut time = |unit| positive(options.next().unwrap_or_default(), unit);
         match upper(option, &mut [0; MAX_NAME_BYTES]) {
             b"GET" => form = Form::Found,
+            b"CONFIRM" => is_confirmed = true,
             b"NX" if test.is_none() => test = Some(ValueTest::Absent),
             b"XX" if test.is_none() => test = Some(ValueTest::Present),
             b"KEEPTTL" if expiry.is_none() => expiry = Some(Expiry::Keep),
@@ -191,7 +201,9 @@ fn set(words: &Words) -> Result<(Act, Form)> {
         }
     }
     let value = value(words.get(2).unwrap_or_default())?;
-    Ok((Act::Set(value, test.unwrap_or(ValueTest::Any), expiry.unwrap_or(Expiry::Never)), form))
+    let act = Act::Set(value, test.unwrap_or(ValueTest::Any), expiry.unwrap_or(Expiry::Never));
+    let command = if is_confirmed { KeyCommand::Confirmed } else { KeyCommand::One };
+    Ok(command(text(words.get(1).unwrap_or_default())?, act, form))
 }
 
 pub(super) fn deadline_test<'a>(options: impl Iterator<Item = &'a [u8]>) -> Result<DeadlineTest> {

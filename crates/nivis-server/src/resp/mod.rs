@@ -36,7 +36,8 @@ impl Adapter for Resp {
     }
 
     async fn serve(&self, connection: Connection) {
-        let mut wire = Wire { session: Session::new(&self.0), words: Words::default(), connection };
+        let session = Session::new(&self.0, connection.peer());
+        let mut wire = Wire { session, words: Words::default(), connection };
         let mut input = Vec::new();
         while wire.connection.receive(&mut input).await {
             let Some(used) = wire.answer(&input).await else { return };

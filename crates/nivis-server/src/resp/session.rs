@@ -36,10 +36,10 @@ pub(super) enum Then {
 }
 
 impl Session {
-    pub(super) fn new(service: &Arc<Service>) -> Self {
+    pub(super) fn new(service: &Arc<Service>, peer: Option<std::net::IpAddr>) -> Self {
         Self {
             replies: Replies::default(),
-            caller: Caller::new(service, Protocol::Resp, service.role(None)),
+            caller: Caller::new(service, Protocol::Resp, service.role(None)).at(peer),
             transaction: None,
         }
     }
@@ -86,7 +86,7 @@ impl Session {
             }
             Ok(Command::Reset) => {
                 let bytes = std::mem::take(&mut self.replies.bytes);
-                *self = Self::new(self.caller.service());
+                *self = Self::new(self.caller.service(), self.caller.peer());
                 self.replies.bytes = bytes;
                 self.replies.status("RESET");
             }

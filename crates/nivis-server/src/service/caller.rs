@@ -3,6 +3,7 @@
 //! A caller that lasts as long as its connection remembers the generators that it has used, so a
 //! request for one of them takes no lock.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -31,6 +32,7 @@ pub(crate) struct Caller {
     service: Arc<Service>,
     protocol: Protocol,
     role: Role,
+    peer: Option<IpAddr>,
     remembered: Vec<Remembered>,
     ids: Ids,
     ids_are_large: bool,
@@ -45,7 +47,24 @@ struct Remembered {
 impl Caller {
     pub(crate) fn new(service: &Arc<Service>, protocol: Protocol, role: Role) -> Self {
         let (service, ids) = (Arc::clone(service), Ids::new());
-        Self { service, protocol, role, remembered: Vec::new(), ids, ids_are_large: false }
+        Self {
+            service,
+            protocol,
+            role,
+            peer: None,
+            remembered: Vec::new(),
+            ids,
+            ids_are_large: false,
+        }
+    }
+
+    /// Notes the address that it has connected from.
+    pub(crate) fn at(self, peer: Option<IpAddr>) -> Self {
+        Self { peer, ..self }
+    }
+
+    pub(crate) fn peer(&self) -> Option<IpAddr> {
+        self.peer
     }
 
     pub(crate) fn service(&self) -> &Arc<Service> {

@@ -53,10 +53,11 @@ impl Caller {
         (number, key): (String, Option<String>),
         reason: String,
     ) -> Result<LedgerEntry, Refusal> {
-        let caller = self.name().to_owned();
+        self.require(Need::Admin).and_then(|()| self.require(Need::Know(&name)))?;
+        let (caller, actor) = (self.name().to_owned(), self.actor(false));
         self.ask(Need::Admin, move |nivis| {
             let details = Details::new().key(key.as_deref()).caller(caller.as_str());
-            nivis.ledger(&name)?.void(&number, &reason, details)
+            nivis.acting(actor).ledger(&name)?.void(&number, &reason, details)
         })
         .await
     }

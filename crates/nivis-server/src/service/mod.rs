@@ -6,8 +6,8 @@
 
 mod access;
 mod activity;
+mod admin;
 mod caller;
-mod counters;
 mod decoding;
 mod health;
 mod keys;

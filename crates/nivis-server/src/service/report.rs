@@ -30,6 +30,8 @@ pub(crate) enum GeneratorState {
     /// It issues from what it was granted, but something needs attention.
     Degraded,
     Unavailable,
+    /// Its counter has stopped for good, and nothing is wrong.
+    Retired,
 }
 
 #[derive(Serialize, ToSchema)]
@@ -121,6 +123,11 @@ pub(crate) struct CounterRow {
     fallen: bool,
     /// Whether it was in use and is no longer in the store. It then counts as fallen too.
     vanished: bool,
+    /// Whether it has stopped for good. `next` is then above all that it granted.
+    retired: bool,
+    /// A tag issues only the values that leave `offset` when divided by this.
+    increment: u64,
+    offset: u64,
 }
 
 impl From<&Counter> for CounterRow {
@@ -133,6 +140,9 @@ impl From<&Counter> for CounterRow {
             ordering: counter.ordering.map(|ordering| ordering.to_string()),
             fallen: counter.fallen,
             vanished: counter.vanished,
+            retired: counter.retired,
+            increment: counter.increment,
+            offset: counter.offset,
         }
     }
 }
@@ -221,6 +231,7 @@ impl GeneratorReport {
         self.state = match status.state {
             State::Ready => GeneratorState::Ready,
             State::Degraded => GeneratorState::Degraded,
+            State::Retired => GeneratorState::Retired,
             _ => GeneratorState::Unavailable,
         };
         self.problem = status.problem.as_ref().map(ToString::to_string);

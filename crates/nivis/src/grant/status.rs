@@ -14,6 +14,8 @@ pub enum State {
     Degraded,
     /// It cannot issue.
     Unavailable,
+    /// Its counter was [retired](crate::Nivis::retire_counter). It cannot issue, and nothing is wrong.
+    Retired,
 }
 
 /// A generator's state at one moment.
@@ -22,7 +24,7 @@ pub enum State {
 pub struct Status {
     /// Whether it can issue.
     pub state: State,
-    /// Why it is not [`State::Ready`].
+    /// Why it is degraded or unavailable.
     pub problem: Option<Error>,
     /// Its grant, if its IDs are made of a time and a worker id.
     pub window: Option<WindowStatus>,

@@ -53,6 +53,12 @@ impl Space {
         (!before.contains(is_foreign) && !after.contains(is_foreign)).then_some(stem)
     }
 
+    /// Whether the store is known to have a generator `name` that is no segment.
+    pub fn is_other_kind(store: &Store, name: &str) -> bool {
+        let recorded = store.with_records().and_then(|store| Definition::read(store, name).ok()?);
+        recorded.is_some_and(|recorded| recorded.get("kind") != Some("segment"))
+    }
+
     /// Refuses to make a tag that would count from the start beside a renamed segment of its name.
     pub fn check_new_tag(store: &Store, kind: CounterKind, tag: &str) -> Result<()> {
         if kind == CounterKind::Segment

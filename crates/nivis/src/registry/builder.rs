@@ -160,6 +160,6 @@ impl Builder {
             generators::add_builtins(&mut defined)?;
         }
         generators::introduce_kin(&mut defined);
-        Ok(Nivis { registry: Arc::new(Registry::new(context, defined)), configured })
+        Ok(Nivis { registry: Arc::new(Registry::new(context, defined)), configured, actor: None })
     }
 }

@@ -111,7 +111,8 @@ impl Nivis {
         let strict = unseen.len();
         if strict > 0 {
             let strike = |rows: Vec<CounterRow>| {
-                rows.iter().for_each(|row| _ = unseen.remove(&row.name));
+                let unretired = rows.iter().filter(|row| row.next < i64::MAX);
+                unretired.for_each(|row| _ = unseen.remove(&row.name));
                 Ok(())
             };
             each_page(|cursor| store.counter_page(SEGMENT, cursor), strike)?;

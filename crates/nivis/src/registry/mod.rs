@@ -2,6 +2,7 @@
 //! the registry finds a generator by name, and starts each once however many callers ask together.
 
 mod builder;
+mod changes;
 mod counters;
 pub mod decoding;
 mod doctor;
@@ -26,6 +27,7 @@ use nivis_core::error::nearest;
 use nivis_core::{Error, Result, bail, error};
 
 pub use self::builder::Builder;
+pub use self::changes::{Actor, Change, ChangeOutcome, ChangePage, ChangeQuery};
 pub use self::counters::{Counter, NewCounter};
 pub use self::doctor::{Check, Report, Verdict};
 pub use self::info::{StoreInfo, WitnessInfo};

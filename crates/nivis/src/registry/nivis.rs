@@ -9,10 +9,11 @@ use nivis_core::decode::{self, Decoded};
 use nivis_core::layout::Layout;
 use nivis_core::{Result, bail};
 
-use super::Registry;
+use super::{Actor, Change, Registry};
 use crate::grant::window::home;
 use crate::host::wait::{Wait, block_on};
 use crate::kinds::Needs;
+use crate::state::Identity;
 use crate::store::Store;
 use crate::{Builder, Config, Generator, Worker};
 
@@ -27,6 +28,7 @@ const UNTIL_STARTED: Duration = Duration::from_secs(1000 * 86_400);
 pub struct Nivis {
     pub(super) registry: Arc<Registry>,
     pub(super) configured: Arc<[String]>,
+    pub(super) actor: Option<Arc<Actor>>,
 }
 
 impl Nivis {
@@ -146,7 +148,13 @@ impl Nivis {
         from: Option<&str>,
         ahead: Option<Duration>,
     ) -> Result<usize> {
-        home::adopt(&self.registry.context.stores, from, ahead)
+        let stores = &self.registry.context.stores;
+        let main = stores.main()?;
+        let old = main.with_records().map_or(Ok(None), Identity::of_window_store)?;
+        let carried = home::adopt(stores, from, ahead)?;
+        let change = Change::of_store("workers adopt-window-store").was(old.map(|it| it.store));
+        self.record_made(Ok(main), change.becomes(stores.windows()?.describe()));
+        Ok(carried)
     }
 
     /// Stops every generator for good and gives back its worker ids.

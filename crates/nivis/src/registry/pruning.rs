@@ -5,11 +5,11 @@
 
 use nivis_core::{Date, Result, bail};
 
-use crate::Nivis;
 use crate::kinds::{SerialRecipe, Sharer, Space};
 use crate::state::groups::MARKS;
-use crate::state::{Cutoff, Standing};
+use crate::state::{Cutoff, Standing, Watch};
 use crate::store::{CounterKind, FORMAT, Store, each_page};
+use crate::{Change, Nivis};
 
 /// Which periods [`Nivis::prune`] closes, and how.
 #[derive(Clone, Copy, Debug)]
@@ -79,34 +79,43 @@ impl Nivis {
         })?;
         let cutoff = cutoff(serial, &space, pruning.before, today)?;
         let others = others.into_iter().map(|other| other.name).collect();
-        if !pruning.is_dry_run {
-            if standing.cutoffs.is_empty() && !pruning.writers_stopped {
-                bail!(
-                    Conflict,
-                    "a running node of nivis 0.1.0 would start a pruned period again from 1; upgrade \
-                     or stop every such node on {}, and add `--writers-stopped`",
-                    store.describe()
-                );
-            }
-            // The format comes again, since a move or a witness's removal may have just lowered it.
-            store.set_format(FORMAT)?;
-            let new = cutoff.clone();
-            Standing::update(store, move |standing| {
-                new.join(&mut standing.cutoffs);
-                Ok(())
-            })?;
-            store.set_format(FORMAT)?;
-            watch.pair().map_or(Ok(()), |pair| pair.keep_cutoff(&cutoff))?;
-            watch.refresh()?;
+        let is_first = standing.cutoffs.is_empty();
+        let joined = cutoff.join(&mut standing.cutoffs);
+        let pruned = |counters| Pruned { open_from: joined.before, counters, others };
+        if pruning.is_dry_run {
+            return remove_covered(store, &joined, true).map(pruned);
         }
-        let cutoff = cutoff.join(&mut standing.cutoffs);
-        let counters = remove_covered(store, &cutoff, pruning.is_dry_run).map_err(|cause| {
-            let closed =
-                format!("the periods before {} are closed, but not all removed", cutoff.before);
-            if pruning.is_dry_run { cause } else { cause.context(closed) }
-        })?;
-        Ok(Pruned { open_from: cutoff.before, counters, others })
+        if is_first && !pruning.writers_stopped {
+            bail!(
+                Conflict,
+                "a running node of nivis 0.1.0 would start a pruned period again from 1; upgrade \
+                 or stop every such node on {}, and add `--writers-stopped`",
+                store.describe()
+            );
+        }
+        let aim = format!("the periods before {} are closed", joined.before);
+        let change = Change::of_generator("counter prune", name).becomes(&aim);
+        self.recorded(store, change, |change| {
+            close(&watch, &cutoff)?;
+            let removed = remove_covered(store, &joined, false)
+                .map_err(|cause| cause.context(format_args!("{aim}, but not all removed")))?;
+            change.new = Some(format!("{aim}; removed {removed}"));
+            Ok(pruned(removed))
+        })
     }
+}
+
+fn close(watch: &Watch, cutoff: &Cutoff) -> Result<()> {
+    let (store, new) = (&watch.store, cutoff.clone());
+    // The format comes again, since a move or a witness's removal may have just lowered it.
+    store.set_format(FORMAT)?;
+    Standing::update(store, move |standing| {
+        new.join(&mut standing.cutoffs);
+        Ok(())
+    })?;
+    store.set_format(FORMAT)?;
+    watch.pair().map_or(Ok(()), |pair| pair.keep_cutoff(cutoff))?;
+    watch.refresh().map(drop)
 }
 
 fn cutoff(serial: &SerialRecipe, space: &Space, before: Date, today: Date) -> Result<Cutoff> {

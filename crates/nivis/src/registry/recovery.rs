@@ -6,10 +6,11 @@
 use std::time::Duration;
 
 use nivis_core::range::Mark;
-use nivis_core::{Error, Result, bail, record};
+use nivis_core::time::UnixMs;
+use nivis_core::{Result, bail, record};
 
 use super::counters::signed;
-use super::ledger;
+use super::{Change, ledger};
 use crate::Nivis;
 use crate::grant::range::marks;
 use crate::host::clock::{Clock, SystemClock};
@@ -43,9 +44,8 @@ impl Nivis {
             stores.sync(Intent::Serve)?;
         }
         let (main, windows) = stores.for_recovery()?;
-        let now = || Ok::<_, Error>(main.now()?.unwrap_or_else(|| SystemClock.wall()));
-        let began = now()?;
-        let mut recovery = Recovery {
+        let began = now(&main)?;
+        let recovery = Recovery {
             at: began,
             windows_before: began,
             margin: signed("the margin", margins.segments)?,
@@ -55,6 +55,26 @@ impl Nivis {
         if !margins.may_fill_serials {
             self.check_serials(&main, recovery.serial_margin)?;
         }
+        self.check_confirmed("every tag", (0, recovery.margin), i64::MAX)?;
+        let lost = Standing::read(&main)?.0.lost.map(|at| format!("lost writes, found at {at}"));
+        let aim = format!("margin {}, serial margin {}", recovery.margin, recovery.serial_margin);
+        let change = Change::of_store("store recover").was(lost).becomes(aim);
+        let raised = self.recorded(&main, change, |_| {
+            self.apply((&main, windows.as_ref()), recovery, margins.ahead)
+        })?;
+        if stores.has_witness() {
+            stores.sync(Intent::Add { writers_stopped: false })?;
+        }
+        Ok(raised)
+    }
+
+    fn apply(
+        &self,
+        (main, windows): (&Store, Option<&Store>),
+        mut recovery: Recovery,
+        ahead: Option<Duration>,
+    ) -> Result<u64> {
+        let (stores, began) = (&self.registry.context.stores, recovery.at);
         if let Some(main) = main.with_records() {
             Standing::update(main, move |standing| {
                 standing.lost.get_or_insert(began);
@@ -65,18 +85,18 @@ impl Nivis {
             Identity::new(main, stores.id())?.write(main)?;
         }
         if let Some(ours) = stores.region() {
-            region::reclaim([&main].into_iter().chain(&windows), ours)?;
+            region::reclaim([main].into_iter().chain(windows), ours)?;
         }
-        restore_known_values(&main)?;
-        ledger::add_margin(&main, recovery)?;
+        restore_known_values(main)?;
+        ledger::add_margin(main, recovery)?;
         let mut raised = 0;
         for kind in CounterKind::ALL {
-            raised += add_margin(&main, kind, recovery.margin_of(kind))?;
+            raised += add_margin(main, kind, recovery.margin_of(kind))?;
         }
-        lift_counter_marks(&main)?;
-        recovery.at = now()?;
-        let ahead_ms = margins.ahead.map(|by| i64::try_from(by.as_millis()).unwrap_or(i64::MAX));
-        for store in windows.iter().chain(main.with_records()) {
+        lift_counter_marks(main)?;
+        recovery.at = now(main)?;
+        let ahead_ms = ahead.map(|by| i64::try_from(by.as_millis()).unwrap_or(i64::MAX));
+        for store in windows.into_iter().chain(main.with_records()) {
             Standing::update(store, move |standing| {
                 // The node that wrote the mark may have had a wrong clock.
                 let lost = standing.lost.take().map_or(began, |lost| lost.min(began));
@@ -91,9 +111,6 @@ impl Nivis {
                 standing.recoveries.push(Recovery { at, windows_before, ..recovery });
                 Ok(())
             })?;
-        }
-        if stores.has_witness() {
-            stores.sync(Intent::Add { writers_stopped: false })?;
         }
         Ok(raised)
     }
@@ -121,6 +138,10 @@ impl Nivis {
         }
         Ok(())
     }
+}
+
+fn now(store: &Store) -> Result<UnixMs> {
+    Ok(store.now()?.unwrap_or_else(|| SystemClock.wall()))
 }
 
 /// Brings each fallen counter up to the value that its mark remembers. One that has vanished stays

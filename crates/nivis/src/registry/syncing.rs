@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use nivis_core::Result;
 
-use crate::Nivis;
 use crate::state::Standing;
 use crate::state::witness::{End, Intent, Levelled};
-use crate::store::Access;
+use crate::store::{Access, Store};
+use crate::{Change, Nivis};
 
 /// How long an advance that began before a witness was named is given to end.
 const UNDER_WAY: Duration = Duration::from_secs(1);
@@ -32,8 +32,20 @@ impl Nivis {
         let before = named()?.witness;
         let intent = if replaces { Intent::Replace } else { Intent::Add { writers_stopped } };
         let mut levelled = stores.sync(intent)?;
-        let is_new = levelled.lost.is_none() && named()?.witness != before;
-        if is_new {
+        let after = named()?.witness;
+        let is_new = levelled.lost.is_none() && after != before;
+        let [before, after] =
+            [before, after].map(|pact| pact.map(|it| format!("witness {}", it.at)));
+        let change = Change::of_store("store sync");
+        if let Some(end) = levelled.lost {
+            let lost = format!("the {end} had lost writes");
+            self.record_made(stores.main(), change.was(Some(lost)).becomes("level"));
+        } else if is_new {
+            // The next levelling gives it to the witness.
+            self.record_made(
+                self.bare_store(),
+                change.was(before).becomes(after.unwrap_or_default()),
+            );
             std::thread::sleep(UNDER_WAY);
             levelled += stores.sync(Intent::Serve)?;
             if context.leaf.shares_tags {
@@ -48,7 +60,21 @@ impl Nivis {
     /// Lets the store grant without a witness. Says whether it had one.
     #[doc(hidden)]
     pub fn remove_witness(&self) -> Result<bool> {
-        self.registry.context.stores.remove_witness()
+        let stores = &self.registry.context.stores;
+        let before = Standing::read(&stores.unwatched(Access::Look)?.0)?.0.witness;
+        let had_one = stores.remove_witness()?;
+        if had_one {
+            let change = Change::of_store("store sync").becomes("no witness");
+            self.record_made(
+                self.bare_store(),
+                change.was(before.map(|it| format!("witness {}", it.at))),
+            );
+        }
+        Ok(had_one)
+    }
+
+    fn bare_store(&self) -> Result<Store> {
+        Ok(self.registry.context.stores.unwatched(Access::Write)?.0)
     }
 
     /// How many losses of `end` this process has mended. This does not touch the store.

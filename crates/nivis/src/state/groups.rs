@@ -12,6 +12,10 @@ pub(crate) const MARKS: &str = "marks";
 pub(crate) const KEYS: &str = "keys";
 /// Keys that Redis clients made, and that can expire.
 pub(crate) const EXPIRING: &str = "expiring";
+/// What operators have done.
+pub(crate) const CHANGES: &str = "changes";
+/// The counters that running nodes are to drop. Their marks are what makes them retired.
+pub(crate) const RETIRED: &str = "retired";
 
 /// The group that holds the worker ids of a space.
 pub(crate) fn workers(space: &str) -> String {

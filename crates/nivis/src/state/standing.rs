@@ -54,6 +54,9 @@ pub(crate) struct Standing {
     /// Rises before entries of a ledger are removed, which makes nodes read its book again.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub prunings: u64,
+    /// Rises when a counter is retired or its step changes, which makes nodes read theirs again.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub notices: u64,
 }
 
 /// Says that a store has been moved, or is being moved. It is never changed or removed.

@@ -7,12 +7,14 @@
 //! A store that has a [witness](super::witness) is mended instead, and is marked only if both have
 //! lost writes.
 
+use std::collections::HashSet;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use nivis_core::time::UnixMs;
-use nivis_core::{Error, ErrorKind, Result, bail, error};
+use nivis_core::{Error, ErrorKind, Result, bail, error, record};
 
+use super::groups::RETIRED;
 use super::pulse::Pulse;
 use super::witness::{End, Intent, Pair};
 use super::{Arrival, Cutoff, Identity, Standing};
@@ -32,6 +34,9 @@ const WITNESSED_BEAT: Duration = Duration::from_secs(2);
 pub(crate) trait Listener: Send + Sync {
     /// Nothing more may be issued from what the store has granted so far.
     fn store_has_lost_writes(&self, cause: &Error);
+
+    /// Nothing more may be issued from the counters with these [keys](crate::CounterKind::key).
+    fn counters_are_retired(&self, _keys: &HashSet<String>) {}
 }
 
 pub(crate) struct Watch {
@@ -44,6 +49,8 @@ pub(crate) struct Watch {
     evidence: Option<Mutex<Evidence>>,
     listeners: Mutex<Vec<Weak<dyn Listener>>>,
     failed_beat: Mutex<Option<Error>>,
+    /// The standing's `notices` when the listeners last heard which counters are retired.
+    heeded: Mutex<u64>,
 }
 
 struct Evidence {
@@ -93,15 +100,10 @@ impl Watch {
                 Err(cause) => return Err(cause),
             }
         }
+        let (listeners, heeded) = (Mutex::default(), Mutex::new(known.0.notices));
         let (known, evidence) = (Mutex::new(known), evidence.map(Mutex::new));
-        let watch = Arc::new(Self {
-            store,
-            pair,
-            known,
-            evidence,
-            listeners: Mutex::default(),
-            failed_beat: Mutex::default(),
-        });
+        let failed_beat = Mutex::default();
+        let watch = Arc::new(Self { store, pair, known, evidence, listeners, failed_beat, heeded });
         if watch.evidence.is_some() {
             let watched = Arc::downgrade(&watch);
             let period = if watch.pair.is_some() { WITNESSED_BEAT } else { BEAT };
@@ -178,6 +180,35 @@ impl Watch {
             listeners.retain(|listener| listener.strong_count() > 0);
         }
         listeners.push(listener);
+    }
+
+    /// Makes every node read each of its counters again before it next advances it.
+    pub fn announce(&self) -> Result<()> {
+        let Some(store) = self.store.with_records() else { return Ok(()) };
+        Standing::update(store, |standing| {
+            standing.notices += 1;
+            Ok(())
+        })?;
+        self.refresh().map(drop)
+    }
+
+    /// Makes every node drop what it holds of a counter: this one now, and others at their next beat.
+    pub fn announce_retired(&self, key: &str) -> Result<()> {
+        self.store.write_once(RETIRED, key, &record::encode(&serde_json::Map::new()))?;
+        self.announce()?;
+        self.heed()
+    }
+
+    fn heed(&self) -> Result<()> {
+        let notices = lock(&self.known).0.notices;
+        if *lock(&self.heeded) != notices {
+            let keys = self.store.list(RETIRED)?.into_iter().map(|(key, _)| key).collect();
+            let listeners = lock(&self.listeners).clone();
+            let alive = listeners.iter().filter_map(Weak::upgrade);
+            alive.for_each(|listener| listener.counters_are_retired(&keys));
+            *lock(&self.heeded) = notices;
+        }
+        Ok(())
     }
 
     /// Notes that the store has been claimed, so that it is written back as that after a loss.
@@ -311,7 +342,8 @@ impl Watch {
 fn keep_beating(watch: &Weak<Watch>, period: Duration) {
     std::thread::sleep(FIRST_BEAT);
     while let Some(watch) = watch.upgrade() {
-        let failure = contain(|| watch.examine(true)).and_then(|outcome| outcome).err();
+        let beat = || watch.examine(true).and_then(|()| watch.heed());
+        let failure = contain(beat).and_then(|outcome| outcome).err();
         if let Some(cause) = &failure {
             // Generators report a store that is down, or that refuses them.
             log!(debug, "the pulse was not written: {cause}");

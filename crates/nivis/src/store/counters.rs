@@ -5,6 +5,7 @@ use std::fmt;
 use std::ops::Range;
 
 use nivis_core::{Error, Result, bail, error};
+use serde::{Deserialize, Serialize};
 
 use super::handle::check_key;
 use super::{Call, CounterRow, Guard, Page, Store, each_page};
@@ -15,7 +16,8 @@ pub const MAX_TAG_CHARS: usize = 128;
 pub const MAX_STEP: i64 = i32::MAX as i64;
 
 /// What a counter is for. The two kinds have separate names.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum CounterKind {
     /// The counter of a segment. Its name is called a tag, as in Leaf.
@@ -80,6 +82,9 @@ pub trait Counters: Send + Sync {
 
     /// Atomically sets a counter's `next` to at least `next`. Returns false if there is none.
     fn raise(&self, kind: CounterKind, name: &str, next: i64) -> Result<bool>;
+
+    /// Sets the step that is stored with a counter. Returns false if there is none.
+    fn set_step(&self, kind: CounterKind, name: &str, step: i64) -> Result<bool>;
 
     /// Deletes a counter if its `next` is exactly `expected`. Its values could then be granted
     /// again, so the caller must first have made sure that nobody makes it anew.
@@ -156,6 +161,11 @@ impl Store {
         self.on_counter(Call::Admin, name, |counters| counters.raise(kind, name, next))
     }
 
+    pub fn set_step(&self, kind: CounterKind, name: &str, step: i64) -> Result<bool> {
+        check_step(step)?;
+        self.on_counter(Call::Admin, name, |counters| counters.set_step(kind, name, step))
+    }
+
     pub fn delete_counter(&self, kind: CounterKind, name: &str, expected: i64) -> Result<bool> {
         self.on_counter(Call::Admin, name, |counters| counters.delete(kind, name, expected))
     }
@@ -222,6 +232,10 @@ fn check_new(kind: CounterKind, name: &str, start: i64, step: i64) -> Result<()>
     if start < 0 {
         bail!(InvalidInput, "start {start} is negative; a counter starts at 0 or more");
     }
+    check_step(step)
+}
+
+fn check_step(step: i64) -> Result<()> {
     if !(1..=MAX_STEP).contains(&step) {
         bail!(InvalidInput, "step {step} is out of range; choose 1 to {MAX_STEP}");
     }

@@ -83,6 +83,10 @@ impl<R: Records> Counters for OverRecords<R> {
         Ok(self.update(kind, name, &[], move |old| raise(old?))?.is_some())
     }
 
+    fn set_step(&self, kind: CounterKind, name: &str, step: i64) -> Result<bool> {
+        Ok(self.update(kind, name, &[], move |old| Some(Body { step, ..old? }))?.is_some())
+    }
+
     fn delete(&self, kind: CounterKind, name: &str, expected: i64) -> Result<bool> {
         match self.0.read(kind.as_str(), name)? {
             Some(Record { text, .. }) if Body::parse(name, &text)?.next == expected => {

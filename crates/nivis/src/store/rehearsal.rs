@@ -180,6 +180,14 @@ impl Counters for Rehearsal {
         Ok(self.change(kind, name, raise)?.is_some())
     }
 
+    fn set_step(&self, kind: CounterKind, name: &str, step: i64) -> Result<bool> {
+        let set = |row: &mut CounterRow| {
+            row.step = step;
+            Ok(())
+        };
+        Ok(self.change(kind, name, set)?.is_some())
+    }
+
     fn delete(&self, kind: CounterKind, name: &str, expected: i64) -> Result<bool> {
         let real = self.get(kind, name)?;
         let mut counters = lock(&self.counters);

@@ -1,6 +1,8 @@
-//! Adding, listing and raising.
+//! Adding, listing, raising and retiring, and the record of those.
 
-use nivis::{CounterKind, ErrorKind, NewCounter, Ordering, Settings};
+use nivis::{
+    ChangeOutcome, ChangeQuery, CounterKind, ErrorKind, NewCounter, Ordering, Settings, State,
+};
 
 use crate::{Site, segment, together};
 
@@ -69,4 +71,64 @@ fn the_list_has_tags_and_then_serials() {
             (CounterKind::Serial, "A-{}", 2, None),
         ]
     );
+}
+
+#[test]
+fn an_outage_at_any_moment_leaves_no_raise_unrecorded() {
+    let mut outcomes = Vec::new();
+    for calls in 0.. {
+        let site = Site::new();
+        let (builder, store) = site.disturbed();
+        let nivis = builder.open().unwrap();
+        nivis.add_counter("tag", NewCounter::default()).unwrap();
+        let so_far = store.link().calls;
+        store.link().down_after = Some(so_far + calls);
+        let raised = nivis.acting_as("importer").raise_counter("tag", None, 50);
+        let mut changes = site.plain().changes(&ChangeQuery::default()).unwrap().changes;
+        changes.retain(|change| change.by == "importer");
+        assert!(site.next_of("tag") == 1 || changes.len() == 1, "after {calls} calls");
+        outcomes.push(changes.first().map(|change| change.outcome));
+        if raised.is_ok() {
+            break;
+        }
+    }
+    outcomes.dedup();
+    assert_eq!(outcomes, [None, Some(ChangeOutcome::Unfinished), Some(ChangeOutcome::Done)]);
+}
+
+#[test]
+fn a_retirement_that_is_cut_off_at_any_moment_can_be_run_again() {
+    for calls in 0.. {
+        let site = Site::new();
+        let (builder, store) = site.disturbed();
+        let nivis = builder.open().unwrap();
+        let ids = site.node(segment().set("ordering", "strict")).segment("ids").unwrap();
+        let mut last = ids.next_id().unwrap();
+        let so_far = store.link().calls;
+        store.link().down_after = Some(so_far + calls);
+        let is_done = nivis.retire_counter("ids", None).is_ok();
+        last = ids.next_id().unwrap_or(last);
+        let retired = site.plain().retire_counter("ids", None).unwrap();
+        assert!(last < 3 && retired.retired && retired.next > last as i64, "{calls}: {retired:?}");
+        assert_eq!(ids.next_id().unwrap_err().kind(), ErrorKind::NotFound);
+        assert_eq!(ids.status().state, State::Retired);
+        if is_done {
+            assert_eq!(retired.next, 2);
+            break;
+        }
+    }
+}
+
+#[test]
+fn a_change_that_fails_halfway_says_why() {
+    let site = Site::new();
+    let (builder, store) = site.disturbed();
+    let nivis = builder.open().unwrap();
+    nivis.add_counter("tag", NewCounter::default()).unwrap();
+    store.link().replies_to_lose = 1;
+    let error = nivis.retire_counter("tag", None).unwrap_err().to_string();
+    assert!(error.starts_with("run this again"), "{error}");
+    let latest = nivis.changes(&ChangeQuery::default()).unwrap().changes.remove(0);
+    assert_eq!((latest.outcome, latest.error), (ChangeOutcome::Failed, Some(error)));
+    assert!(nivis.retire_counter("tag", None).unwrap().retired);
 }

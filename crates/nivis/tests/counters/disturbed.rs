@@ -168,6 +168,10 @@ impl Counters for Disturbed {
         self.reach()?.raise_counter(kind, name, next)
     }
 
+    fn set_step(&self, kind: CounterKind, name: &str, step: i64) -> Result<bool> {
+        self.reach()?.set_step(kind, name, step)
+    }
+
     fn delete(&self, kind: CounterKind, name: &str, expected: i64) -> Result<bool> {
         self.reach()?.delete_counter(kind, name, expected)
     }

@@ -63,6 +63,7 @@ fn every_group_of_records_moves_but_the_pulses() {
     let host = install(&old.url(), &config);
     let mut ids = issue(&host);
     ids.push(("strict", host.lines(&["next", "bills"]).remove(0)));
+    host.lines(&["counter", "add", "idle"]);
     move_to(&host, &new.url());
     let groups = |site: &Site| -> String {
         let sql = "SELECT group_concat(grp) FROM (SELECT DISTINCT grp FROM nivis_records \

@@ -9,7 +9,7 @@ mod queues;
 use std::sync::{Arc, Once};
 use std::time::Instant;
 
-use nivis::internal::{Act, Count, Expiry, Outcome, ValueTest, bail, error};
+use nivis::internal::{Act, Count, Expiry, Outcome, ValueTest, bail, check_leap, error};
 use nivis::{ErrorKind, Name, NewCounter, Nivis, Ordering, Result, UnixMs};
 
 use self::census::Census;
@@ -137,7 +137,31 @@ impl Caller {
 
     /// Does `act` to the key or the tag `name`. A tag is made or read, and never changed.
     pub(crate) async fn act(&self, name: &str, act: Act) -> Result<Outcome, Refusal> {
+        if let Act::Set(value, test, _) = act {
+            let remedy = "add the word CONFIRM to a SET";
+            let check = |what: &str, last| check_leap(what, (last, value), i64::MAX, remedy);
+            // Only a value that is too far from 0 can be too far from what the key holds.
+            if check("", 0).is_err()
+                && let Some(Outcome { before: Some(count), .. }) =
+                    self.on_key(name, Act::Read).await?
+                && test.passes(Some(count.last))
+            {
+                check(&format!("key {name:?}"), count.last).map_err(|it| self.refused(it))?;
+            }
+        }
+        self.act_confirmed(name, act).await
+    }
+
+    /// Like [`act`](Self::act), however far that raises a key.
+    pub(crate) async fn act_confirmed(&self, name: &str, act: Act) -> Result<Outcome, Refusal> {
         if let Some(outcome) = self.on_key(name, act).await? {
+            // A compare-and-set is how some clients count, so it is no act of an operator.
+            if let (Act::Set(_, ValueTest::Any | ValueTest::Present, _), Some(old), Some(new)) =
+                (act, outcome.before, outcome.after)
+                && new.last > old.last
+            {
+                self.record_raise(name, old.last, new.last).await;
+            }
             return Ok(outcome);
         }
         match act {
@@ -152,6 +176,24 @@ impl Caller {
                 self.note_ignored(name, expiry);
                 Ok(on_tag(None, None))
             }
+        }
+    }
+
+    async fn record_raise(&self, name: &str, old: i64, new: i64) {
+        let (actor, key) = (self.actor(true), Name::parse(name).tag().to_owned());
+        let record = move |nivis: &Nivis| {
+            nivis.acting(actor).record_raised_key(&key, old, new);
+            Ok(())
+        };
+        if let Err(cause) = self.service().blocking(record).await {
+            let by = self.name();
+            tracing::warn!(
+                by,
+                name,
+                old,
+                new,
+                "a key was raised, and that is not recorded: {cause}"
+            );
         }
     }
 
@@ -242,8 +284,9 @@ impl Caller {
             return Ok(false);
         }
         let (service, tag) = (Arc::clone(self.service()), Name::parse(name).tag().to_owned());
-        let start = last.cast_unsigned() + 1;
-        self.ask(Need::Issue(name), move |nivis| service.add_tag(nivis, &tag, start)).await
+        let (start, actor) = (last.cast_unsigned() + 1, self.actor(true));
+        let add = move |nivis: &Nivis| service.add_tag(&nivis.acting(actor), &tag, start);
+        self.ask(Need::Issue(name), add).await
     }
 
     /// The highest value of a tag that any node has been granted, if the tag exists.

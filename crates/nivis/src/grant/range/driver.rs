@@ -8,6 +8,7 @@
 //! 4. The machine and the dispenser count in the indexes of the counter's [`Stride`]. Everything
 //!    that this file takes from its callers, or gives them, is in plain values.
 
+use std::collections::HashSet;
 use std::ops::Range;
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
@@ -18,13 +19,13 @@ use nivis_core::{Error, ErrorKind, Result, bail, error};
 
 use super::pool::{Job, Pool};
 use super::{CounterStatus, Series, Stored, Stride, now};
-use crate::Status;
 use crate::grant::closed;
 use crate::grant::dispenser::{Dispenser, MAX_RUN};
 use crate::host::fork::Process;
 use crate::host::wait::{Wait, lock};
 use crate::host::{contain, log};
 use crate::state::Listener;
+use crate::{State, Status};
 
 /// A counter this full is warned of.
 const NEARLY_FULL: f64 = 0.9;
@@ -217,7 +218,7 @@ impl RangeDriver {
         self.process.check()?;
         let mut inner = lock(&self.inner);
         if inner.closed {
-            return Err(closed());
+            return Err(self.ended());
         }
         // Another caller may have opened a run while this one waited for the lock.
         if ask.count == 1
@@ -346,6 +347,16 @@ impl RangeDriver {
         }
         let inner = lock(&self.inner);
         let (counter, machine) = (self.counter_status(&inner), &inner.machine);
+        if self.stored.retirement().is_some() {
+            let counter = CounterStatus {
+                ranges: Vec::new(),
+                left: 0,
+                fullness: 0.0,
+                fallen: false,
+                ..counter
+            };
+            return Status { state: State::Retired, counter: Some(counter), ..Status::default() };
+        }
         let health = if inner.closed {
             Err(closed())
         } else if let Some(seen) = machine.fallen() {
@@ -392,13 +403,18 @@ impl RangeDriver {
         }
     }
 
+    /// Why it is closed.
+    fn ended(&self) -> Error {
+        self.stored.retirement().unwrap_or_else(closed)
+    }
+
     pub fn close(&self) {
         let mut inner = lock(&self.inner);
         inner.closed = true;
         self.dispenser.close();
         let waiters = inner.machine.abandon();
         drop(inner);
-        waiters.iter().for_each(|slot| slot.fill(Err(closed())));
+        waiters.iter().for_each(|slot| slot.fill(Err(self.ended())));
         if self.process.is_current() {
             self.stored.follow_up();
         }
@@ -424,6 +440,13 @@ impl Listener for RangeDriver {
         inner.machine.stop(cause.clone());
         self.schedule(&mut inner).ok();
     }
+
+    fn counters_are_retired(&self, keys: &HashSet<String>) {
+        if keys.contains(&self.stored.kind.key(&self.stored.name)) {
+            self.stored.retire();
+            self.close();
+        }
+    }
 }
 
 impl Job for RangeDriver {
@@ -438,6 +461,10 @@ impl Job for RangeDriver {
         drop(inner);
         let is_advance = matches!(request, Request::Advance(_));
         let outcome = contain(|| self.stored.call(request)).and_then(|outcome| outcome);
+        if self.stored.retirement().is_some() {
+            self.close();
+            return None;
+        }
         let (mut inner, mut news) = (lock(&self.inner), Vec::new());
         let answers = self.finish(&mut inner, outcome, &mut news);
         if answers.len() >= CROWD || !news.is_empty() {

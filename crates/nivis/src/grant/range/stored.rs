@@ -37,6 +37,7 @@ pub(crate) struct Stored {
     /// Whether it has vanished before this process was granted any of it. Its mark then says nothing
     /// of how far it had come.
     is_gone_unseen: AtomicBool,
+    is_retired: AtomicBool,
     /// Is called once its callers have their answers, if this process was the one to make it.
     on_made: Mutex<Option<OnMade>>,
     is_made: AtomicBool,
@@ -76,6 +77,7 @@ impl Stored {
             granted: Mutex::default(),
             step: plan.step.into(),
             is_gone_unseen: false.into(),
+            is_retired: false.into(),
             on_made: Mutex::default(),
             is_made: false.into(),
             guess: Mutex::new(Guess::None),
@@ -102,6 +104,17 @@ impl Stored {
             let mut on_made = lock(&self.on_made);
             on_made.take().inspect(|tell| drop(contain(tell)));
         }
+    }
+
+    /// What its callers are told, once it is known to be retired.
+    pub(super) fn retirement(&self) -> Option<Error> {
+        self.is_retired.load(Relaxed).then(|| self.retire())
+    }
+
+    /// Notes that it is retired, and gives what its callers are told.
+    pub(super) fn retire(&self) -> Error {
+        self.is_retired.store(true, Relaxed);
+        error!(NotFound, "counter {:?} is retired, and issues nothing more; use another", self.name)
     }
 
     /// The rules for its machine.
@@ -197,6 +210,9 @@ impl Stored {
         let stride = self.stride;
         self.demand_unpruned(&self.watch.known().0)?;
         let (mut mark, mut mark_guard) = marks::read_guarded(store, kind, name)?;
+        if mark.is_some_and(Mark::is_retired) {
+            return Ok(Reply::Stopped(self.retire()));
+        }
         let mut row = store.counter(kind, name)?;
         let granted = *lock(&self.granted);
         let is_behind =

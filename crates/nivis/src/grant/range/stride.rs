@@ -124,6 +124,7 @@ impl Stride {
         match mark {
             Mark::Fallen { seen } => Mark::Fallen { seen: self.index(seen) },
             Mark::Raised { to } => Mark::Raised { to: self.index(to) },
+            Mark::Retired { .. } => mark,
         }
     }
 

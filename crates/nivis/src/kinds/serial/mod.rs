@@ -369,6 +369,9 @@ impl Source for SerialSource {
         if local && self.recipe.pattern.has_key() {
             worst.state = State::Degraded;
         }
+        if worst.state == State::Retired && self.recipe.pattern.has_key() {
+            worst.state = State::Ready;
+        }
         worst
     }
 

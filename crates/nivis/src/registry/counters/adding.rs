@@ -3,12 +3,14 @@
 use nivis_core::range::{Mark, Ordering};
 use nivis_core::{Result, bail};
 
+use super::retiring::retired;
+use super::tuning::checked_step;
 use super::{Counter, Target, signed};
 use crate::Nivis;
 use crate::grant::range::{CounterKind, Plan, Stride, Wish, marks};
 use crate::kinds::{Counted, Space};
-use crate::registry::Name;
-use crate::store::MAX_STEP;
+use crate::registry::{Change, Name};
+use crate::store::Store;
 
 /// How [`Nivis::add_counter`] makes a tag. What is left unset follows the generator of that name,
 /// if one is configured.
@@ -83,7 +85,7 @@ impl Nivis {
                  system, use `nivis counter raise`"
             );
         }
-        let (context, store) = (&self.registry.context, self.registry.context.stores.main()?);
+        let store = self.registry.context.stores.main()?;
         let wish = Wish { ordering: new.ordering, stride: Stride::new(new.increment, new.offset)? };
         let Target { kind, name: counter, plan } = match self.serial_counter(name) {
             Some(_) if wish.ordering.is_some() || wish.stride.is_some() => bail!(
@@ -94,45 +96,87 @@ impl Nivis {
             Some(target) => target,
             None => self.tag_target(name)?,
         };
-        let (tag, plan) = (counter.as_str(), plan.unwrap_or(Plan::SEGMENT));
+        let (tag, is_planned, plan) =
+            (counter.as_str(), plan.is_some(), plan.unwrap_or(Plan::SEGMENT));
         let start = new.start.map_or(Ok(plan.start), |start| signed("start", start))?;
-        let step = new.step.unwrap_or(plan.step.unsigned_abs());
-        if !(1..=MAX_STEP.unsigned_abs()).contains(&step) {
-            bail!(InvalidInput, "step {step} does not fit; use 1 to {MAX_STEP}");
+        let step = checked_step(new.step.unwrap_or(plan.step.unsigned_abs()))?;
+        let is_chosen = new.start.is_some() && !new.is_unattended;
+        let is_absent = store.counter(kind, tag)?.is_none();
+        let make = || {
+            let made = is_absent && store.create_counter(kind, tag, start, step)?;
+            if made && is_chosen {
+                // Without a mark, it gets the margin of any recovery when it is first used.
+                let first = Mark::Raised { to: start };
+                marks::update(&store, kind, tag, move |mark| Ok(mark.is_none().then_some(first)))?;
+            }
+            self.added(&store, (kind, tag), made.then_some(start))
+        };
+        if !is_absent {
+            return make();
         }
-        let mut made = store.counter(kind, tag)?.is_none();
-        if made {
-            Space::check_new_tag(&store, kind, tag)?;
-            let mark = marks::read(&store, kind, tag)?;
-            let is_chosen = new.start.is_some() && !new.is_unattended;
-            self.check_absent(kind, tag, is_chosen.then_some(start), mark)?;
-            self.prepare_counter(&store, kind, tag, plan, wish)?;
-            made = store.create_counter(kind, tag, start, step.cast_signed())?;
-            // Without a mark, it gets the margin of any recovery when it is first used.
-            let first = Mark::Raised { to: start };
-            marks::update(&store, kind, tag, move |mark| {
-                Ok((made && is_chosen && mark.is_none()).then_some(first))
-            })?;
+        Space::check_new_tag(&store, kind, tag)?;
+        let mark = marks::read(&store, kind, tag)?;
+        self.check_absent(kind, tag, is_chosen.then_some(start), mark)?;
+        // A new name may start anywhere, since nothing depends on it yet.
+        if is_planned || mark.is_some() {
+            let reached = mark.map_or(plan.start, Mark::reached);
+            self.check_confirmed(&format!("counter {tag:?}"), (reached, start), plan.rules.end)?;
         }
+        self.prepare_counter(&store, kind, tag, plan, wish)?;
+        // A client that merely uses a new name is no operator.
+        if new.is_unattended && start == plan.start {
+            return make();
+        }
+        let settings = [
+            Some(format!("start {start}, step {step}")),
+            wish.ordering.map(|ordering| ordering.to_string()),
+            wish.stride.map(|stride| stride.to_string()),
+        ];
+        let settings = Vec::from_iter(settings.into_iter().flatten()).join(", ");
+        let change = Change::of_counter("counter add", kind, tag).becomes(settings);
+        self.recorded(&store, change, |_| make())
+    }
+
+    /// The warning that is due if a generator, here or on another node, hides the tag of its name.
+    #[doc(hidden)]
+    pub fn warning_of_namesake(&self, counter: &Counter) -> Option<String> {
+        let tag = counter.name.as_str();
+        let is_hidden = match self.registry.defined.get(tag) {
+            _ if counter.kind != CounterKind::Segment => false,
+            Some(defined) => defined.kind != "segment" || defined.space != tag,
+            None => self.store().is_ok_and(|store| Space::is_other_kind(&store, tag)),
+        };
+        let name = Name::Tag(tag);
+        is_hidden.then(|| format!("{tag} is also a generator, so ask for this tag as {name}"))
+    }
+
+    /// The outcome of adding a counter, which has a `start` if this call made it.
+    fn added(
+        &self,
+        store: &Store,
+        (kind, tag): (CounterKind, &str),
+        start: Option<i64>,
+    ) -> Result<Counter> {
         let listed = match kind {
             CounterKind::Segment => {
-                context.ranges.added(tag);
+                self.registry.context.ranges.added(tag);
                 Name::Tag(tag).to_string()
             }
             CounterKind::Serial => tag.to_owned(),
         };
-        match Counter::read(&store, kind, tag)? {
+        match (Counter::read(store, kind, tag)?, start) {
             // Nodes that saw the tag vanish are waiting for a raise.
-            Some(Counter { fallen: true, .. }) if made => {
+            (Some(Counter { fallen: true, .. }), Some(start)) => {
                 self.raise_counter(&listed, None, start.cast_unsigned())
             }
-            Some(counter) if made => Ok(counter),
-            Some(Counter { next, .. }) => bail!(
+            (Some(Counter { retired: true, .. }), _) => Err(retired(tag)),
+            (Some(counter), Some(_)) => Ok(counter),
+            (Some(Counter { next, .. }), None) => bail!(
                 Conflict,
                 "counter {tag:?} exists, and its next value is {next}; to move it up, use \
                  `nivis counter raise`"
             ),
-            None => bail!(
+            (None, _) => bail!(
                 Conflict,
                 "{} takes {tag:?} for a tag that it already has; spell it as `nivis counter \
                  list` does or, for a new count, choose a name that differs by more than case or \

@@ -19,7 +19,10 @@ impl Nivis {
         marks::each_page(&store, |page| {
             counters.extend(page.into_iter().map(|Marked { kind, name, mark }| {
                 let row = CounterRow { name, next: mark.reached(), step: 0, updated: None };
-                Counter { vanished: true, ..Counter::new(kind, row, None, Some(mark)) }
+                Counter {
+                    vanished: !mark.is_retired(),
+                    ..Counter::new(kind, row, None, Some(mark))
+                }
             }));
             Ok(())
         })?;
@@ -30,8 +33,10 @@ impl Nivis {
                 for row in rows {
                     match find(&mut counters[..marked], kind, &row.name) {
                         Some(it) => {
-                            (it.next, it.step, it.updated) = (row.next, row.step, row.updated);
-                            it.vanished = false;
+                            (it.step, it.updated, it.vanished) = (row.step, row.updated, false);
+                            if !it.retired {
+                                it.next = row.next;
+                            }
                         }
                         None => counters.push(Counter::new(kind, row, None, None)),
                     }

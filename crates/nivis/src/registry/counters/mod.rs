@@ -3,17 +3,21 @@
 mod adding;
 mod listing;
 mod raising;
+mod retiring;
+mod tuning;
 
 use nivis_core::range::{Mark, Ordering};
 use nivis_core::time::UnixMs;
 use nivis_core::{Error, Result, bail, error};
 
 pub use self::adding::NewCounter;
+pub(super) use self::raising::check_not_past;
 use self::raising::check_raise;
+use self::retiring::check_unretired;
 use super::Name;
 use crate::grant::range::orderings::{self, Recorded};
 use crate::grant::range::{CounterKind, Plan, Stride, Wish, marks};
-use crate::kinds::{Counted, Defined, Space};
+use crate::kinds::{Counted, Space};
 use crate::state::Cutoff;
 use crate::store::{CounterRow, Store};
 use crate::{Details, Nivis};
@@ -44,6 +48,9 @@ pub struct Counter {
     /// Whether it was in use, and is no longer in the store. It then counts as fallen too, and
     /// `next` is only a value that it is known to have reached.
     pub vanished: bool,
+    /// Whether it was [retired](Nivis::retire_counter). `next` is then above all that it granted,
+    /// and is `i64::MAX` unless the store knew where it stood.
+    pub retired: bool,
 }
 
 impl Counter {
@@ -54,6 +61,7 @@ impl Counter {
         mark: Option<Mark>,
     ) -> Self {
         let CounterRow { name, next, step, updated } = row;
+        let next = if let Some(Mark::Retired { next }) = mark { next } else { next };
         let fallen = mark.is_some_and(Mark::is_fallen);
         let recorded = recorded.filter(|_| kind == CounterKind::Segment);
         let ordering = recorded.map(|recorded| recorded.ordering);
@@ -69,6 +77,7 @@ impl Counter {
             offset,
             fallen,
             vanished: false,
+            retired: mark.is_some_and(Mark::is_retired),
         }
     }
 
@@ -116,6 +125,7 @@ impl Nivis {
         chosen: Option<i64>,
         mark: Option<Mark>,
     ) -> Result<()> {
+        check_unretired(name, mark)?;
         let watch = self.registry.context.stores.watch()?;
         let (standing, _) = watch.refresh()?;
         standing.mark(&watch.store).map_or(Ok(()), Err)?;
@@ -142,35 +152,6 @@ impl Nivis {
             ),
             (_, Some(start)) => check_raise(name, start, mark),
             (_, None) => Ok(()),
-        }
-    }
-
-    /// Changes the recorded ordering of a tag or a serial generator. That cannot repeat an ID.
-    ///
-    /// Processes keep the ordering that they started with, so strict order holds only once all of
-    /// them have restarted.
-    pub fn set_ordering(&self, name: &str, ordering: Ordering) -> Result<()> {
-        let store = self.registry.context.stores.main()?;
-        let wish = |plan: Option<Plan>| Wish {
-            ordering: Some(ordering),
-            stride: plan.and_then(|plan| plan.stride),
-        };
-        let is_serial = |defined: &Defined| defined.kind == "serial";
-        if let Some(serial) = self.registry.defined.get(name).filter(|d| is_serial(d)) {
-            let plan = serial.recipe.counted().map(|counted| counted.plan().1);
-            return wish(plan).reorder(&store, CounterKind::Serial, &serial.space);
-        }
-        let Target { kind, name: tag, plan } = self.tag_target(name)?;
-        let known = plan.is_some()
-            || store.counter(kind, &tag)?.is_some()
-            || orderings::read(&store, kind, &tag)?.is_some();
-        match known {
-            true => wish(plan).reorder(&store, kind, &tag),
-            // The space of a renamed serial, which is what its errors name.
-            false if self.registry.members(name).any(|(_, defined)| is_serial(defined)) => {
-                wish(None).reorder(&store, CounterKind::Serial, name)
-            }
-            false => Err(not_found(&tag)),
         }
     }
 
@@ -201,6 +182,12 @@ impl Nivis {
             self.registry.check_no_key(name)?;
         }
         Ok(())
+    }
+
+    /// Whether `name` has the shape of a serial's counter. This does not touch the store.
+    #[doc(hidden)]
+    pub fn is_serial_counter(&self, name: &str) -> bool {
+        self.serial_counter(name).is_some()
     }
 
     fn tag_target(&self, name: &str) -> Result<Target> {

@@ -3,13 +3,13 @@
 use nivis_core::range::Mark;
 use nivis_core::{Result, bail};
 
-use super::{Counter, Target, not_found, signed};
+use super::{Counter, Target, check_unretired, not_found, signed};
 use crate::grant::range::ledger::TAKEN;
 use crate::grant::range::{CounterKind, Plan, Wish, marks};
 use crate::kinds::{Defined, SerialRecipe, Space};
 use crate::state::{Cutoff, Standing};
-use crate::store::CounterRow;
-use crate::{Details, Nivis};
+use crate::store::{CounterRow, Store};
+use crate::{Change, Details, Nivis};
 
 impl Nivis {
     /// Makes `to` a counter's next value, and lets nodes resume that stopped because it fell.
@@ -38,7 +38,16 @@ impl Nivis {
         if kind == CounterKind::Serial {
             Cutoff::demand_open(&Standing::read(&store)?.0.cutoffs, &counter)?;
         }
-        if kind == CounterKind::Serial && self.raise_ledger(&counter, to, details.caller)? {
+        let (what, acting) = (format!("counter {counter:?}"), self.acting_for(details.caller));
+        let change = Change::of_counter("counter raise", kind, &counter).becomes(to);
+        let Plan { start, step, rules, .. } = plan.unwrap_or(Plan::SEGMENT);
+        if kind == CounterKind::Serial
+            && let Some(next) = self.next_in_ledger(&counter)?
+        {
+            check_not_past(&counter, next, to)?;
+            self.check_confirmed(&what, (next, to), rules.end)?;
+            let raise = |_: &mut _| self.raise_ledger(&counter, to, details.caller);
+            acting.recorded(&store, change.was(Some(next)), raise)?;
             let row = CounterRow { name: counter, next: to, ..CounterRow::default() };
             return Ok(Counter::new(kind, row, None, None));
         }
@@ -48,43 +57,29 @@ impl Nivis {
         };
         let fallen_here = running.as_ref().and_then(|driver| driver.fallen());
         let mark = marks::read(&store, kind, &counter)?;
-        let row = store.counter(kind, &counter)?;
-        if let Some(CounterRow { next, .. }) = row.as_ref().filter(|row| row.next > to) {
-            bail!(
-                Conflict,
-                "counter {counter:?} is already at {next}, and nothing lowers a counter; {to} would \
-                 repeat IDs"
-            );
-        }
+        let next = store.counter(kind, &counter)?.map(|row| row.next);
+        check_unretired(&counter, mark)?;
+        next.map_or(Ok(()), |next| check_not_past(&counter, next, to))?;
         check_raise(&counter, to, mark)?;
         check_raise(&counter, to, fallen_here.map(|seen| Mark::Fallen { seen }))?;
-        match row {
-            Some(_) => {}
-            None if plan.is_some() || mark.is_some() || running.is_some() => {
-                self.check_absent(kind, &counter, Some(to), mark)?;
-                if mark.is_none() {
-                    self.check_first_number(name, details, &counter)?;
-                }
-                let plan = plan.unwrap_or(Plan::SEGMENT);
-                self.prepare_counter(&store, kind, &counter, plan, Wish::default())?;
-                store.create_counter(kind, &counter, to, plan.step)?;
-            }
-            None => return Err(not_found(&counter)),
-        }
-        if !store.raise_counter(kind, &counter, to)? {
+        if next.is_none() && plan.is_none() && mark.is_none() && running.is_none() {
             return Err(not_found(&counter));
         }
-        if kind == CounterKind::Serial
-            && store
-                .counter(kind, &counter)?
-                .is_some_and(|row| row.next >= TAKEN.max(to.saturating_add(1)))
-        {
-            bail!(Unavailable, "a ledger has just taken counter {counter:?} over; raise it again");
+        let reached = next.max(mark.map(Mark::reached)).max(fallen_here).unwrap_or(start);
+        self.check_confirmed(&what, (reached, to), rules.end)?;
+        if next.is_none() {
+            self.check_absent(kind, &counter, Some(to), mark)?;
+            if mark.is_none() {
+                self.check_first_number(name, details, &counter)?;
+            }
+            let plan = plan.unwrap_or(Plan::SEGMENT);
+            self.prepare_counter(&store, kind, &counter, plan, Wish::default())?;
         }
-        let name = counter.clone();
-        marks::update(&store, kind, &counter, move |mark| match mark {
-            Some(Mark::Raised { to: higher }) if higher >= to => Ok(None),
-            _ => check_raise(&name, to, mark).map(|()| Some(Mark::Raised { to })),
+        acting.recorded(&store, change.was(next), |_| {
+            if next.is_none() {
+                store.create_counter(kind, &counter, to, step)?;
+            }
+            raise(&store, kind, &counter, to)
         })?;
         running.inspect(|driver| driver.raised(to));
         Counter::read(&store, kind, &counter)?.ok_or_else(|| not_found(&counter))
@@ -131,6 +126,37 @@ impl Nivis {
     }
 }
 
+/// Raises a counter that exists, and then its mark.
+fn raise(store: &Store, kind: CounterKind, counter: &str, to: i64) -> Result<()> {
+    if !store.raise_counter(kind, counter, to)? {
+        return Err(not_found(counter));
+    }
+    if kind == CounterKind::Serial
+        && store
+            .counter(kind, counter)?
+            .is_some_and(|row| row.next >= TAKEN.max(to.saturating_add(1)))
+    {
+        bail!(Unavailable, "a ledger has just taken counter {counter:?} over; raise it again");
+    }
+    let name = counter.to_owned();
+    marks::update(store, kind, counter, move |mark| match mark {
+        Some(Mark::Raised { to: higher }) if higher >= to => Ok(None),
+        _ => check_raise(&name, to, mark).map(|()| Some(Mark::Raised { to })),
+    })
+}
+
+/// Refuses to raise a counter `to` a value below its `next`.
+pub(in crate::registry) fn check_not_past(counter: &str, next: i64, to: i64) -> Result<()> {
+    if next > to {
+        bail!(
+            Conflict,
+            "counter {counter:?} is already at {next}, and nothing lowers a counter; {to} would \
+             repeat IDs"
+        );
+    }
+    Ok(())
+}
+
 pub(super) fn check_raise(name: &str, to: i64, mark: Option<Mark>) -> Result<()> {
     match mark {
         Some(Mark::Fallen { seen: reached } | Mark::Raised { to: reached }) if to < reached => {
@@ -140,6 +166,6 @@ pub(super) fn check_raise(name: &str, to: i64, mark: Option<Mark>) -> Result<()>
                  above the highest ID in use, and to at least {reached}"
             )
         }
-        _ => Ok(()),
+        _ => check_unretired(name, mark),
     }
 }

@@ -4,7 +4,7 @@
 //! their marks pick the *suspects*, and a request is rehearsed for each of those. A counter that
 //! only looked wrong, because a node changed it between the passes, therefore passes.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::hash::{BuildHasher, RandomState};
 
 use nivis_core::Result;
@@ -125,13 +125,18 @@ pub(super) fn examine(nivis: &Nivis, in_use: &[Generator], report: &mut Report) 
 fn rank_all(store: &Store, mut take: impl FnMut(CounterKind, &str, i64)) -> Result<()> {
     // Pages come in any order, so the values wait for their marks here, at 16 bytes each.
     let (hasher, mut values) = (RandomState::new(), Vec::new());
+    // These wait too, since a retired counter is full, and is no suspect.
+    let mut full = HashSet::new();
     for kind in CounterKind::ALL {
         each_page(
             |cursor| store.counter_page(kind, cursor),
             |rows| {
                 for row in rows {
                     values.push((hasher.hash_one((kind, &row.name)), row.next));
-                    take(kind, &row.name, if row.next < 0 { DAMAGED } else { row.next });
+                    match row.next {
+                        i64::MAX => drop(full.insert((kind, row.name))),
+                        next => take(kind, &row.name, if next < 0 { DAMAGED } else { next }),
+                    }
                 }
                 Ok(())
             },
@@ -141,10 +146,14 @@ fn rank_all(store: &Store, mut take: impl FnMut(CounterKind, &str, i64)) -> Resu
     marks::each_page(store, |page| {
         for marks::Marked { kind, name, mark } in page {
             let found = values.binary_search_by_key(&hasher.hash_one((kind, &name)), |it| it.0);
-            if mark.is_fallen() || !found.is_ok_and(|at| values[at].1 >= mark.reached()) {
+            if mark.is_retired() {
+                full.remove(&(kind, name));
+            } else if mark.is_fallen() || !found.is_ok_and(|at| values[at].1 >= mark.reached()) {
                 take(kind, &name, DAMAGED);
             }
         }
         Ok(())
-    })
+    })?;
+    full.iter().for_each(|(kind, name)| take(*kind, name, i64::MAX));
+    Ok(())
 }

@@ -7,7 +7,7 @@ use nivis_core::{Error, ErrorKind, Result};
 
 use super::{Report, Verdict};
 use crate::kinds::{Defined, Needs};
-use crate::{Generator, Nivis, WindowStatus, WorkerState};
+use crate::{Generator, Nivis, State, WindowStatus, WorkerState};
 
 /// What `nivis next` issues. It counts as in use unless another time-based generator is.
 const DEFAULT: &str = "snowflake";
@@ -47,6 +47,9 @@ pub(super) fn examine(nivis: &Nivis, preload: &[String], report: &mut Report) ->
         };
         match request(&generator) {
             Ok(()) => sound.push(name),
+            Err(_) if generator.status().state == State::Retired => {
+                report.add(Verdict::Ok, "request", format!("{name}: its counter is retired"));
+            }
             Err(cause) => report.add(verdict, "request", of(name, &cause)),
         }
         if usage == Usage::Unused {

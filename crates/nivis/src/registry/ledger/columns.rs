@@ -54,8 +54,13 @@ impl LedgerEntry {
 
     /// Its line in a CSV file.
     pub fn csv_row(&self) -> String {
-        self.cells().map(|cell| csv_cell(&cell.unwrap_or_default())).join(",") + "\r\n"
+        csv_line(self.cells())
     }
+}
+
+/// One line of a CSV file that is safe to open in a spreadsheet.
+pub(in crate::registry) fn csv_line<const N: usize>(cells: [Option<String>; N]) -> String {
+    cells.map(|cell| csv_cell(&cell.unwrap_or_default())).join(",") + "\r\n"
 }
 
 /// An apostrophe leads whatever a spreadsheet would run as a formula, or would read as a number and so

@@ -11,13 +11,14 @@ use nivis_core::ledger::{self, BOOKS, Book, Entry, Remark};
 use nivis_core::text::excerpt;
 use nivis_core::{Result, bail, record};
 
+pub(super) use self::columns::csv_line;
 pub use self::listing::{LedgerEntry, LedgerPage, LedgerQuery, NumberState};
 pub(super) use self::upkeep::add_margin;
 use crate::host::wait::block_on;
 use crate::kinds::{SerialRecipe, check_note};
 use crate::state::Watch;
 use crate::state::witness::{End, Ends};
-use crate::{Details, Nivis};
+use crate::{Change, Details, Nivis};
 
 /// The record of what became of each number of a serial with `ledger = true`. Its calls block on the store.
 ///
@@ -90,14 +91,24 @@ impl Ledger {
         let (counter, book, sequence) = self.find(number, details.key)?;
         let at = self.nivis.registry.context.host.clock.wall();
         let remark = Remark { reason: reason.to_owned(), by: details.caller.map(Into::into), at };
-        let (key, mut entry) = (Entry::key(&counter, sequence), None);
-        let written = self.watch.granting(|| {
-            entry = block_on(ledger::void(&self.ends(), &key, &remark))?;
-            Ok(true)
-        });
-        written.map_err(|cause| self.watch.explain(cause))?;
-        let entry = entry.ok_or_else(|| self.unknown(number))?;
-        Ok(LedgerEntry::new((&counter, &book), sequence, entry))
+        let listed = |entry: Option<Entry>| {
+            let entry = entry.ok_or_else(|| self.unknown(number))?;
+            Result::<_>::Ok(LedgerEntry::new((&counter, &book), sequence, entry))
+        };
+        let before = listed(self.entry(&counter, sequence)?)?;
+        let kept = before.reason.as_deref().filter(|_| before.state == NumberState::Void);
+        let change = Change::of_generator("ledger void", &self.name)
+            .was(Some(format!("{} {}", before.number, before.state)))
+            .becomes(format!("{} void: {}", before.number, kept.unwrap_or(reason)));
+        self.nivis.acting_for(details.caller).recorded(&self.watch.store, change, |_| {
+            let (key, mut entry) = (Entry::key(&counter, sequence), None);
+            let written = self.watch.granting(|| {
+                entry = block_on(ledger::void(&self.ends(), &key, &remark))?;
+                Ok(true)
+            });
+            written.map_err(|cause| self.watch.explain(cause))?;
+            listed(entry)
+        })
     }
 
     /// The counter, the book and the sequence of the entry that `text` means.

@@ -10,10 +10,11 @@ use super::Ledger;
 use crate::grant::range::ledger::TAKEN;
 use crate::host::random;
 use crate::host::wait::block_on;
+use crate::registry::counters::check_not_past;
 use crate::state::witness::Ends;
 use crate::state::{Recovery, Standing};
 use crate::store::Store;
-use crate::{Counter, CounterKind, Nivis};
+use crate::{Change, Counter, CounterKind, Nivis};
 
 /// An entry is kept at least this long, since a retry of its request would take another number.
 const KEPT_MS: i64 = 86_400_000;
@@ -26,44 +27,46 @@ impl Nivis {
         Ok(book.filter(|book| book.is_open))
     }
 
+    /// The next number of a counter, if it belongs to a ledger.
+    pub(in crate::registry) fn next_in_ledger(&self, counter: &str) -> Result<Option<i64>> {
+        let Some(book) = self.open_book(counter)? else { return Ok(None) };
+        let watch = self.registry.context.stores.watch()?;
+        let (ends, start) = (Ends::new(&watch.store, watch.pair()), Place::start_of(&book));
+        Ok(Some(block_on(ledger::seek(&ends, counter, start))?.next))
+    }
+
     /// Gives a counter that a ledger has taken over the next number of that ledger.
     pub(in crate::registry) fn count_by_ledger(&self, counter: &mut Counter) -> Result<()> {
         if counter.kind == CounterKind::Serial
             && counter.next >= TAKEN
-            && let Some(book) = self.open_book(&counter.name)?
+            && let Some(next) = self.next_in_ledger(&counter.name)?
         {
-            let watch = self.registry.context.stores.watch()?;
-            let (ends, start) = (Ends::new(&watch.store, watch.pair()), Place::start_of(&book));
-            counter.next = block_on(ledger::seek(&ends, &counter.name, start))?.next;
-            counter.updated = None;
+            (counter.next, counter.updated) = (next, None);
         }
         Ok(())
     }
 
-    /// Makes `to` the next number of a counter, if it belongs to a ledger. Says whether it does.
+    /// Makes `to` the next number of a counter that belongs to a ledger.
     pub(in crate::registry) fn raise_ledger(
         &self,
         counter: &str,
         to: i64,
         by: Option<&str>,
-    ) -> Result<bool> {
-        let Some(book) = self.open_book(counter)? else { return Ok(false) };
+    ) -> Result<()> {
+        let Some(book) = self.open_book(counter)? else {
+            bail!(Unavailable, "the ledger of counter {counter:?} has just gone; try again");
+        };
         let (context, watch) = (&self.registry.context, self.registry.context.stores.watch()?);
         watch.refresh()?.0.mark(&watch.store).map_or(Ok(()), Err)?;
         let (at, caller) = (context.host.clock.wall(), by.map(Into::into));
         let entry = Entry { caller, at, token: random()?, ..Entry::default() };
-        watch.granting(|| {
-            let (ends, why) = (Ends::new(&watch.store, watch.pair()), "the counter was raised");
-            let next = block_on(ledger::skip(&ends, (counter, &book), (&entry, why), |_| to))?;
-            if next > to {
-                bail!(
-                    Conflict,
-                    "counter {counter:?} is already at {next}, and nothing lowers a counter; {to} would \
-                     repeat IDs"
-                );
-            }
-            Ok(true)
-        })
+        watch
+            .granting(|| {
+                let (ends, why) = (Ends::new(&watch.store, watch.pair()), "the counter was raised");
+                let next = block_on(ledger::skip(&ends, (counter, &book), (&entry, why), |_| to))?;
+                check_not_past(counter, next, to).map(|()| true)
+            })
+            .map(drop)
     }
 }
 
@@ -103,6 +106,16 @@ impl Ledger {
                  least a day; {before} is too late, and the latest is {latest}"
             );
         }
+        let aim = format!("no entry before {before}");
+        let change = Change::of_generator("ledger prune", &self.name).becomes(&aim);
+        self.nivis.recorded(&self.watch.store, change, |change| {
+            let removed = self.remove_before(before)?;
+            change.new = Some(format!("{aim}; removed {removed}"));
+            Ok(removed)
+        })
+    }
+
+    fn remove_before(&self, before: UnixMs) -> Result<u64> {
         let mut floors = HashMap::new();
         self.watch.refresh()?;
         self.watch.granting(|| {

@@ -9,10 +9,11 @@ use nivis_core::ledger::{BIDS, BOOKS, ENTRIES};
 use nivis_core::{Result, bail};
 
 use crate::grant::window::horizons;
-use crate::state::groups::{DEFINITIONS, EXPIRING, KEYS, MARKS, ORDERINGS, is_workers};
+use crate::state::groups::{CHANGES, DEFINITIONS, EXPIRING, KEYS, MARKS, ORDERINGS, is_workers};
 use crate::store::{CounterKind, CounterRow, Record, Store, each_page};
 
-const GROUPS: [&str; 8] = [DEFINITIONS, ORDERINGS, MARKS, KEYS, EXPIRING, BOOKS, BIDS, ENTRIES];
+const GROUPS: [&str; 9] =
+    [DEFINITIONS, ORDERINGS, MARKS, KEYS, EXPIRING, BOOKS, BIDS, ENTRIES, CHANGES];
 
 /// A check sums the entries of a part in this many buckets, and reads single entries only where
 /// the two stores' sums differ.

@@ -11,12 +11,12 @@ use super::contents::Batch;
 use super::export::{Header, Reader};
 use super::target::Target;
 use super::{Moved, Progress, Stage};
-use crate::Nivis;
 use crate::grant::window::home;
 use crate::state::groups::{DEFINITIONS, is_workers};
 use crate::state::witness::Role;
 use crate::state::{Arrival, Identity, Region, Standing, Stores, is_unused};
 use crate::store::{Access, Store};
+use crate::{Change, Nivis};
 
 impl Nivis {
     /// Imports an exported file, which `open` opens and `name` names in errors.
@@ -68,34 +68,41 @@ impl Nivis {
         if target.arrival.is_open {
             return target.outcome(None);
         }
-        let mut copied = 0;
-        // A loss during the first pass is made good by the second, and a later one by the witness.
-        for _ in 0..if stores.has_witness() { 2 } else { 1 } {
-            copied = 0;
-            let again = read(Stage::Copying, &mut |batch| {
-                copied += batch.len() as u64;
-                match (&batch, &windows) {
-                    (Batch::Records(group, _), Some(windows)) if is_workers(group) => {
-                        batch.load(windows)
+        let aim = format!("above all of {}, now region {}", header.from, header.region);
+        let change = Change::of_store("store import").becomes(aim);
+        let copied = self.recorded(&target.store, change, |_| {
+            let mut copied = 0;
+            // A loss during the first pass is made good by the second, and a later one by the witness.
+            for _ in 0..if stores.has_witness() { 2 } else { 1 } {
+                copied = 0;
+                let again = read(Stage::Copying, &mut |batch| {
+                    copied += batch.len() as u64;
+                    match (&batch, &windows) {
+                        (Batch::Records(group, _), Some(windows)) if is_workers(group) => {
+                            batch.load(windows)
+                        }
+                        (Batch::Records(group, _), Some(windows)) if group == DEFINITIONS => {
+                            batch.load(windows).and_then(|()| batch.load(&target.store))
+                        }
+                        _ => batch.load(&target.store),
                     }
-                    (Batch::Records(group, _), Some(windows)) if group == DEFINITIONS => {
-                        batch.load(windows).and_then(|()| batch.load(&target.store))
-                    }
-                    _ => batch.load(&target.store),
+                })?;
+                if again.id != header.id {
+                    bail!(Conflict, "{name} was replaced while it was read; run this again");
                 }
-            })?;
-            if again.id != header.id {
-                bail!(Conflict, "{name} was replaced while it was read; run this again");
+                if let Some(windows) = &windows {
+                    Standing::raise_floor(windows, header.legacy.floor_for_heir())?;
+                }
+                stores.level(&target.store, Role::Main)?;
+                let is_another =
+                    |windows: &&Store| Identity::read(windows) != Identity::read(&target.store);
+                windows
+                    .iter()
+                    .filter(is_another)
+                    .try_for_each(|it| stores.level(it, Role::Windows))?;
             }
-            if let Some(windows) = &windows {
-                Standing::raise_floor(windows, header.legacy.floor_for_heir())?;
-            }
-            stores.level(&target.store, Role::Main)?;
-            let is_another =
-                |windows: &&Store| Identity::read(windows) != Identity::read(&target.store);
-            windows.iter().filter(is_another).try_for_each(|it| stores.level(it, Role::Windows))?;
-        }
-        target.open(header.legacy)?;
+            target.open(header.legacy.clone()).map(|()| copied)
+        })?;
         stores.level(&target.store, Role::Main)?;
         target.outcome(Some(copied))
     }

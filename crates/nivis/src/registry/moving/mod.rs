@@ -23,12 +23,12 @@ use nivis_core::{Result, bail};
 use self::contents::Part;
 use self::source::Source;
 use self::target::Target;
-use crate::Nivis;
 use crate::grant::range::{Ranges, orderings};
 use crate::state::groups::DEFINITIONS;
 use crate::state::witness::{self, Role};
 use crate::state::{Region, Seal, Standing};
 use crate::store::{Access, CounterKind, Store};
+use crate::{Change, Nivis};
 
 /// What `nivis store move` is asked to do.
 #[derive(Clone, Copy)]
@@ -93,10 +93,18 @@ impl Nivis {
         let copied = match target.arrival.is_open {
             true => None,
             false => {
-                match fill(&source, &target, witness.as_ref(), order.writers_stopped, progress) {
-                    Err(_) if target.is_open() == Ok(true) => None,
-                    outcome => Some(outcome?),
-                }
+                let as_region = order.region.map(|(region, _)| format!(", as region {region}"));
+                let change = Change::of_store("store move")
+                    .was(Some(source.main.describe()))
+                    .becomes(target.store.describe() + &as_region.unwrap_or_default());
+                // The source is about to take no more writes, so the record begins in the target.
+                self.recorded(&target.store, change, |_| {
+                    match fill(&source, &target, witness.as_ref(), order.writers_stopped, progress)
+                    {
+                        Err(_) if target.is_open() == Ok(true) => Ok(None),
+                        outcome => outcome.map(Some),
+                    }
+                })?
             }
         };
         target.settle_format()?;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use nivis_core::time::UnixMs;
 use nivis_core::window::WorkerRecord;
 use nivis_core::witness::{self, Seen};
-use nivis_core::{Result, bail};
+use nivis_core::{Result, bail, record};
 
 use super::cutoffs::Unpruned;
 use super::mirror::MIRRORED;
@@ -158,6 +158,18 @@ impl Counters for Pair {
             self.close(kind, name, next, row.step)?;
         }
         Ok(exists)
+    }
+
+    fn set_step(&self, kind: CounterKind, name: &str, step: i64) -> Result<bool> {
+        if self.get(kind, name)?.is_none() || !self.store.set_step(kind, name, step)? {
+            return Ok(false);
+        }
+        let change = move |old: Option<&str>| {
+            let mut seen: Option<Seen> = old.map(record::decode).transpose()?;
+            seen.iter_mut().for_each(|seen| seen.step = step);
+            Ok(seen.as_ref().map(record::encode))
+        };
+        self.witness.update(SEEN, &kind.key(name), change).map(|_| true)
     }
 
     /// The witness forgets first, since a counter that only it knows is taken for a lost one.

@@ -13,7 +13,7 @@ use super::slots::{Place, SEEN, row};
 use super::{End, Head, Pair, Role};
 use crate::host::random;
 use crate::host::wait::block_on;
-use crate::state::groups::{self, DEFINITIONS, KEYS, MARKS, META, ORDERINGS, WINDOWS};
+use crate::state::groups::{self, CHANGES, DEFINITIONS, KEYS, MARKS, META, ORDERINGS, WINDOWS};
 use crate::state::{Identity, Standing, expiring};
 use crate::store::{CounterKind, CounterRow, Record, each_page};
 
@@ -71,6 +71,7 @@ impl Pair {
             self.mirror_group(MARKS)?;
             expiring::level(&self.store, &self.witness)?;
             self.level_ledgers()?;
+            self.mirror_group(CHANGES)?;
         }
         if self.keeps_windows()? {
             for (space, _) in self.store.list(DEFINITIONS)? {

@@ -7,12 +7,12 @@ use serde::Deserialize;
 
 use super::levelling::BATCH;
 use super::{End, Intent, Pair};
-use crate::state::groups::{DEFINITIONS, MARKS, ORDERINGS};
+use crate::state::groups::{CHANGES, DEFINITIONS, MARKS, ORDERINGS};
 use crate::store::{MAX_SWAPS, Record};
 
 /// The groups whose records are compared at each read. Each decides what a value means, or whether
-/// a counter has had the margin of a recovery.
-pub(super) const MIRRORED: [&str; 3] = [DEFINITIONS, ORDERINGS, MARKS];
+/// a counter has had the margin of a recovery, or says who changed that.
+pub(super) const MIRRORED: [&str; 4] = [DEFINITIONS, ORDERINGS, MARKS, CHANGES];
 
 #[derive(Deserialize)]
 struct Revised {

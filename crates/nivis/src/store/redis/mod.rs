@@ -319,6 +319,10 @@ impl Counters for Redis {
         }
     }
 
+    fn set_step(&self, kind: CounterKind, name: &str, step: i64) -> Result<bool> {
+        self.confirmed(self.counter_script(scripts::SET_STEP, kind).arg(name).arg(step))
+    }
+
     fn delete(&self, kind: CounterKind, name: &str, expected: i64) -> Result<bool> {
         self.deleted(self.counter_script(scripts::DELETE_COUNTER, kind).arg(name).arg(expected))
     }

@@ -136,6 +136,13 @@ pub const RAISE: &str = raising_script!(
      return current"
 );
 
+/// Arguments: name, step. Returns 0 or 1.
+pub const SET_STEP: &str = counter_script!(
+    "if not current then return 0 end
+     redis.call('HSET', hash, 'step:' .. name, ARGV[2])
+     return 1"
+);
+
 /// Arguments: the name, next value and step of each counter. Returns nil, or the name and value of a
 /// counter that is not a number.
 pub const LOAD_COUNTERS: &str = raising_script!(

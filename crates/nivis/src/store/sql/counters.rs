@@ -83,6 +83,15 @@ impl<D: Dialect> Counters for Sql<D> {
         self.raise_in(self.table(kind)?, name, next)
     }
 
+    fn set_step(&self, kind: CounterKind, name: &str, step: i64) -> Result<bool> {
+        let table = self.table(kind)?;
+        // A seal renames that column, so naming it makes this fail as every other write does.
+        let condition = format!("{} AND {} IS NOT NULL", matches::<D>(table), table.shape.column());
+        let sql = format!("UPDATE {table} SET step = $2 WHERE {condition} {}", D::CHANGED);
+        let statement = Statement::write(sql, [name.into(), Value::Int(step)]);
+        Ok(one_row(name, self.write(table, statement.locking(&table.name, name)))?.is_some())
+    }
+
     fn delete(&self, kind: CounterKind, name: &str, expected: i64) -> Result<bool> {
         let table = self.table(kind)?;
         let condition = format!("{} AND {} = $2", matches::<D>(table), table.shape.column());

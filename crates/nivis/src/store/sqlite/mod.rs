@@ -358,6 +358,13 @@ impl Counters for Sqlite {
         })
     }
 
+    fn set_step(&self, kind: CounterKind, name: &str, step: i64) -> Result<bool> {
+        let sql = "UPDATE nivis_counters SET step = ?3 WHERE space = ?1 AND name = ?2";
+        self.write(|db| {
+            Ok(db.prepare_cached(sql)?.execute(params![kind.as_str(), name, step])? == 1)
+        })
+    }
+
     fn delete(&self, kind: CounterKind, name: &str, expected: i64) -> Result<bool> {
         let sql = "DELETE FROM nivis_counters WHERE space = ?1 AND name = ?2 AND next_value = ?3";
         self.write(|db| {

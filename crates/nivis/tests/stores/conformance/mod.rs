@@ -61,6 +61,7 @@ fn check_granting(url: &str) {
         a_counter_grants_half_open_ranges,
         racing_ranges_tile_exactly,
         a_counter_is_never_lowered,
+        a_step_changes_and_nothing_else_does,
         a_counter_advances_only_while_its_guards_hold,
         a_counter_ends_at_the_largest_integer,
         names_compare_byte_for_byte,
@@ -214,6 +215,21 @@ fn a_counter_is_never_lowered(url: &str) {
             assert!(store.raise_counter(kind, "raised", to).unwrap());
             assert_eq!(store.counter(kind, "raised").unwrap().unwrap().next, next);
         }
+    }
+}
+
+fn a_step_changes_and_nothing_else_does(url: &str) {
+    let store = open(url);
+    for kind in [Segment, Serial] {
+        assert!(!store.set_step(kind, "stepped", 5).unwrap());
+        store.create_counter(kind, "stepped", 100, 1).unwrap();
+        for step in [MAX_STEP, 7, 7] {
+            assert!(store.set_step(kind, "stepped", step).unwrap());
+            assert!(!store.set_step(kind, "STEPPED", 9).unwrap());
+            let row = store.counter(kind, "stepped").unwrap().unwrap();
+            assert_eq!((row.next, row.step), (100, step));
+        }
+        assert_refused(store.set_step(kind, "stepped", 0), ErrorKind::InvalidInput, &["step 0"]);
     }
 }
 

@@ -197,6 +197,7 @@ fn nothing_is_granted_once_a_seal_returns(url: &str) {
         }
         refused(store.create_counter(Segment, "too late", 1, 1).map(drop));
         refused(store.raise_counter(Segment, "sealed", i64::MAX).map(drop));
+        refused(store.set_step(Segment, "sealed", 7).map(drop));
         refused(store.swap("a new group", "k", None, "text").map(drop));
         refused(store.delete("racing", "0", "text").map(drop));
         refused(store.delete_counter(Segment, "sealed", at_seal[0]).map(drop));

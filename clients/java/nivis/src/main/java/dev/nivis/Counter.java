@@ -9,6 +9,9 @@ interface Counter {
   interface Holder {
     /** Nothing more may be issued from them, since the store may grant their values again. */
     void drop();
+
+    /** The same for good, since an operator has retired the counter. */
+    void end();
   }
 
   /** The indexes from {@code start} up to, but not including, {@code end}. */

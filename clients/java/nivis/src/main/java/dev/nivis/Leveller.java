@@ -51,6 +51,7 @@ final class Leveller {
     }
     // A mark without its counter would say that the counter has vanished, so marks come after.
     eachDiffering(StoreCounter.MARKS, key -> mirror(StoreCounter.MARKS, key, () -> {}));
+    eachDiffering("changes", key -> mirror("changes", key, () -> {}));
     for (String space : store.list(Definitions.GROUP).keySet()) {
       String group = WorkerRecord.group(space);
       eachDiffering(group, key -> levelWorker(group, key));

@@ -2,6 +2,7 @@ package dev.nivis;
 
 import static dev.nivis.NivisException.Code.EXHAUSTED;
 import static dev.nivis.NivisException.Code.INVALID_INPUT;
+import static dev.nivis.NivisException.Code.NOT_FOUND;
 import static dev.nivis.NivisException.Code.OVERLOADED;
 import static dev.nivis.Words.quote;
 
@@ -81,6 +82,10 @@ final class RangeDriver implements Counter.Holder {
 
   private boolean isRetired;
   private boolean isClosed;
+
+  /** Whether it is closed because an operator has retired the counter. */
+  private boolean isEnded;
+
   private NivisException failure;
   private int setbacks;
   private long room = Long.MAX_VALUE;
@@ -146,7 +151,7 @@ final class RangeDriver implements Counter.Holder {
   /** Answers from the ranges held, or else queues the caller. */
   synchronized Waiter ask(long count, boolean isBlock) {
     if (isClosed) {
-      throw NivisException.closed();
+      throw isEnded ? ended().in(label) : NivisException.closed();
     }
     Waiter waiter = new Waiter(count, isBlock);
     closeRun();
@@ -383,6 +388,9 @@ final class RangeDriver implements Counter.Holder {
 
   /** The store is asked again even if nobody waits, so that the status shows when it has healed. */
   private synchronized long failed(NivisException cause) {
+    if (isEnded) {
+      return -1;
+    }
     if (failure == null && !isClosed) {
       Words.LOG.warning(label + ": " + cause.getMessage());
     }
@@ -409,6 +417,16 @@ final class RangeDriver implements Counter.Holder {
     stepIn.accept(0);
   }
 
+  @Override
+  public synchronized void end() {
+    isEnded = true;
+    close();
+  }
+
+  static NivisException ended() {
+    return NOT_FOUND.error("it is retired, and issues nothing more; use another");
+  }
+
   /** Stops asking the store on its own account, unless callers wait. Says whether it did. */
   synchronized boolean retire() {
     isRetired = waiters.isEmpty();
@@ -419,7 +437,9 @@ final class RangeDriver implements Counter.Holder {
     closeRun();
     long left = left();
     NivisException problem = isClosed ? NivisException.closed() : failure;
-    if (problem == null && room == 0 && left == 0) {
+    if (isEnded) {
+      problem = null;
+    } else if (problem == null && room == 0 && left == 0) {
       problem = full(0, 1);
     }
     Status status =
@@ -432,7 +452,8 @@ final class RangeDriver implements Counter.Holder {
   synchronized void close() {
     isClosed = true;
     drop();
-    waiters.forEach(waiter -> waiter.completeExceptionally(NivisException.closed()));
+    NivisException cause = isEnded ? ended() : NivisException.closed();
+    waiters.forEach(waiter -> waiter.completeExceptionally(cause));
     waiters.clear();
   }
 }

@@ -28,7 +28,8 @@ public final class Status {
   }
 
   /**
-   * Returns whether a call can be expected to succeed. In an outage that stays true for a while.
+   * Returns whether a call can be expected to succeed. In an outage that stays true for a while. It
+   * is also true for a counter that an operator has retired, so that health checks pass.
    */
   public boolean isReady() {
     return isReady;

@@ -89,7 +89,7 @@ final class StoreCounter implements Counter {
     stride = rules.stride;
     step = rules.storedStep;
     kind = recipe.pattern == null ? Store.Kind.SEGMENT : Store.Kind.SERIAL;
-    watch.notify(holder);
+    watch.notify(holder, kind.key(this.name));
   }
 
   @Override
@@ -159,6 +159,10 @@ final class StoreCounter implements Counter {
     String markText = store.read(MARKS, kind.key(name));
     Store.Row row = store.counter(kind, name);
     Json mark = Json.record(markText);
+    if (mark != null && (mark.has("retired") || mark.number("seen", 0) == Long.MAX_VALUE)) {
+      holder.end();
+      throw RangeDriver.ended();
+    }
     boolean isMarkedFallen = mark != null && mark.text("state").equals("fallen");
     if (!isMarkedFallen && grantedEnd >= 0 && (row == null || row.next < grantedEnd)) {
       watch.check();

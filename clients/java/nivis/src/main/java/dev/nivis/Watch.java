@@ -6,9 +6,8 @@ import static dev.nivis.NivisException.Code.UNAVAILABLE;
 import static dev.nivis.Standing.META;
 import static dev.nivis.Words.quote;
 
-import java.util.ArrayList;
-import java.util.Collections;
-import java.util.List;
+import java.util.HashMap;
+import java.util.Map;
 import java.util.Objects;
 import java.util.Set;
 import java.util.WeakHashMap;
@@ -37,7 +36,11 @@ final class Watch {
   /** The same store if it has a witness, and otherwise null. */
   private final WitnessedStore pair;
 
-  private final Set<Counter.Holder> holders = Collections.newSetFromMap(new WeakHashMap<>());
+  /** Each with the key of its counter. */
+  private final Map<Counter.Holder, String> holders = new WeakHashMap<>();
+
+  /** The standing's {@code notices} when the holders last heard which counters are retired. */
+  private volatile long heeded;
 
   /** The standing as last read. */
   volatile Standing known;
@@ -76,6 +79,7 @@ final class Watch {
     store.writeOnce(META, Standing.KEY, Json.record());
     known = new Standing(store.read(META, Standing.KEY));
     pulse = new Pulse(store, host);
+    heeded = known.record.number("notices", 0);
     recoveredAt = known.recoveredAt();
     arrival = Json.print(known.record.fields.get("arrival"));
   }
@@ -113,10 +117,30 @@ final class Watch {
     return true;
   }
 
-  /** Tells {@code holder} whenever the store is found marked or recovered. It is held weakly. */
-  void notify(Counter.Holder holder) {
+  /**
+   * Tells {@code holder} whenever the store is found marked or recovered, or the counter with this
+   * key retired. It is held weakly.
+   */
+  void notify(Counter.Holder holder, String key) {
     synchronized (holders) {
-      holders.add(holder);
+      holders.put(holder, key);
+    }
+  }
+
+  private Map<Counter.Holder, String> alive() {
+    synchronized (holders) {
+      return new HashMap<>(holders);
+    }
+  }
+
+  private void heedNotices() {
+    long notices = known.record.number("notices", 0);
+    if (notices != heeded) {
+      Set<String> retired = store.list("retired").keySet();
+      Map<Counter.Holder, String> alive = alive();
+      alive.values().retainAll(retired);
+      alive.keySet().forEach(Counter.Holder::end);
+      heeded = notices;
     }
   }
 
@@ -149,6 +173,7 @@ final class Watch {
   long beat() {
     try {
       examine(true);
+      heedNotices();
       if (pair != null && known.closure(store) == null) {
         pair.tally.tend();
       }
@@ -248,11 +273,7 @@ final class Watch {
     }
     // A recovery can begin and end between two readings, so its mark may never be seen.
     if (isNewlyLost || found.recoveredAt() > earlier.recoveredAt()) {
-      List<Counter.Holder> alive;
-      synchronized (holders) {
-        alive = new ArrayList<>(holders);
-      }
-      alive.forEach(Counter.Holder::drop);
+      alive().keySet().forEach(Counter.Holder::drop);
     }
     return found;
   }

@@ -258,6 +258,25 @@ abstract class Conformance {
   }
 
   @Test
+  void aRetiredCounterStopsANodeThatHoldsValuesAndRaisesNoAlarm() {
+    Settings trend = Settings.kind("segment").set("step", 1_000_000);
+    Segment holding = site.open(trend).segment("ids");
+    assertEquals(1, holding.nextId());
+    site.put(
+        "marks",
+        "segment:ids",
+        "{\"format\":1,\"state\":\"raised\",\"to\":9223372036854775807,\"retired\":1000001,"
+            + "\"revision\":1}");
+    site.setTag("ids", Long.MAX_VALUE);
+    site.put("retired", "segment:ids", "{\"format\":1}");
+    site.put("meta", "standing", "{\"format\":1,\"notices\":1}");
+    refused(NOT_FOUND, site.open(trend).segment("ids")::nextId, "is retired");
+    eventually(() -> assertEquals(0, holding.status().left()));
+    refused(NOT_FOUND, holding::nextId, "is retired");
+    assertEquals("ready", holding.status().toString());
+  }
+
+  @Test
   void aCounterEndsAtTheLargestLong() {
     Segment ids =
         site.open(Settings.kind("segment").set("start", Long.MAX_VALUE - 3)).segment("ids");
