@@ -33,7 +33,7 @@ pub fn order() {
     };
     let mut into = || _ = black_box(orders.next_into(black_box(Some(42)), &mut buffer).unwrap());
     compare(
-        "The 25-digit order number in uncapped bursts, one thread",
+        "The 25-digit order number without a pause, one thread, max_lead = 1d and window = 1h",
         "ns",
         ROUNDS,
         &mut [
@@ -58,14 +58,18 @@ pub fn forms() {
             .generator("checked", base32.set("check_digit", "damm"))
             .generator("scrambled", uncapped("snowflake").set("scramble", scramble)),
     );
+    let scrambled = nivis.generator("scrambled").unwrap();
+    let mut one = Ids::new();
+    let mut singly = || scrambled.issue(1, None, black_box(&mut one)).unwrap();
     compare(
-        "IDs as text, in batches, one thread",
+        "IDs as text, in batches, one thread; Snowflake with max_lead = 1d and window = 1h",
         "ns",
         ROUNDS,
         &mut [
             ("snowflake in base32", &mut batches(&nivis, "base32", ids)),
             ("with a Damm digit", &mut batches(&nivis, "checked", ids)),
             ("snowflake scrambled, AES-256", &mut batches(&nivis, "scrambled", ids / 10)),
+            ("the same, one ID a call", &mut || ns_per_call(ids / 10, &mut singly)),
             ("objectid", &mut batches(&nivis, "objectid", ids)),
             ("uuid7", &mut batches(&nivis, "uuid7", ids)),
             ("ulid", &mut batches(&nivis, "ulid", ids)),

@@ -1,17 +1,13 @@
 //! Segments and serials: the cost of an ID in trend order and in strict order, and memory.
 
 use std::hint::black_box;
-use std::process::Command;
 
 use nivis::store::{self, CounterKind};
 use nivis::{NewCounter, Nivis, Segment, Settings};
 
 use crate::measure::{
-    BareCounter, compare, ns_per_call, ns_per_call_on, on_sqlite, report, scaled,
+    BareCounter, alone, compare, ns_per_call, ns_per_call_on, on_sqlite, report, scaled,
 };
-
-/// Set in the process that a memory subject starts for itself.
-const ALONE: &str = "NIVIS_BENCH_ALONE";
 
 fn start(settings: Settings) -> (Segment, tempfile::TempDir) {
     let (nivis, folder) = on_sqlite(Nivis::builder().generator("segment", settings));
@@ -95,17 +91,6 @@ pub fn serial_keys() {
         }
         report(title, &format!("{} keys", stages * stage), "MiB", vec![peak_mib()], "");
     }
-}
-
-/// Gives `subject` a process of its own, so that no other subject adds to its peak memory. Returns
-/// true in that process, and false in the parent once the child has finished.
-fn alone(subject: &str) -> bool {
-    if std::env::var_os(ALONE).is_some() {
-        return true;
-    }
-    let mut command = Command::new(std::env::current_exe().unwrap());
-    assert!(command.arg(subject).env(ALONE, "1").status().unwrap().success());
-    false
 }
 
 fn peak_mib() -> f64 {

@@ -13,12 +13,17 @@ mod measure;
 #[cfg(feature = "random")]
 mod random;
 mod snowflake;
+mod traffic;
 mod witness;
 
 use std::process::ExitCode;
 
 const SUBJECTS: &[(&str, fn())] = &[
-    ("bursts", snowflake::bursts),
+    ("bursts", traffic::bursts),
+    ("two-threads", traffic::two_threads),
+    ("rests", traffic::rests),
+    ("upkeep", traffic::upkeep),
+    ("flat-out", snowflake::flat_out),
     ("threads", snowflake::threads),
     ("batches", snowflake::batches),
     ("sustained", snowflake::sustained),

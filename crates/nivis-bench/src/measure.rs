@@ -5,12 +5,16 @@
 
 use std::hint::black_box;
 use std::io::Write;
+use std::process::Command;
 use std::sync::Barrier;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
 use nivis::{Builder, Nivis};
 use rustix::time::{ClockId, clock_gettime};
+
+/// Set in the process that a subject starts for itself.
+const ALONE: &str = "NIVIS_BENCH_ALONE";
 
 /// A name, and a function that runs one round and returns its figure.
 pub type Contestant<'a> = (&'a str, &'a mut dyn FnMut() -> f64);
@@ -32,10 +36,19 @@ pub fn ns_per_call<T>(calls: u64, mut work: impl FnMut() -> T) -> f64 {
 /// Like [`ns_per_call`], but counts only the time that this process spends on a processor, in its
 /// own code or in the kernel. Waiting is left out, and so is most of the effect of other programs.
 pub fn cpu_ns_per_call<T>(calls: u64, work: impl FnMut() -> T) -> f64 {
-    let start = clock_gettime(ClockId::ProcessCPUTime);
+    let start = ns_on(ClockId::ProcessCPUTime);
     ns_per_call(calls, work);
-    let spent = clock_gettime(ClockId::ProcessCPUTime) - start;
-    (spent.tv_sec as f64 * 1e9 + spent.tv_nsec as f64) / calls as f64
+    (ns_on(ClockId::ProcessCPUTime) - start) / calls as f64
+}
+
+/// The time that this thread has spent on a processor.
+pub fn thread_cpu_ns() -> f64 {
+    ns_on(ClockId::ThreadCPUTime)
+}
+
+fn ns_on(clock: ClockId) -> f64 {
+    let time = clock_gettime(clock);
+    time.tv_sec as f64 * 1e9 + time.tv_nsec as f64
 }
 
 /// Elapsed nanoseconds per call when each of `threads` gets a function from `make` and calls it
@@ -78,6 +91,17 @@ pub fn on_sqlite(builder: Builder) -> (Nivis, tempfile::TempDir) {
     let folder = tempfile::tempdir().unwrap();
     let url = format!("sqlite:{}/ids.db", folder.path().display());
     (builder.store(&url).open().unwrap(), folder)
+}
+
+/// Gives `subject` a process of its own, so that no other subject adds to its figures. Returns
+/// true in that process, and false in the parent once the child has finished.
+pub fn alone(subject: &str) -> bool {
+    if std::env::var_os(ALONE).is_some() {
+        return true;
+    }
+    let mut command = Command::new(std::env::current_exe().unwrap());
+    assert!(command.arg(subject).env(ALONE, "1").status().unwrap().success());
+    false
 }
 
 /// The figures of one comparison, by contestant and round.

@@ -1,4 +1,4 @@
-//! Snowflake IDs: bursts, threads, batches and the sustained rate.
+//! Snowflake IDs without a pause: one thread, two, batches and the sustained rate.
 
 use std::hint::black_box;
 use std::time::{Duration, Instant};
@@ -19,11 +19,11 @@ const PER_LANE_PER_SECOND: f64 = 4_096_000.0;
 // ferroid waits when a millisecond's sequence numbers run out, so it gets more than it can use.
 ferroid::define_snowflake_id!(Wide, u64, reserved: 1, timestamp: 41, machine_id: 1, sequence: 21);
 
-fn ferroid_clock() -> MonotonicClock {
+pub fn ferroid_clock() -> MonotonicClock {
     MonotonicClock::with_epoch(TWITTER_EPOCH)
 }
 
-fn spin(_: u64) {
+pub fn spin(_: u64) {
     std::hint::spin_loop();
 }
 
@@ -38,7 +38,7 @@ pub fn uncapped() -> Settings {
     Settings::new().set("max_lead", "1d").set("window", "1h")
 }
 
-pub fn bursts() {
+pub fn flat_out() {
     let calls = scaled(2_000_000);
     let (ids, _store) = start(uncapped());
     let (precise, _store) = start(uncapped().set("clock", "precise"));
@@ -53,7 +53,7 @@ pub fn bursts() {
     };
     let mut fill = || ids.fill(black_box(&mut batch)).unwrap();
     compare(
-        "Snowflake IDs in uncapped bursts, one thread",
+        "Snowflake IDs without a pause, one thread, max_lead = 1d and window = 1h",
         "ns",
         ROUNDS,
         &mut [
@@ -95,7 +95,7 @@ pub fn threads() {
         })
     };
     compare(
-        "Snowflake IDs in uncapped bursts, two threads on one generator",
+        "Snowflake IDs without a pause, two threads, max_lead = 1d and window = 1h",
         "ns",
         ROUNDS,
         &mut [
@@ -124,7 +124,7 @@ pub fn batches() {
         move || ns_per_call(calls, || ids.fill(black_box(&mut batch)).unwrap()) / size as f64
     };
     compare(
-        "Snowflake fill by batch size, per ID",
+        "Snowflake fill by batch size, per ID, max_lead = 1d and window = 1h",
         "ns",
         ROUNDS,
         &mut [
