@@ -18,14 +18,29 @@ class Panel:
     bars: dict[str, float]
 
 
-def snowflake_bursts(lines: list[str]) -> dict[str, float]:
-    """The medians of one table of nivis-bench. Other tables have rows of the same names."""
-    title = "Snowflake IDs in uncapped bursts, one thread"
-    return {row["name"]: row["median"] for row in map(json.loads, lines) if row["title"] == title}
+TRAFFIC = (
+    "20 calls after a pause of 1 ms",
+    "200 calls after a pause of 1 ms",
+    "2,000 calls after a pause of 1 ms",
+    "A steady million a second",
+)
+FLAT_OUT = "Snowflake IDs without a pause, one thread, max_lead = 1d and window = 1h"
+
+
+def medians(lines: list[str], title: str, names: tuple[str, ...]) -> dict[str, float]:
+    """Some rows of one table of nivis-bench. Other tables have rows of the same names."""
+    rows = {row["name"]: row["median"] for row in map(json.loads, lines) if row["title"] == title}
+    return {name: rows[name] for name in names}
+
+
+def traffic(lines: list[str]) -> list[Panel]:
+    titles = (f"{title}, default settings" for title in TRAFFIC)
+    names = ("nivis snowflake", "nivis segment", "ferroid")
+    return [Panel(title, "ns", medians(lines, title, names)) for title in titles]
 
 
 def panels(folder: Path) -> list[Panel]:
-    bursts = snowflake_bursts((folder / "library.jsonl").read_text().splitlines())
+    lines = (folder / "library.jsonl").read_text().splitlines()
     runs = json.loads((folder / "peers.json").read_text())
     runs |= json.loads((folder / "servers.json").read_text())
 
@@ -35,16 +50,16 @@ def panels(folder: Path) -> list[Panel]:
             title, unit, {"nivis": runs[row]["us"] * scale, peer: runs[row]["peer_us"] * scale}
         )
 
-    snowflake = {
-        name: bursts[name]
-        for name in ("fetch_add", "nivis next_id", "ferroid atomic", "snowflaked")
-    }
+    snowflake = medians(
+        lines, FLAT_OUT, ("fetch_add", "nivis next_id", "ferroid atomic", "snowflaked")
+    )
     snowflake |= {
         peer: runs[f"Snowflake next_id / {peer}"]["peer_us"] * 1000 for peer in ("Hutool", "CosId")
     }
     return [
+        *traffic(lines),
         Panel(
-            "One Snowflake ID, in a burst",
+            "One Snowflake ID without a pause, with the limits on its rate lifted",
             "ns",
             dict(sorted(snowflake.items(), key=lambda bar: bar[1])),
         ),

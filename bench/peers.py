@@ -58,7 +58,9 @@ def jvm(bench: Bench) -> None:
         rows = map(json.loads, figures.read_text().splitlines())
         return {"us": next(row["median"] for row in rows if row["name"] == "nivis next_id") / 1000}
 
-    peers, snowflake, segment = bench.race(theirs, partial(ours, "flat-out"), partial(ours, "trend"))
+    peers, snowflake, segment = bench.race(
+        theirs, partial(ours, "flat-out"), partial(ours, "trend")
+    )
     for row, samples, peer in (
         ("Snowflake next_id / Hutool", snowflake, "hutool"),
         ("Snowflake next_id / CosId", snowflake, "cosidSnowflake"),

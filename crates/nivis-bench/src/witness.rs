@@ -40,9 +40,13 @@ pub fn on_files() {
     let urls = [1, 2, 3].map(|n| format!("sqlite:{}/{n}.db", folder.path().display()));
     let both = open(urls.each_ref().map(String::as_str));
     let snowflakes = both.each_ref().map(|nivis| nivis.snowflake("snowflake").unwrap());
-    beside("A Snowflake ID on SQLite", "ns", "1", snowflakes, |ids| {
-        ns_per_call(scaled(10_000_000), || ids.next_id().unwrap())
-    });
+    beside(
+        "A Snowflake ID on SQLite, max_lead = 1d and window = 1h",
+        "ns",
+        "1",
+        snowflakes,
+        |ids| ns_per_call(scaled(10_000_000), || ids.next_id().unwrap()),
+    );
     let segments = both.each_ref().map(|nivis| nivis.segment("segment").unwrap());
     beside("A trend segment ID on SQLite, refills included", "ns", "1", segments, |ids| {
         ns_per_call(scaled(10_000_000), || ids.next_id().unwrap())
