@@ -61,6 +61,21 @@ impl Window {
         self.issuer.take(now, wanted, self.leaser.supply())
     }
 
+    /// See [`Issuer::offer`]. A switch of workers is left for a caller to begin, and to wait for.
+    pub fn offer(&mut self, reading: Reading, most: u64) -> Option<Span> {
+        let now = self.leaser.observe(reading);
+        if self.switch_waits_until.is_some() || self.issuer.wants_switch(now.wall).is_some() {
+            return None;
+        }
+        self.issuer.offer(now, most, self.leaser.supply())
+    }
+
+    /// How much of the clock's tick was left at the latest reading.
+    pub fn tick_left_ms(&self) -> i64 {
+        let (now, geometry) = (self.leaser.timekeeper.now().wall, self.leaser.rules.geometry);
+        geometry.tick_of(now) + geometry.tick_ms - now
+    }
+
     /// See [`Issuer::give_back`].
     pub fn give_back(&mut self, unused: u64) {
         self.issuer.give_back(unused);

@@ -155,3 +155,34 @@ fn a_grant_is_held_back_until_a_second_store_agrees() {
     assert!(second.agrees(&claim));
     assert_eq!(other.accept(claim), Some(grant(0, 62_000, 122_000)));
 }
+
+#[test]
+fn offers_that_nobody_takes_up_change_nothing_that_callers_get() {
+    use nivis_core::window::OnClockBack::{Continue, Error, Wait};
+
+    for (seed, on_clock_back) in (0..300).zip([Continue, Wait, Error].into_iter().cycle()) {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let rules = Rules { on_clock_back, max_lead_ms: random.i64(0..3), ..rules() };
+        let [mut plain, mut offering] = [0; 2].map(|_| Issuer::new(rules.clone(), 0, MonoMs(0)));
+        // The grant ends early enough for some runs to coast.
+        let (mut now, granted) = (at(1000), grant(0, 1000, 11_000 + random.i64(1..1000)));
+        [&mut plain, &mut offering].into_iter().for_each(|issuer| issuer.grant(granted, now));
+        let mut offers = 0;
+        for _ in 0..300 {
+            if let Some(span) = offering.offer(now, 1000, Supply::Renewing) {
+                offering.give_back(span.count);
+                offers += 1;
+            }
+            let passed = random.i64(0..6);
+            let stepped = if random.u8(..10) == 0 { random.i64(1..10) } else { 0 };
+            now = Reading { wall: now.wall + passed - stepped, mono: now.mono + passed };
+            if random.bool() {
+                let wanted = random.u64(1..6);
+                let got = offering.take(now, wanted, Supply::Renewing);
+                assert_eq!(got, plain.take(now, wanted, Supply::Renewing), "seed {seed}");
+            }
+            assert_eq!(offering.demand(), plain.demand(), "seed {seed}");
+        }
+        assert!(offers > 0, "seed {seed}");
+    }
+}

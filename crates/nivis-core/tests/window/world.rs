@@ -13,7 +13,7 @@ use crate::node::{Call, Node, Process};
 use crate::seeds::Seen;
 use crate::store::Store;
 
-pub const MUST_SEE: [&str; 22] = [
+pub const MUST_SEE: [&str; 24] = [
     "change of worker",
     "clock error",
     "coasting",
@@ -32,6 +32,8 @@ pub const MUST_SEE: [&str; 22] = [
     "release",
     "rollback",
     "second lane",
+    "offer taken up",
+    "offer withdrawn",
     "switch of workers",
     "switch put off",
     "wait announced",
@@ -433,7 +435,15 @@ impl World {
             return;
         }
         let held = process.window.leaser().held().count();
-        let taken = process.window.take(now, pick(&mut self.random, [1, 3, 1000]));
+        let wanted = pick(&mut self.random, [1, 3, 1000]);
+        // A ticker comes before two calls in three, and half of its offers go unused.
+        let mut offer = (self.now % 3 != 0).then(|| process.window.offer(now, wanted)).flatten();
+        if let Some(unused) = offer.take_if(|_| self.now % 3 == 1) {
+            process.window.give_back(unused.count);
+            self.see("offer withdrawn", true);
+        }
+        self.see("offer taken up", offer.is_some());
+        let taken = offer.map_or_else(|| process.window.take(now, wanted), |it| Ok(Take::Span(it)));
         assert_eq!(process.window.leaser().held().count(), held, "a call gave up a worker id");
         self.read_notices(process, rules);
         let mut span = match taken {

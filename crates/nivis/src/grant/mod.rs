@@ -18,7 +18,7 @@ use std::sync::atomic;
 
 use nivis_core::{Error, error};
 
-pub(crate) use self::dispenser::Draw;
+pub(crate) use self::dispenser::{Draw, Ticket};
 pub use self::range::CounterStatus;
 pub use self::status::{State, Status};
 pub use self::window::{Worker, WorkerState};

@@ -1,5 +1,6 @@
 //! Notices `fork`: a child must not use the grants or random state that it inherited.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use nivis_core::{Result, bail};
@@ -38,6 +39,22 @@ impl Process {
             );
         }
         Ok(())
+    }
+}
+
+/// A static of which each process has its own. A forked child lacks its parent's threads, and may
+/// have inherited a lock in the parent's value while it was held, so it never touches that one.
+pub(crate) struct PerProcess<T>(OnceLock<Box<(Process, T, PerProcess<T>)>>);
+
+impl<T: Default> PerProcess<T> {
+    pub const fn new() -> Self {
+        Self(OnceLock::new())
+    }
+
+    pub fn get(&self) -> &T {
+        let make = || Box::new((Process::current(), T::default(), Self::new()));
+        let (process, value, child) = &**self.0.get_or_init(make);
+        if process.is_current() { value } else { child.get() }
     }
 }
 

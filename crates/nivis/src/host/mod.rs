@@ -2,6 +2,8 @@
 
 pub(crate) mod clock;
 pub(crate) mod fork;
+pub(crate) mod pool;
+pub(crate) mod ticker;
 mod timer;
 pub(crate) mod wait;
 
@@ -12,7 +14,7 @@ use std::time::Duration;
 
 use nivis_core::{Result, error};
 
-/// The clock and the limits that the generators of one `Nivis` run under.
+/// The clock, the limits and the threads that the generators of one `Nivis` run under.
 pub(crate) struct Environment {
     pub clock: Arc<dyn clock::Clock>,
     /// Whether the application supplied the clock.
@@ -23,6 +25,8 @@ pub(crate) struct Environment {
     pub is_rehearsal: bool,
     /// The process that opened the `Nivis`.
     pub process: fork::Process,
+    /// Makes the store calls of every time-based generator.
+    pub leases: Arc<pool::Pool>,
 }
 
 /// 64 bits from the operating system.

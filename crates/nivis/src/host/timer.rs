@@ -1,25 +1,21 @@
 //! Deadlines for async callers, on whatever runtime they use.
-//!
-//! Each process has a timer of its own. A forked child lacks its parent's thread, and may have
-//! inherited that timer's lock while it was held, so it never touches it.
 
 use std::collections::BTreeMap;
 use std::pin::Pin;
-use std::sync::{Condvar, Mutex, OnceLock, PoisonError};
+use std::sync::{Condvar, Mutex, PoisonError};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
 
-use super::fork::Process;
+use super::fork::{PerProcess, Process};
 use super::wait::lock;
 
 /// How long the thread stays when nobody waits.
 const IDLE: Duration = Duration::from_secs(10);
 
+#[derive(Default)]
 struct Timer {
-    process: Process,
     state: Mutex<State>,
     changed: Condvar,
-    child: OnceLock<Box<Timer>>,
 }
 
 #[derive(Default)]
@@ -33,18 +29,8 @@ struct State {
 
 impl Timer {
     fn current() -> &'static Self {
-        static FIRST: OnceLock<Box<Timer>> = OnceLock::new();
-        let (process, mut place) = (Process::current(), &FIRST);
-        loop {
-            let timer = place.get_or_init(|| {
-                let (state, changed, child) = Default::default();
-                Box::new(Self { process, state, changed, child })
-            });
-            if timer.process == process {
-                return timer;
-            }
-            place = &timer.child;
-        }
+        static TIMER: PerProcess<Timer> = PerProcess::new();
+        TIMER.get()
     }
 
     fn run(&self) {
@@ -74,7 +60,7 @@ impl Timer {
 /// A future that is ready from a given instant.
 pub(super) struct Sleep {
     until: Instant,
-    place: Option<(&'static Timer, u64)>,
+    place: Option<(Process, u64)>,
 }
 
 impl Sleep {
@@ -83,8 +69,8 @@ impl Sleep {
     }
 
     fn leave(&mut self) {
-        if let Some((timer, arrival)) = self.place.take().filter(|it| it.0.process.is_current()) {
-            let waker = lock(&timer.state).sleepers.remove(&(self.until, arrival));
+        if let Some((_, arrival)) = self.place.take().filter(|(process, _)| process.is_current()) {
+            let waker = lock(&Timer::current().state).sleepers.remove(&(self.until, arrival));
             // Dropping a waker can drop its task, and with it another sleeper, so not under the lock.
             drop(waker);
         }
@@ -117,7 +103,7 @@ impl Future for Sleep {
         state.arrivals += 1;
         let arrival = state.arrivals;
         state.sleepers.insert((self.until, arrival), waker);
-        self.place = Some((timer, arrival));
+        self.place = Some((Process::current(), arrival));
         Poll::Pending
     }
 }

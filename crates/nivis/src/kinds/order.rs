@@ -12,8 +12,8 @@ use nivis_core::{Result, bail};
 use super::{Needs, Recipe, Space};
 use crate::config::Section;
 use crate::generator::{Details, Source};
-use crate::grant::Draw;
 use crate::grant::window::{Geometry, WindowConfig, WindowDriver};
+use crate::grant::{Draw, Ticket};
 use crate::host::clock::{Clock, SystemClock};
 use crate::host::wait::{BoxFuture, Wait, block_on};
 use crate::kinds::Context;
@@ -80,16 +80,20 @@ impl Order {
     ) -> Result<&'a [u8]> {
         let key = self.checked(key)?;
         match self.driver.draw() {
-            Some(draw) => Ok(self.write(&draw, 0, key, buffer)),
-            None => self.next_slowly(key, buffer),
+            Ok(draw) => Ok(self.write(&draw, 0, key, buffer)),
+            Err(ticket) => self.next_slowly(ticket, key, buffer),
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn next_slowly<'a>(&self, key: u64, buffer: &'a mut [u8; Self::MAX_LEN]) -> Result<&'a [u8]> {
-        let mut wait = Wait::blocking(self.driver.timeout());
-        Ok(self.write(&block_on(self.driver.draw_waiting(1, &mut wait))?, 0, key, buffer))
+    fn next_slowly<'a>(
+        &self,
+        ticket: Ticket,
+        key: u64,
+        buffer: &'a mut [u8; Self::MAX_LEN],
+    ) -> Result<&'a [u8]> {
+        Ok(self.write(&self.driver.draw_slowly(ticket)?, 0, key, buffer))
     }
 
     /// Replaces each of `numbers` with a new one, reusing its memory. After an error, use none.

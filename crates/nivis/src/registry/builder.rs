@@ -11,6 +11,7 @@ use crate::grant::range::Ranges;
 use crate::host::Environment;
 use crate::host::clock::{Clock, SystemClock};
 use crate::host::fork::Process;
+use crate::host::pool::Pool;
 use crate::kinds::Context;
 use crate::leaf::Leaf;
 use crate::state::Stores;
@@ -142,6 +143,7 @@ impl Builder {
             clock_is_injected: self.clock.is_some(),
             clock: self.clock.unwrap_or_else(|| Arc::new(SystemClock)),
             process: Process::current(),
+            leases: Arc::new(Pool::for_leases()),
         };
         let leaf = Leaf::read(&mut root)?;
         if host.timeout.is_zero() {

@@ -327,3 +327,23 @@ fn low_traffic_spreads_evenly_over_shards() {
         );
     }
 }
+
+#[test]
+fn a_lender_whose_clock_is_far_from_the_stores_says_once_why_it_lends_no_window() {
+    use nivis::lending::Borrower;
+    use nivis_core::window::Holder;
+
+    let (rig, (heard, lines)) = (Rig::new(), std::sync::mpsc::channel());
+    crate::panics::on_log("\"skewed-client\"", move |line| drop(heard.send(line.to_owned())));
+    let link = rig.link();
+    let nivis = rig.builder(settings()).with_store(link.clone()).open().unwrap();
+    let stock = nivis.generator("ids").unwrap().stock().unwrap();
+    let borrower = Borrower { client: "skewed-client".into(), max_workers: None };
+    let claim = |nonce| stock.claim(&borrower, Holder::new("web".into(), 1), nonce, None).unwrap();
+    link.tell_time_by(nivis::ManualClock::new(T + HOUR));
+    assert!(["a", "b", "c"].map(claim).iter().all(Option::is_none));
+    let lines: Vec<_> = lines.try_iter().collect();
+    assert!(matches!(&lines[..], [line] if line.contains("past max_skew")), "{lines:?}");
+    link.tell_time_by(rig.clock.clone());
+    assert!(claim("d").is_some());
+}

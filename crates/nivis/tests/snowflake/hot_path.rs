@@ -1,6 +1,9 @@
 //! The cached clock and the lock-free path, on the system's clock.
 
-use nivis::{ErrorKind, Layout};
+use std::collections::HashSet;
+use std::thread::sleep;
+
+use nivis::{Clock, ErrorKind, Layout, Settings, Snowflake};
 
 use crate::rig::*;
 
@@ -56,6 +59,66 @@ fn the_cached_clock_and_local_blocks_catch_up_by_themselves() {
             (times == [T + round * 100; 2]).then_some(()).ok_or(times)
         });
     }
+}
+
+#[test]
+fn a_run_that_the_ticker_has_not_replaced_gives_at_most_255_stale_ids() {
+    let rig = Rig::new();
+    let ids = rig.start(from_zero().set("clock", "cached").set("window", "1h")).unwrap();
+    let singly = |ids: &Snowflake| (0..256).map(|_| ids.next_id().unwrap()).collect::<Vec<_>>();
+    let in_batches = |ids: &Snowflake| (0..32).flat_map(|_| take(ids, 8)).collect();
+    for call in [singly, in_batches].repeat(10) {
+        (0..40).for_each(|_| _ = ids.next_id().unwrap());
+        rig.clock.advance(ms(2));
+        let taken = call(&ids);
+        assert_rising(&taken);
+        assert_eq!(parts(taken[255]).time, rig.clock.wall());
+    }
+}
+
+#[test]
+fn a_step_back_is_refused_within_256_calls_of_a_busy_generator() {
+    let rig = Rig::new();
+    let ids = rig.start(from_zero().set("clock", "cached").set("on_clock_back", "error")).unwrap();
+    (0..40).for_each(|_| _ = ids.next_id().unwrap());
+    rig.clock.step_to(T - 1);
+    let refusal = (0..256).map(|_| ids.next_id()).find(Result::is_err).expect("no refusal");
+    assert_refused(refusal, ErrorKind::Clock, &["stepped back"]);
+}
+
+/// Enough calls to keep a generator busy, with pauses in which the ticker opens runs.
+fn in_bursts<T>(bursts: usize, mut call: impl FnMut() -> T) -> Vec<Vec<T>> {
+    let burst = |_| {
+        sleep(ms(2));
+        (0..40).map(|_| call()).collect()
+    };
+    (0..bursts).map(burst).collect()
+}
+
+#[test]
+fn runs_that_are_opened_ahead_start_at_random_and_use_up_no_time() {
+    let rig = Rig::new();
+    let nivis = rig.live(settings()).open().unwrap();
+    let ids = nivis.snowflake("ids").unwrap();
+    let bursts = in_bursts(150, || ids.next_id().unwrap());
+    let shards: HashSet<_> = bursts.iter().map(|burst| burst[0] % 4).collect();
+    assert_eq!(shards.len(), 4);
+    let all = bursts.concat();
+    assert_rising(&all);
+    sleep(ms(20));
+    nivis.close();
+    let last = parts(*all.last().unwrap()).time;
+    assert_eq!(nivis.workers("ids").unwrap()[0].current.horizon, last + 1);
+}
+
+#[test]
+fn runs_that_are_opened_ahead_leave_no_gap_in_a_long_tick() {
+    let rig = Rig::new();
+    let daily = Settings::kind("order").set("pattern", "{yyyy}{MM}{dd}{worker:2}{seq:6}");
+    let orders = rig.live(daily).open().unwrap().order("ids").unwrap();
+    let numbers = in_bursts(50, || orders.next_id(None).unwrap().parse::<u64>().unwrap()).concat();
+    let follows = |pair: &[u64]| pair[1] == pair[0] + 1 || pair[1].is_multiple_of(1_000_000);
+    assert_eq!(numbers.windows(2).find(|pair| !follows(pair)), None);
 }
 
 #[test]

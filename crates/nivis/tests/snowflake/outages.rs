@@ -120,3 +120,26 @@ async fn an_async_caller_that_waits_leaves_its_runtime_free() {
     let (started, ()) = tokio::join!(biased; nivis.generator_async("ids"), heal);
     assert_eq!(started.unwrap().kind(), "snowflake");
 }
+
+#[test]
+fn store_calls_that_hang_hold_up_no_other_generator() {
+    let (rig, stuck) = (Rig::new(), ["stuck-1", "stuck-2", "stuck-3", "stuck-4"]);
+    let link = rig.link();
+    let builder = rig.builder(from_zero().set("clock", "cached")).with_store(link.clone());
+    let builder = stuck.iter().fold(builder, |builder, name| builder.generator(name, settings()));
+    let nivis = builder.open().unwrap();
+    let stuck = stuck.map(|name| nivis.snowflake(name).unwrap());
+    let ids = nivis.snowflake("ids").unwrap();
+    link.set(Fault::HangIn("workers/stuck"));
+    let is_current = |ids: &nivis::Snowflake| ids.status().window.unwrap().left_ms == 60_000;
+    for _ in 0..3 {
+        rig.clock.advance(ms(20_000));
+        assert!(!stuck.iter().any(is_current));
+        nivis_testkit::eventually("a renewal", || is_current(&ids).then_some(()).ok_or("none"));
+        assert_catches_up(&ids, &rig.clock);
+    }
+    link.set(Fault::None);
+    rig.run_until("the renewals", || {
+        stuck.iter().all(|it| it.status().state == nivis::State::Ready)
+    });
+}

@@ -38,7 +38,7 @@ impl Subscriber for Hooked {
     fn exit(&self, _: &Id) {}
 }
 
-fn on_log(words: &str, hook: impl Fn(&str) + Send + Sync + 'static) {
+pub fn on_log(words: &str, hook: impl Fn(&str) + Send + Sync + 'static) {
     static INSTALL: Once = Once::new();
     INSTALL.call_once(|| tracing::subscriber::set_global_default(Hooked).unwrap());
     HOOKS.lock().unwrap().push((words.to_owned(), Arc::new(hook)));
@@ -91,6 +91,14 @@ fn a_clock_that_panics_later_is_reported_and_renewals_resume_with_it() {
     is_broken.store(false, Ordering::SeqCst);
     rig.run_until("a renewal", || ids.status().state == State::Ready);
     assert_eq!(parts(ids.next_id().unwrap()).time, rig.clock.wall());
+}
+
+#[test]
+fn the_ticker_that_all_generators_share_never_calls_an_injected_clock() {
+    let (rig, is_broken) = (Rig::new(), Arc::new(AtomicBool::new(true)));
+    let clock = Brittle { clock: rig.clock.clone(), thread: "nivis-ticker", is_broken };
+    let nivis = rig.live(from_zero().set("clock", "cached")).clock(clock).open().unwrap();
+    assert_catches_up(&nivis.snowflake("ids").unwrap(), &rig.clock);
 }
 
 /// A segment that logs a warning at its first refill.

@@ -105,6 +105,18 @@ impl Rig {
     }
 }
 
+/// Makes a generator on the cached clock busy, moves the clock, and waits for the ticker to end the
+/// run. It makes too few calls for any of them to have to check the time.
+pub fn assert_catches_up(ids: &Snowflake, clock: &ManualClock) {
+    (0..40).for_each(|_| _ = ids.next_id().unwrap());
+    clock.advance(ms(5));
+    let is_current = |_| {
+        std::thread::sleep(ms(100));
+        parts(ids.next_id().unwrap()).time == clock.wall()
+    };
+    assert!((0..200).any(is_current), "the ticker never came");
+}
+
 pub fn held(ids: &Snowflake) -> Vec<u64> {
     ids.status().window.unwrap().workers
 }
@@ -121,6 +133,8 @@ pub enum Fault {
     RefuseSwaps,
     /// Calls are held until the fault changes.
     Hang,
+    /// So are the swaps of each group that starts with this, and all else works.
+    HangIn(&'static str),
     /// Each call takes 20 ms.
     Slow,
 }
@@ -196,6 +210,9 @@ impl Records for Link {
         self.reach()?.page(group, cursor)
     }
     fn swap(&self, group: &str, key: &str, expected: Option<&str>, new: &str) -> Result<bool> {
+        while matches!(*self.fault.lock().unwrap(), Fault::HangIn(it) if group.starts_with(it)) {
+            std::thread::sleep(ms(2));
+        }
         match *self.fault.lock().unwrap() {
             Fault::ReadOnly => return Err(cut()),
             Fault::RefuseSwaps if group.starts_with("workers/") => return Ok(false),

@@ -42,6 +42,10 @@ pub(super) struct Cursor {
     logical_at: MonoMs,
 }
 
+/// All that taking a span changes in a [`Cursor`].
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Mark(Option<Span>, UnixMs, MonoMs);
+
 impl Cursor {
     pub fn new(rules: &Rules, now: MonoMs) -> Self {
         let (floor, logical) = (rules.first_tick, UnixMs(i64::MIN));
@@ -120,6 +124,14 @@ impl Cursor {
 
     pub fn advance(&mut self, span: Span) {
         self.last = Some(span);
+    }
+
+    pub fn mark(&self) -> Mark {
+        Mark(self.last, self.logical, self.logical_at)
+    }
+
+    pub fn go_back_to(&mut self, mark: Mark) {
+        Mark(self.last, self.logical, self.logical_at) = mark;
     }
 
     pub fn give_back(&mut self, unused: u64) {

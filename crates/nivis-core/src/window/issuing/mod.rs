@@ -12,7 +12,7 @@ pub use cursor::Span;
 use super::{Demand, Grant, OnClockBack, Rules, Stopped, Supply};
 use crate::time::{MonoMs, Reading, UnixMs, format_duration};
 use crate::{Error, Result, bail, error};
-use cursor::{Cursor, Place};
+use cursor::{Cursor, Mark, Place};
 
 /// How long callers wait for an overdue renewal, as after a suspend, before they coast.
 const RENEWAL_GRACE_MS: i64 = 250;
@@ -43,7 +43,17 @@ pub struct Issuer {
     followed: UnixMs,
     /// Since when callers have waited for a renewal rather than coast.
     overdue_since: Option<MonoMs>,
+    /// Set while the latest span is an offer.
+    offer: Option<Offer>,
     closed: bool,
+}
+
+/// A span that no caller has asked for, and the state from before it.
+#[derive(Clone, Copy, Debug)]
+struct Offer {
+    count: u64,
+    cursor: Mark,
+    followed: UnixMs,
 }
 
 impl Issuer {
@@ -58,6 +68,7 @@ impl Issuer {
             cursor,
             followed: NEVER,
             overdue_since: None,
+            offer: None,
             closed: false,
         }
     }
@@ -65,7 +76,7 @@ impl Issuer {
     /// Adds a grant, in place of any earlier one for the same worker id.
     pub fn grant(&mut self, grant: Grant, now: Reading) {
         self.cursor.grant(grant, &self.rules, now);
-        self.overdue_since = None;
+        (self.overdue_since, self.offer) = (None, None);
     }
 
     /// What the next grants must cover.
@@ -94,10 +105,12 @@ impl Issuer {
     /// Forgets every grant and the last ID, so that new worker ids can carry an earlier time.
     pub fn start_over(&mut self, now: MonoMs) {
         (self.cursor, self.followed) = (Cursor::new(&self.rules, now), NEVER);
+        self.offer = None;
     }
 
     /// Takes up to `wanted` IDs, at least one. An error or a wait uses none up.
     pub fn take(&mut self, now: Reading, wanted: u64, supply: Supply<'_>) -> Result<Take> {
+        self.offer = None;
         let behind_ms = self.behind_ms(now.wall);
         if self.rules.on_clock_back == OnClockBack::Wait
             && (1..=self.rules.clock_tolerance_ms).contains(&behind_ms)
@@ -132,9 +145,31 @@ impl Issuer {
         Ok(Take::Span(span))
     }
 
+    /// Takes up to `most` IDs for callers that may yet come, unless a caller would wait or fail.
+    ///
+    /// If all of them are given back, it is as if they had never been taken. No tick is used up, the
+    /// next sequence still starts at random, and no step of the clock is judged by them.
+    pub fn offer(&mut self, now: Reading, most: u64, supply: Supply<'_>) -> Option<Span> {
+        let (cursor, followed, overdue) = (self.cursor.mark(), self.followed, self.overdue_since);
+        let taken = self.take(now, most, supply);
+        self.overdue_since = overdue;
+        let Ok(Take::Span(span)) = taken else {
+            self.cursor.go_back_to(cursor);
+            return None;
+        };
+        self.offer = Some(Offer { count: span.count, cursor, followed });
+        Some(span)
+    }
+
     /// Takes back the last `unused` IDs of the latest span. Nobody must have seen them.
     pub fn give_back(&mut self, unused: u64) {
-        self.cursor.give_back(unused);
+        match self.offer.take().filter(|offer| offer.count == unused) {
+            Some(offer) => {
+                self.cursor.go_back_to(offer.cursor);
+                self.followed = offer.followed;
+            }
+            None => self.cursor.give_back(unused),
+        }
     }
 
     /// How far the furthest horizon is ahead of the clock or, if later, of the last ID.

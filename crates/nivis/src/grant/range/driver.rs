@@ -17,11 +17,11 @@ use nivis_core::range::{Ask, Machine, Ordering, Refusal, Reply, Request, Ticket,
 use nivis_core::time::MonoMs;
 use nivis_core::{Error, ErrorKind, Result, bail, error};
 
-use super::pool::{Job, Pool};
 use super::{CounterStatus, Series, Stored, Stride, now};
 use crate::grant::closed;
-use crate::grant::dispenser::{Dispenser, MAX_RUN};
+use crate::grant::dispenser::{Dates, Dispenser, MAX_RUN};
 use crate::host::fork::Process;
+use crate::host::pool::{Job, Pool};
 use crate::host::wait::{Wait, lock};
 use crate::host::{contain, log};
 use crate::state::Listener;
@@ -244,7 +244,7 @@ impl RangeDriver {
         let run = unsigned(inner.machine.lend(MAX_RUN.cast_signed()));
         if !run.is_empty() {
             inner.lent_end = run.end.cast_signed();
-            self.dispenser.open([run.start], run.end - run.start);
+            self.dispenser.open([run.start], run.end - run.start, Dates::ALWAYS);
         }
         let scheduled = self.schedule(&mut inner);
         drop(inner);

@@ -6,19 +6,15 @@ mod driver;
 pub(crate) mod ledger;
 pub(crate) mod marks;
 pub(crate) mod orderings;
-mod pool;
 mod recent;
 mod stored;
 mod stride;
 mod tags;
 
 use std::ops::Range;
-use std::sync::LazyLock;
-use std::time::Instant;
 
 use nivis_core::Result;
 use nivis_core::range::{Ordering, Rules};
-use nivis_core::time::MonoMs;
 
 pub(crate) use self::driver::RangeDriver;
 pub(crate) use self::orderings::Wish;
@@ -28,6 +24,7 @@ pub use self::stride::Series;
 pub(crate) use self::stride::Stride;
 pub(crate) use self::tags::Ranges;
 use crate::config::Section;
+use crate::host::pool::now;
 pub use crate::store::CounterKind;
 use crate::store::MAX_STEP;
 
@@ -109,10 +106,4 @@ impl Plan {
             stride,
         })
     }
-}
-
-/// Real time, whatever clock was injected: pauses between retries must end by themselves.
-fn now() -> MonoMs {
-    static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
-    MonoMs(ORIGIN.elapsed().as_millis() as i64)
 }

@@ -9,8 +9,8 @@ use nivis_core::{Error, Result, bail};
 
 use super::ledger::Forfeits;
 use super::orderings::Recorded;
-use super::pool::Pool;
 use super::{CounterKind, Plan, RangeDriver, Stored, Stride, Wish, now};
+use crate::host::pool::Pool;
 use crate::host::wait::lock;
 use crate::state::{Region, Watch};
 use crate::store::Store;
@@ -51,7 +51,7 @@ impl Ranges {
         Self {
             region,
             is_beside_leaf,
-            pool: Arc::new(Pool::new()),
+            pool: Arc::new(Pool::for_counters()),
             tags: Mutex::default(),
             lookups: Mutex::default(),
             listing: Mutex::default(),

@@ -1,13 +1,17 @@
-//! The thread that carries the state machine's requests to the store, from first claim to release.
+//! Carries the state machine's requests to the store, from first claim to release.
+//!
+//! The work is done on a pool that the generators share, one store call at a time. A thread takes
+//! the lease out of the state to work on it, so no two ever work on the same one.
 
-use std::sync::{Arc, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::sync::{Arc, MutexGuard};
 
 use nivis_core::Result;
+use nivis_core::time::MonoMs;
 use nivis_core::window::{Level, Notice, Poll, Reply};
 
 use super::records::Records;
-use super::{Shared, State};
+use super::{Neighbour, Shared, State, neighbour};
+use crate::host::pool::{Job, now};
 use crate::host::wait::{Wait, block_on, lock};
 use crate::host::{contain, log};
 
@@ -21,71 +25,116 @@ const MAX_SLEEP_MS: i64 = 10_000;
 /// The pause before a clock that has panicked is read again.
 const PANIC_PAUSE_MS: i64 = 250;
 
-pub(super) fn spawn<const N: usize>(shared: &Arc<Shared<N>>, records: Arc<Records>) -> Result<()> {
-    let driven = shared.clone();
-    let spawned = crate::host::spawn("nivis-window", move || {
-        if let Err(panic) = contain(|| driven.drive(&records)) {
-            lock(&driven.state).panic = Some(panic);
+/// What a generator keeps until its worker ids are given back.
+struct Lease<const N: usize> {
+    /// The pool holds its jobs weakly, and a release must outlive the last handle.
+    _shared: Arc<Shared<N>>,
+    _lookout: Option<Arc<dyn Job>>,
+    records: Arc<Records>,
+    failed_releases: u32,
+}
+
+/// A lease, and the time at which the pool will work on it.
+pub(super) struct Resting<const N: usize> {
+    lease: Lease<N>,
+    until: MonoMs,
+}
+
+pub(super) fn start<const N: usize>(
+    shared: &Arc<Shared<N>>,
+    records: Arc<Records>,
+    neighbour: Option<Neighbour>,
+) -> Result<()> {
+    let mut state = lock(&shared.state);
+    state.release_is_over = true;
+    let _lookout = neighbour.map(|neighbour| neighbour::watch(shared, neighbour)).transpose()?;
+    let until = now();
+    shared.pool.schedule(shared.this.clone(), until)?;
+    let lease = Lease { _shared: shared.clone(), _lookout, records, failed_releases: 0 };
+    (state.lease, state.release_is_over) = (Some(Resting { lease, until }), false);
+    Ok(())
+}
+
+impl<const N: usize> Job for Shared<N> {
+    fn run(&self, at: MonoMs) -> Option<MonoMs> {
+        // A lease that was woken early has left its former time in the pool's queue.
+        let mut lease = lock(&self.state).lease.take_if(|resting| resting.until == at)?.lease;
+        match contain(|| self.step(&mut lease)) {
+            Ok(Some((mut state, pause_ms))) => {
+                let until = now() + pause_ms;
+                state.lease = Some(Resting { lease, until });
+                return Some(until);
+            }
+            Ok(None) => {}
+            Err(panic) => lock(&self.state).panic = Some(panic),
         }
-        // Drop this handle first, so that whoever waits for the release closes the store.
-        drop(records);
-        lock(&driven.state).release_is_over = true;
-        driven.changed.notify(usize::MAX);
-    });
-    spawned.inspect_err(|_| lock(&shared.state).release_is_over = true)
+        // Drop the records first, so that whoever waits for the release closes the store.
+        contain(|| drop(lease)).ok();
+        lock(&self.state).release_is_over = true;
+        self.changed.notify(usize::MAX);
+        None
+    }
 }
 
 impl<const N: usize> Shared<N> {
-    fn drive(&self, records: &Records) {
-        let mut failed_releases = 0;
+    /// Makes the next store call, if one is due, and gives the pause after it. `None` ends the lease.
+    ///
+    /// A lease that is being worked on cannot be woken. So a pause comes with the lock under which
+    /// it was decided, or is zero.
+    fn step(&self, lease: &mut Lease<N>) -> Option<(MutexGuard<'_, State<N>>, i64)> {
         let mut state = lock(&self.state);
-        while failed_releases < RELEASE_ATTEMPTS {
-            let reading = contain(|| self.clock.read());
-            state.panic = reading.as_ref().err().cloned();
-            let Ok(now) = reading else {
-                failed_releases += u32::from(state.closing);
-                self.changed.notify(usize::MAX);
-                state = self.sleep(state, PANIC_PAUSE_MS);
-                continue;
-            };
-            let had_obstacle = state.window.leaser().obstacle().is_some();
-            let poll = state.window.poll(now);
-            let mut has_news = !had_obstacle && state.window.leaser().obstacle().is_some();
-            let sleep_until = match poll {
-                Poll::Done => return,
-                Poll::Sleep(until) => Some(until),
-                Poll::Ask(request) => {
-                    drop(state);
-                    let reply = contain(|| records.ask(request, self.clock.wall()));
-                    let reply = reply.and_then(|reply| reply);
-                    state = lock(&self.state);
-                    self.expire(&mut state);
-                    let is_setback = matches!(reply, Err(_) | Ok(Reply::Swap(false)));
-                    state.window.handle(reply, contain(|| self.clock.read()).unwrap_or(now));
-                    if is_setback && state.closing && state.window.leaser().failure().is_some() {
-                        failed_releases += 1;
-                        state.window.close();
-                    }
-                    has_news = true;
-                    None
-                }
-            };
-            let notices = state.window.take_notices();
-            if has_news || !notices.is_empty() {
+        let reading = contain(|| self.clock.read());
+        state.panic = reading.as_ref().err().cloned();
+        let Ok(now) = reading else {
+            lease.failed_releases += u32::from(state.closing);
+            self.changed.notify(usize::MAX);
+            return (lease.failed_releases < RELEASE_ATTEMPTS).then_some((state, PANIC_PAUSE_MS));
+        };
+        let had_obstacle = state.window.leaser().obstacle().is_some();
+        let poll = state.window.poll(now);
+        let is_newly_stuck = !had_obstacle && state.window.leaser().obstacle().is_some();
+        let pause_ms = match poll {
+            Poll::Done => return None,
+            Poll::Sleep(until) => Some((until - now.mono).clamp(1, MAX_SLEEP_MS)),
+            Poll::Ask(request) => {
                 drop(state);
-                self.changed.notify(usize::MAX);
-                notices.into_iter().for_each(|notice| self.log(notice));
-                // A wake-up may have come while the lock was free, so poll again before sleeping.
+                let reply = contain(|| lease.records.ask(request, self.clock.wall()));
+                let reply = reply.and_then(|reply| reply);
                 state = lock(&self.state);
-            } else if let Some(until) = sleep_until {
-                state = self.sleep(state, until - now.mono);
+                self.expire(&mut state);
+                let is_setback = matches!(reply, Err(_) | Ok(Reply::Swap(false)));
+                state.window.handle(reply, contain(|| self.clock.read()).unwrap_or(now));
+                if is_setback && state.closing && state.window.leaser().failure().is_some() {
+                    lease.failed_releases += 1;
+                    state.window.close();
+                }
+                None
             }
+        };
+        let notices = state.window.take_notices();
+        if let Some(pause_ms) = pause_ms.filter(|_| !is_newly_stuck && notices.is_empty()) {
+            return Some((state, pause_ms));
+        }
+        drop(state);
+        self.changed.notify(usize::MAX);
+        notices.into_iter().for_each(|notice| self.log(notice));
+        (lease.failed_releases < RELEASE_ATTEMPTS).then(|| (lock(&self.state), 0))
+    }
+
+    /// Wakes the lease if it is due, as when a burst has run ahead of the clock.
+    pub(super) fn nudge_leaser(&self, state: &mut State<N>) {
+        if state.window.is_due() {
+            self.wake_leaser(state);
         }
     }
 
-    fn sleep<'a>(&self, state: MutexGuard<'a, State>, ms: i64) -> MutexGuard<'a, State> {
-        let pause = Duration::from_millis(ms.clamp(1, MAX_SLEEP_MS).unsigned_abs());
-        self.wake_leaser.wait_timeout(state, pause).unwrap_or_else(PoisonError::into_inner).0
+    pub(super) fn wake_leaser(&self, state: &mut State<N>) {
+        let now = now();
+        if let Some(resting) = state.lease.as_mut().filter(|resting| resting.until > now) {
+            resting.until = now;
+            // This cannot fail, since the pool keeps a thread for the time that it had.
+            self.pool.schedule(self.this.clone(), now).ok();
+        }
     }
 
     fn log(&self, notice: Notice) {
@@ -131,9 +180,9 @@ impl<const N: usize> Shared<N> {
         state.closing = true;
         self.expire(&mut state);
         state.window.close();
+        state.runs.stop();
+        self.wake_leaser(&mut state);
         drop(state);
-        self.wake_leaser.notify_one();
-        self.wake_ticker.notify_one();
         self.changed.notify(usize::MAX);
         let mut wait = Wait::blocking(self.timeout);
         loop {

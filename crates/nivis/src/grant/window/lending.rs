@@ -1,5 +1,6 @@
 //! Runs the core's [`Lender`] with a generator's own rules, clock and store.
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use nivis_core::time::UnixMs;
@@ -13,6 +14,27 @@ use crate::host::{log, random};
 
 /// For how long a client that could get no worker id is not tried again, since each try lists them all.
 const REFUSAL_LIFE: Duration = Duration::from_secs(1);
+
+/// How often it is logged that a clock keeps borrowers from windows.
+const CLOCK_WARNING_PAUSE: Duration = Duration::from_secs(60);
+
+/// The loans that were refused lately.
+#[derive(Default)]
+pub(super) struct Refusals {
+    /// The clients that could not be lent a worker id, each with the time of its last try.
+    clients: HashMap<String, Instant>,
+    clock_warned_at: Option<Instant>,
+}
+
+impl Refusals {
+    fn is_clock_warning_due(&mut self) -> bool {
+        let is_due = self.clock_warned_at.is_none_or(|at| at.elapsed() >= CLOCK_WARNING_PAUSE);
+        if is_due {
+            self.clock_warned_at = Some(Instant::now());
+        }
+        is_due
+    }
+}
 
 /// Whom a server lends to.
 #[derive(Clone, Debug)]
@@ -50,20 +72,25 @@ impl<const N: usize> WindowDriver<N> {
         nonce: &str,
         last: Option<UnixMs>,
     ) -> Result<Option<Loan>> {
-        let (refused, client) = (&self.shared.refused_borrowers, &to.client);
-        if lock(refused).get(client).is_some_and(|at| at.elapsed() < REFUSAL_LIFE) {
+        let (refused, client) = (&self.shared.refusals, &to.client);
+        if lock(refused).clients.get(client).is_some_and(|at| at.elapsed() < REFUSAL_LIFE) {
             return Ok(None);
         }
         match self.lend(to, |lender| lender.claim(holder, nonce, last)) {
             Err(cause) if cause.kind() == ErrorKind::NoWorker => {
-                if lock(refused).insert(client.clone(), Instant::now()).is_none() {
+                if lock(refused).clients.insert(client.clone(), Instant::now()).is_none() {
                     log!(warn, client, "lending batches of IDs in place of a window: {cause}");
                 }
                 Ok(None)
             }
             // Its last ID, or this host's clock, is too far off. Batches need neither.
-            Err(cause) if cause.kind() == ErrorKind::Clock => Ok(None),
-            claimed => claimed.inspect(|_| _ = lock(refused).remove(client)).map(Some),
+            Err(cause) if cause.kind() == ErrorKind::Clock => {
+                if lock(refused).is_clock_warning_due() {
+                    log!(warn, client, "lending batches of IDs in place of a window: {cause}");
+                }
+                Ok(None)
+            }
+            claimed => claimed.inspect(|_| _ = lock(refused).clients.remove(client)).map(Some),
         }
     }
 

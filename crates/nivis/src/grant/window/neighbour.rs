@@ -1,58 +1,57 @@
-//! The thread that watches which worker ids another system has taken.
+//! Watches which worker ids another system has taken, on the pool of the leases.
 
-use std::sync::Arc;
-use std::time::Duration;
+use std::sync::{Arc, Mutex, Weak};
 
 use nivis_core::Result;
+use nivis_core::time::MonoMs;
 use nivis_core::window::Reserved;
 
 use super::Shared;
-use crate::host::wait::{Wait, block_on, lock};
+use crate::host::pool::{Job, now};
+use crate::host::wait::lock;
 use crate::host::{contain, log};
 
 /// Asks another system for its worker ids. May block.
 pub(crate) type Neighbour = Arc<dyn Fn() -> Result<Reserved> + Send + Sync>;
 
-const PERIOD: Duration = Duration::from_secs(2);
+const PERIOD_MS: i64 = 2000;
 
-/// Keeps the driver off the neighbour's worker ids, which are `known` now, until it closes.
-pub(super) fn spawn<const N: usize>(
+struct Lookout<const N: usize> {
+    shared: Weak<Shared<N>>,
+    neighbour: Neighbour,
+    is_failing: Mutex<bool>,
+}
+
+/// Keeps the driver off the neighbour's worker ids, until the result is dropped.
+pub(super) fn watch<const N: usize>(
     shared: &Arc<Shared<N>>,
     neighbour: Neighbour,
-    mut known: Reserved,
-) -> Result<()> {
-    let shared = shared.clone();
-    crate::host::spawn("nivis-neighbour", move || {
-        let mut is_failing = false;
-        while shared.stays_open_for(PERIOD) {
-            let reading = contain(&*neighbour).and_then(|reading| reading);
-            if let (Err(cause), false) = (&reading, is_failing) {
+) -> Result<Arc<dyn Job>> {
+    let lookout = Lookout { shared: Arc::downgrade(shared), neighbour, is_failing: false.into() };
+    let job: Arc<dyn Job> = Arc::new(lookout);
+    shared.pool.schedule(Arc::downgrade(&job), now() + PERIOD_MS).map(|()| job)
+}
+
+impl<const N: usize> Job for Lookout<N> {
+    fn run(&self, _at: MonoMs) -> Option<MonoMs> {
+        let reading = contain(&*self.neighbour).and_then(|reading| reading);
+        let shared = self.shared.upgrade()?;
+        let was_failing = std::mem::replace(&mut *lock(&self.is_failing), reading.is_err());
+        match reading {
+            Ok(reserved) => {
+                let mut state = lock(&shared.state);
+                if reserved != *state.window.leaser().reserved() {
+                    shared.expire(&mut state);
+                    state.window.reserve(reserved);
+                    shared.wake_leaser(&mut state);
+                }
+            }
+            Err(_) if was_failing => {}
+            Err(cause) => {
                 let generator = &shared.name;
                 log!(warn, generator, "{cause}; keeping off the worker ids last seen there");
             }
-            is_failing = reading.is_err();
-            if let Some(reserved) = reading.ok().filter(|reserved| *reserved != known) {
-                known = reserved.clone();
-                let mut state = lock(&shared.state);
-                shared.expire(&mut state);
-                state.window.reserve(reserved);
-                shared.wake_leaser.notify_one();
-            }
         }
-    })
-}
-
-impl<const N: usize> Shared<N> {
-    fn stays_open_for(&self, period: Duration) -> bool {
-        let mut wait = Wait::blocking(period);
-        loop {
-            let changed = self.changed.listen();
-            if lock(&self.state).closing {
-                return false;
-            }
-            if !block_on(wait.until(changed, None)) {
-                return true;
-            }
-        }
+        Some(now() + PERIOD_MS)
     }
 }

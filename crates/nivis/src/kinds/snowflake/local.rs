@@ -25,6 +25,7 @@ pub struct LocalSnowflake {
     shared: Snowflake,
     next: u64,
     end: u64,
+    stride: u64,
     /// The driver's beat when the batch was taken.
     beat: Option<u64>,
     /// The size of the next batch, which follows demand.
@@ -33,7 +34,7 @@ pub struct LocalSnowflake {
 
 impl LocalSnowflake {
     pub(super) fn new(shared: Snowflake) -> Self {
-        Self { shared, next: 0, end: 0, beat: None, batch: 1 }
+        Self { stride: shared.stride(), shared, next: 0, end: 0, beat: None, batch: 1 }
     }
 
     /// The next ID.
@@ -43,7 +44,7 @@ impl LocalSnowflake {
         if id == self.end || self.shared.driver.beat() != self.beat {
             return self.next_batch();
         }
-        self.next = id + self.shared.stride;
+        self.next = id + self.stride;
         Ok(id)
     }
 
@@ -55,15 +56,12 @@ impl LocalSnowflake {
         let kept_up = self.next == self.end && is_same_beat;
         self.batch = if kept_up { (self.batch * 2).min(MAX_BATCH) } else { self.batch.div_ceil(2) };
         self.next = self.end;
-        // Read before the draw, so that a batch is never newer than its beat says. Within one beat
-        // the ticker is still due, and asking again would only contend for the lock.
-        if !is_same_beat {
-            self.beat = driver.ticking_beat();
-        }
+        // Read before the draw, so that a batch is never older than its beat says.
+        self.beat = driver.ticking_beat();
         let wanted = if self.beat.is_some() { self.batch } else { 1 };
         let draw = block_on(driver.draw_waiting(wanted, &mut Wait::blocking(driver.timeout())))?;
         let id = self.shared.first_of(draw);
-        (self.next, self.end) = (id + self.shared.stride, id + draw.count * self.shared.stride);
+        (self.next, self.end) = (id + self.stride, id + draw.count * self.stride);
         Ok(id)
     }
 }

@@ -11,9 +11,9 @@ use nivis_core::layout::Layout;
 pub use self::local::LocalSnowflake;
 pub(super) use self::recipe::{Packed, read};
 use crate::generator::{Details, Source};
-use crate::grant::Draw;
 use crate::grant::range::Series;
 use crate::grant::window::WindowDriver;
+use crate::grant::{Draw, Ticket};
 use crate::host::wait::{BoxFuture, Wait, block_on};
 use crate::{Ids, Status};
 
@@ -35,39 +35,40 @@ use crate::{Ids, Status};
 #[derive(Clone)]
 pub struct Snowflake {
     driver: WindowDriver<1>,
-    /// The difference between two IDs that are neighbours in a sequence.
-    stride: u64,
+    /// How many bits lie below the sequence.
+    shift: u32,
     layout: Layout,
 }
 
 impl Snowflake {
     pub(crate) fn new(driver: WindowDriver<1>, layout: Layout) -> Self {
-        Self { driver, stride: 1 << layout.sequence_shift(), layout }
+        Self { driver, shift: layout.sequence_shift(), layout }
+    }
+
+    /// The difference between two IDs that are neighbours in a sequence.
+    #[inline(always)]
+    fn stride(&self) -> u64 {
+        1 << self.shift
     }
 
     #[inline(always)]
     fn first_of(&self, draw: Draw<1>) -> u64 {
-        draw.payload[0] + draw.index * self.stride
+        draw.payload[0] + (draw.index << self.shift)
     }
 
     /// The next ID.
     #[inline]
     pub fn next_id(&self) -> Result<u64> {
-        // Multiplying by the stride would make this a third slower. Few layouts have fields below
-        // the sequence, so those take the slow path.
-        if self.stride == 1
-            && let Some(draw) = self.driver.draw()
-        {
-            return Ok(draw.payload[0] + draw.index);
+        match self.driver.draw() {
+            Ok(draw) => Ok(self.first_of(draw)),
+            Err(ticket) => self.next_id_slowly(ticket),
         }
-        self.next_id_slowly()
     }
 
     #[cold]
     #[inline(never)]
-    fn next_id_slowly(&self) -> Result<u64> {
-        let mut wait = Wait::blocking(self.driver.timeout());
-        Ok(self.first_of(block_on(self.driver.draw_waiting(1, &mut wait))?))
+    fn next_id_slowly(&self, ticket: Ticket) -> Result<u64> {
+        Ok(self.first_of(self.driver.draw_slowly(ticket)?))
     }
 
     /// Like [`next_id`](Self::next_id), but yields where that would block. Any runtime will do.
@@ -101,7 +102,7 @@ impl Snowflake {
         while count > 0 {
             let draw = self.driver.draw_waiting(count, &mut wait).await?;
             count -= draw.count;
-            let (first, increment) = (self.first_of(draw), self.stride);
+            let (first, increment) = (self.first_of(draw), self.stride());
             emit(Series { first, increment, count: draw.count as usize });
         }
         Ok(())

@@ -11,9 +11,9 @@ use nivis_core::ledger::{self, Forfeit, Remark};
 use nivis_core::time::MonoMs;
 
 use crate::grant::range::now;
-use crate::grant::range::pool::{Job, Pool};
 use crate::host::clock::{Clock, SystemClock};
 use crate::host::fork::Process;
+use crate::host::pool::{Job, Pool};
 use crate::host::wait::{block_on, lock};
 use crate::state::Watch;
 use crate::state::witness::Ends;

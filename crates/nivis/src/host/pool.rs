@@ -1,34 +1,44 @@
-//! The threads that make store calls for counters. They start on demand and end when idle.
+//! Threads that make store calls. They start on demand, up to a limit, and end when idle.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, Condvar, Mutex, PoisonError, Weak};
-use std::time::Duration;
+use std::sync::{Arc, Condvar, LazyLock, Mutex, PoisonError, Weak};
+use std::time::{Duration, Instant};
 
 use nivis_core::Result;
 use nivis_core::time::MonoMs;
 
-use super::now;
-use crate::host::contain;
-use crate::host::fork::Process;
-use crate::host::wait::lock;
+use super::contain;
+use super::fork::Process;
+use super::wait::lock;
 
-/// A counter has one call in flight, so it takes this many hung counters to hold up another.
-const MAX_THREADS: usize = 64;
 const IDLE_MS: i64 = 10_000;
 
+/// Beyond its usual number, a pool takes on one more job for each such time that the next is late.
+const PATIENCE_MS: i64 = 50;
+
+/// Real time, whatever clock was injected: pauses between retries must end by themselves.
+pub(crate) fn now() -> MonoMs {
+    static ORIGIN: LazyLock<Instant> = LazyLock::new(Instant::now);
+    MonoMs(ORIGIN.elapsed().as_millis() as i64)
+}
+
 /// Something with store calls to make.
-pub(super) trait Job: Send + Sync {
+pub(crate) trait Job: Send + Sync {
     /// Does what was scheduled for `at`, and says when to run again.
     fn run(&self, at: MonoMs) -> Option<MonoMs>;
 }
 
-pub(super) struct Pool {
+pub(crate) struct Pool {
     shared: Arc<Shared>,
     process: Process,
 }
 
-#[derive(Default)]
 struct Shared {
+    name: &'static str,
+    /// How many jobs run at once without any having to wait.
+    usual: usize,
+    /// A job has one call in flight, so it takes this many hung calls to stop all the others.
+    most: usize,
     state: Mutex<State>,
     changed: Condvar,
 }
@@ -51,8 +61,20 @@ impl State {
 }
 
 impl Pool {
-    pub fn new() -> Self {
-        Self { shared: Arc::default(), process: Process::current() }
+    /// Callers may be waiting for a counter, so each call starts at once.
+    pub fn for_counters() -> Self {
+        Self::new("nivis-refill", 64, 64)
+    }
+
+    /// Renewals are made well ahead of need, so those that fall due together can take turns.
+    pub fn for_leases() -> Self {
+        Self::new("nivis-window", 2, 16)
+    }
+
+    fn new(name: &'static str, usual: usize, most: usize) -> Self {
+        let (state, changed) = Default::default();
+        let shared = Arc::new(Shared { name, usual, most, state, changed });
+        Self { shared, process: Process::current() }
     }
 
     /// Runs `job` at `at`, unless it has been dropped by then. It fails if there is no thread to.
@@ -78,9 +100,9 @@ impl Shared {
     fn staff(self: &Arc<Self>, state: &mut State) -> Result<()> {
         if state.busy < state.threads {
             self.changed.notify_one();
-        } else if state.threads < MAX_THREADS {
+        } else if state.threads < self.most {
             let shared = self.clone();
-            match crate::host::spawn("nivis-refill", move || shared.work()) {
+            match super::spawn(self.name, move || shared.work()) {
                 Ok(()) => state.threads += 1,
                 Err(cause) if state.threads == 0 => return Err(cause),
                 Err(_) => {}
@@ -94,8 +116,11 @@ impl Shared {
         let mut retire_at = now() + IDLE_MS;
         while !state.dropped {
             let time = now();
-            if let Some(first) = state.queue.first_entry().filter(|first| first.key().0 <= time) {
-                let ((at, _), job) = first.remove_entry();
+            let patience_ms = (state.busy + 1).saturating_sub(self.usual) as i64 * PATIENCE_MS;
+            let next = state.queue.first_key_value().map(|((at, _), _)| *at + patience_ms);
+            if next.is_some_and(|next| next <= time)
+                && let Some(((at, _), job)) = state.queue.pop_first()
+            {
                 state.busy += 1;
                 if !state.queue.is_empty() {
                     self.staff(&mut state).ok();
@@ -110,7 +135,6 @@ impl Shared {
                 retire_at = now() + IDLE_MS;
                 continue;
             }
-            let next = state.queue.first_key_value().map(|((at, _), _)| *at);
             if time >= retire_at && (next.is_none() || state.threads - state.busy > 1) {
                 // Whoever stays may be asleep until after the next job is due.
                 self.changed.notify_one();
