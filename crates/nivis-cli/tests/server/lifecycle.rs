@@ -148,10 +148,12 @@ fn it_runs_unprivileged_with_nowhere_to_write_and_only_variables() {
     set_mode(0o755).unwrap();
 }
 
-/// nginx with deploy/nginx.conf, in front of `ports`.
+/// nginx with deploy/nginx.conf, less its TLS, in front of `ports`.
 fn balancer(ports: [u16; 3]) -> Server {
     let (folder, port) = (tempfile::tempdir().unwrap(), free_port());
-    let mut site = include_str!("../../../../deploy/nginx.conf").to_owned();
+    let lines = include_str!("../../../../deploy/nginx.conf").split_inclusive('\n');
+    let site: String = lines.filter(|line| !line.contains("ssl_")).collect();
+    let mut site = site.replace("https://", "http://").replace(" ssl;", ";");
     for (at, port) in ports.iter().enumerate() {
         site = site.replace(&format!("10.0.0.{}:8080", at + 1), &format!("127.0.0.1:{port}"));
     }
