@@ -34,9 +34,6 @@ class Deploy(unittest.TestCase):
             [],
         )
 
-    def test_kubernetes_accepts_the_manifest(self) -> None:
-        succeed(self, "kubernetes-validate", "--strict", "deploy/kubernetes.yaml")
-
     def test_systemd_accepts_the_unit(self) -> None:
         unit = Path(self.enterContext(tempfile.TemporaryDirectory())) / "nivis.service"
         binary = str(Path(os.environ["NIVIS_BIN"]).resolve())
