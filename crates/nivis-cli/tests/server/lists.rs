@@ -206,3 +206,25 @@ fn a_browsers_password_opens_leafs_pages_and_nothing_else() {
         assert!(!asks_for_one(path));
     }
 }
+
+#[test]
+fn a_counter_belongs_to_the_generators_that_count_on_it() {
+    let site = Site::new(
+        "store = 'sqlite:ids.db'\nbuiltins = false\n[generators]\n\
+         a = { kind = 'serial', pattern = 'A-{seq:4}' }\n\
+         apart = { kind = 'serial', pattern = 'A-{seq:4}', separate = true }\n\
+         b = { kind = 'serial', pattern = 'B-{key}-{seq:4}' }\n\
+         renamed = { kind = 'segment', space = 'old' }",
+    );
+    let nivis = nivis::Nivis::from_file(site.0.path().join("nivis.toml")).unwrap();
+    for (kind, counter, owners) in [
+        (Serial, "A-{}", &["a"][..]),
+        (Serial, "[apart] A-{}", &["apart"]),
+        (Serial, "B-UK-{}", &["b"]),
+        (Serial, "C-{}", &[]),
+        (Segment, "old", &["segment:old", "renamed"]),
+        (Segment, "A-{}", &["segment:A-{}"]),
+    ] {
+        assert_eq!(nivis.counter_owners(kind, counter), owners, "{counter}");
+    }
+}

@@ -11,6 +11,8 @@ use super::latest::{Age, Known, Latest};
 const PROBE_INTERVAL: Duration = Duration::from_secs(1);
 /// Short, so that a balancer gets an answer before its own check gives up.
 pub(super) const PROBE_TIMEOUT: Duration = Duration::from_millis(1500);
+/// The patience of an answer that is given whatever the probe finds.
+pub(super) const GLANCE: Duration = Duration::from_millis(100);
 
 /// One for each [`Part`].
 pub(super) struct Probes([Latest<Probe>; 3]);

@@ -4,18 +4,13 @@
 //! all of them out of the balancer while they can still issue something. So a node is unready only
 //! if another might do better (no worker id, a bad clock), or if it can issue nothing.
 
-use std::time::Duration;
-
 use futures_util::future::join_all;
 use nivis::{ErrorKind, Generator, Part, State, Status};
 use serde::Serialize;
 use utoipa::ToSchema;
 
-use super::probes::PROBE_TIMEOUT;
+use super::probes::{GLANCE, PROBE_TIMEOUT};
 use super::{Service, report};
-
-/// How long a probe is waited for when the node is ready whatever it finds.
-const GLANCE: Duration = Duration::from_millis(100);
 
 /// Whether a node can issue.
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, ToSchema)]

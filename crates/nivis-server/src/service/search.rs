@@ -5,12 +5,13 @@ use std::collections::{BTreeMap, BinaryHeap};
 use std::sync::Arc;
 
 use nivis::store::Page;
-use nivis::{Counter, CounterKind, Name};
+use nivis::{Counter, CounterKind, Name, Part};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use super::activity::{Use, name_of_tag};
 use super::health::Confirmed;
+use super::probes::GLANCE;
 use super::report::{CounterRow, GeneratorReport};
 use super::{Caller, Need, Refusal, Service, Span};
 
@@ -48,7 +49,7 @@ enum Origin {
 #[derive(PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Rank<'a> {
     is_partial_match: bool,
-    /// The rate and then the total, negated.
+    /// The rate and then the total, negated. What is not running comes last.
     idleness: (i64, i64),
     origin: Origin,
     /// When any node last took from its counter, negated.
@@ -119,7 +120,11 @@ impl Caller {
     ) -> Result<(Searched, Page<Found>), Refusal> {
         self.require(Need::Status)?;
         let (service, text) = (self.service(), text.trim().to_lowercase());
-        let (listed, used) = tokio::join!(service.polled_counters(false), service.activity());
+        let (listed, used, probe) = tokio::join!(
+            service.polled_counters(false),
+            service.activity(),
+            service.probe(Part::Store, GLANCE),
+        );
         let used = used.map_err(|error| self.refused(error))?;
         self.sift(move |caller| {
             let (service, stored) = (caller.service(), listed.value().map_or(&[][..], |all| all));
@@ -137,7 +142,7 @@ impl Caller {
                 };
                 let rank = Rank {
                     is_partial_match: folded.as_ref() != Some(&text),
-                    idleness: used.map_or((0, 0), busy),
+                    idleness: used.map_or((0, 1), busy),
                     origin,
                     rest: stored.and_then(|it| it.updated).map_or(0, |time| -time.0),
                     name,
@@ -154,7 +159,7 @@ impl Caller {
             let cursor = |rank: &Rank<'_>| serde_json::to_string(rank).expect("numbers and text");
             let Page { items, next } = span.page(first.into_sorted_vec(), cursor);
             let items = items.iter().map(|rank| names.describe(service, rank)).collect();
-            let store = Confirmed::of(&listed, listed.failure.as_ref());
+            let store = Confirmed::of(&listed, listed.failure.as_ref().or(probe.failure.as_ref()));
             Ok((Searched { total, store }, Page { items, next }))
         })
         .await
