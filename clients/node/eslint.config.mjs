@@ -1,4 +1,4 @@
-// Paths are relative to the top of the repository, so that the driver and the benchmark are covered.
+// Paths are relative to the top of the repository, so that the driver, the benchmark and the dashboard are covered.
 import js from "@eslint/js";
 import { defineConfig } from "eslint/config";
 import globals from "globals";
@@ -7,7 +7,8 @@ import typescript from "typescript-eslint";
 export default defineConfig(
   { ignores: ["**/dist"] },
   js.configs.recommended,
-  { languageOptions: { globals: globals.node } },
+  { ignores: ["**/dashboard/*"], languageOptions: { globals: globals.node } },
+  { files: ["**/dashboard/*.js"], languageOptions: { globals: globals.browser } },
   {
     files: ["**/*.ts"],
     extends: [typescript.configs.strictTypeChecked],

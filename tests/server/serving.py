@@ -18,22 +18,23 @@ DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class Node:
-    """Starts with both tokens set, unless `environment` overrides them, and stops with `test`."""
+    """Starts with both tokens set, unless `environment` overrides or empties them, and stops with `test`."""
 
     def __init__(self, test: unittest.TestCase, config: str = "", **environment: str) -> None:
         self.folder = Path(test.enterContext(tempfile.TemporaryDirectory()))
         (self.folder / "nivis.toml").write_text(config, encoding="utf-8")
         log = self.folder / "log"
+        variables = {
+            "NIVIS_HTTP": "127.0.0.1:0",
+            "NIVIS_STORE": "sqlite:ids.db",
+            "NIVIS_TOKEN": TOKEN,
+            "NIVIS_ADMIN_TOKEN": ADMIN_TOKEN,
+            **environment,
+        }
         self.process = subprocess.Popen(
             [Path(os.environ["NIVIS_BIN"]).resolve(), "serve"],
             cwd=self.folder,
-            env={
-                "NIVIS_HTTP": "127.0.0.1:0",
-                "NIVIS_STORE": "sqlite:ids.db",
-                "NIVIS_TOKEN": TOKEN,
-                "NIVIS_ADMIN_TOKEN": ADMIN_TOKEN,
-                **environment,
-            },
+            env={name: value for name, value in variables.items() if value},
             stderr=test.enterContext(log.open("w")),
         )
         test.addCleanup(self.stop)

@@ -8,17 +8,30 @@ const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; i
                       connect-src 'self'; base-uri 'none'; form-action 'none'; \
                       frame-ancestors 'none'";
 
-const SCRIPT: &str = "text/javascript; charset=utf-8";
+macro_rules! script {
+    ($name:literal) => {
+        (concat!("/dashboard/", $name), "text/javascript; charset=utf-8", include_str!($name))
+    };
+}
 
 /// The path, type and text of each file.
-const FILES: [(&str, &str, &str); 7] = [
+const FILES: [(&str, &str, &str); 14] = [
     ("/", "text/html; charset=utf-8", include_str!("index.html")),
     ("/dashboard/style.css", "text/css; charset=utf-8", include_str!("style.css")),
     ("/dashboard/icon.svg", "image/svg+xml", include_str!("icon.svg")),
-    ("/dashboard/main.js", SCRIPT, include_str!("main.js")),
-    ("/dashboard/views.js", SCRIPT, include_str!("views.js")),
-    ("/dashboard/decoder.js", SCRIPT, include_str!("decoder.js")),
-    ("/dashboard/text.js", SCRIPT, include_str!("text.js")),
+    script!("main.js"),
+    // The four sections.
+    script!("health.js"),
+    script!("decoder.js"),
+    script!("finder.js"),
+    script!("workers.js"),
+    // What they share.
+    script!("api.js"),
+    script!("dom.js"),
+    script!("parts.js"),
+    script!("remembered.js"),
+    script!("text.js"),
+    script!("words.js"),
 ];
 
 pub(crate) fn is_shell(path: &str) -> bool {
