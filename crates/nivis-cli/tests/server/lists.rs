@@ -188,6 +188,16 @@ fn the_search_finds_each_name_once_and_the_busiest_first() {
 }
 
 #[test]
+fn a_renamed_segment_is_found_with_the_counter_of_its_space() {
+    let site = Site::new("[generators.old]\nkind = 'segment'");
+    site.start().get("/v1/ids/old").ids();
+    site.write("nivis.toml", "[generators.new]\nkind = 'segment'\nspace = 'old'");
+    let node = site.start();
+    let stored = || node.get("/v1/search?q=new").json()["found"][0]["stored"]["name"].take();
+    wait_for("its counter", || stored() == "old");
+}
+
+#[test]
 fn a_browsers_password_opens_leafs_pages_and_nothing_else() {
     let site = Site::new("");
     let node = Node::start(site.serve().env("NIVIS_TOKEN", "s3:cret"));

@@ -26,10 +26,11 @@ pub(super) async fn cache(
         let cause = escaped(&cause.to_string());
         format!("<p role=\"alert\">The store cannot be read, so {effect}: {cause}</p>\n")
     });
+    let with_stored = outage.as_ref().is_none_or(|(_, age_ms)| age_ms.is_some());
     let head = head(&notice, "name init next pos value0 max0 step0 value1 max1 step1");
     let body = parts::body(caller, replies, move |caller, span| {
         let head = opening(&head, &span);
-        async move { Ok(part(head, caller.ranges(span).await?, cache_row)) }
+        async move { Ok(part(head, caller.ranges(with_stored, span).await?, cache_row)) }
     });
     let reason =
         outage.map(|(cause, _)| reason_header(&format!("{}: {cause}", cause.kind().code())));

@@ -183,18 +183,25 @@ impl Caller {
         Ok(failure.map(|cause| (cause, service.lists.counters.peek().age_ms())))
     }
 
-    /// The tags as last read and those that this node has used, with what it holds of each.
+    /// The tags that this node has used, and `with_stored` those last read from the store, with what
+    /// it holds of each.
     pub(crate) async fn ranges(
         self: &Arc<Self>,
+        with_stored: bool,
         span: Span,
     ) -> Result<Page<(String, Option<CounterStatus>)>, Refusal> {
         self.require(Need::Status)?;
+        let all = match self.service().lists.counters.peek().good {
+            _ if !with_stored => Ok(Arc::default()),
+            Some(copy) => Ok(copy.value),
+            // It was dropped while the reader was slow.
+            None => self.service().listed_counters(RECENT).await,
+        };
+        let all = all.map_err(|error| self.refused(error))?;
         let running = self.service().listed_running(span.age()).await;
         let running = running.map_err(|error| self.refused(error))?;
         self.sift(move |caller| {
             let (service, kind) = (caller.service(), CounterKind::Segment);
-            let known = service.lists.counters.peek();
-            let all = known.value().map_or(&[][..], Vec::as_slice);
             let stored =
                 span.rest(&all[..all.partition_point(|it| it.kind == kind)], |it| &it.name);
             let used = span.rest(&running.tags, |tag| tag);

@@ -98,8 +98,7 @@ impl Names<'_> {
         let idle = || GeneratorReport::of(service, name, kind, None);
         let report = used.map_or_else(idle, |it| it.report(service));
         let counter = match (report.kind, &report.counter) {
-            ("segment", Some(held)) => Some((CounterKind::Segment, held.name.as_str())),
-            ("segment", None) => Some((CounterKind::Segment, Name::parse(name).tag())),
+            ("segment", _) => Some((CounterKind::Segment, service.nivis.tag_of(name))),
             (_, Some(held)) => Some((CounterKind::Serial, held.name.as_str())),
             _ => is_counter.then_some((CounterKind::Serial, &**name)),
         };

@@ -85,6 +85,12 @@ impl Nivis {
         self.registry.context.ranges.tag(tag)?.status().counter
     }
 
+    /// The tag that a segment's name means, which for a renamed one is its space.
+    #[doc(hidden)]
+    pub fn tag_of<'a>(&'a self, name: &'a str) -> &'a str {
+        self.registry.defined.get(name).map_or(crate::Name::parse(name).tag(), |it| &it.space)
+    }
+
     /// The names by which a counter is reached: a tag's own, and those of the configured and
     /// built-in generators that count on it. This does not touch the store.
     #[doc(hidden)]
