@@ -6,13 +6,18 @@ mod secret;
 mod section;
 mod settings;
 
+use std::fs::File;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use nivis_core::{Result, error};
+use nivis_core::{Result, bail, error};
 
 pub use secret::Secret;
 pub use section::Section;
 pub use settings::{Settings, Value};
+
+/// The largest file that is read whole: a configuration, a secret, a certificate or a key.
+const MAX_FILE_BYTES: u64 = 1 << 20;
 
 /// The contents of a `nivis.toml`. Its keys are checked when a [`Nivis`](crate::Nivis) is made.
 ///
@@ -28,7 +33,7 @@ pub struct Config {
 }
 
 impl Config {
-    /// Reads a TOML file saved as UTF-8, UTF-16 or GBK, with any line ends.
+    /// Reads a TOML file of up to 1 MiB, saved as UTF-8, UTF-16 or GBK, with any line ends.
     ///
     /// A file named `*.properties` is read as Meituan Leaf's. What it holds that has no meaning
     /// here is logged as warnings.
@@ -69,12 +74,21 @@ pub fn read_text(path: &Path) -> Result<String> {
 }
 
 fn read_bytes(path: &Path) -> Result<Vec<u8>> {
-    std::fs::read(path).map_err(|cause| {
-        error!(
+    // The size on disk says nothing of a pipe or a device.
+    let mut bytes = Vec::new();
+    let read = File::open(path).and_then(|it| it.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
+    let path = path.display();
+    let length = read.map_err(|cause| {
+        error!(Config, "cannot read {path}: {cause}; check the path and its permissions")
+            .caused_by(cause)
+    })?;
+    if length as u64 > MAX_FILE_BYTES {
+        bail!(
             Config,
-            "cannot read {}: {cause}; check the path and its permissions",
-            path.display()
-        )
-        .caused_by(cause)
-    })
+            "{path} is over {} MiB, the most for a configuration, a secret or a certificate; check \
+             that it is the right file",
+            MAX_FILE_BYTES >> 20
+        );
+    }
+    Ok(bytes)
 }

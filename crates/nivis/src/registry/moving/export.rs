@@ -22,6 +22,8 @@ const FORMAT: u64 = 1;
 const MAX_LINE_BYTES: u64 = 1 << 20;
 /// How many entries are read before they are handed on.
 const BATCH: usize = 2000;
+/// Fewer are, once their lines have taken this much.
+const BATCH_BYTES: u64 = 4 << 20;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Header {
@@ -162,20 +164,30 @@ pub(super) struct Reader<R> {
 struct Lines<R> {
     input: BufReader<R>,
     number: u64,
+    /// How much has been read.
+    bytes: u64,
 }
 
 impl<R: Read> Lines<R> {
     /// The next line that is not blank.
     fn next(&mut self) -> Result<Option<Line>> {
         let mut bytes = Vec::new();
+        // Blank lines count towards the next one, so that they too come to an end.
+        let mut input = self.input.by_ref().take(MAX_LINE_BYTES);
         while bytes.trim_ascii().is_empty() {
             bytes.clear();
             self.number += 1;
-            let read = self.input.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes);
-            if read.map_err(|cause| error!(InvalidInput, "cannot read it: {cause}"))? == 0 {
+            let read = input.read_until(b'\n', &mut bytes);
+            let read = read.map_err(|cause| error!(InvalidInput, "cannot read it: {cause}"))?;
+            if input.limit() == 0 {
+                let number = self.number;
+                return Err(damaged(format_args!("line {number} is over {MAX_LINE_BYTES} bytes")));
+            }
+            if read == 0 {
                 return Ok(None);
             }
         }
+        self.bytes += bytes.len() as u64;
         let number = self.number;
         serde_json::from_slice(&bytes)
             .map(Some)
@@ -192,7 +204,7 @@ fn damaged(problem: impl std::fmt::Display) -> Error {
 
 impl<R: Read> Reader<R> {
     pub fn open(input: R) -> Result<Self> {
-        let mut lines = Lines { input: BufReader::new(input), number: 0 };
+        let mut lines = Lines { input: BufReader::new(input), number: 0, bytes: 0 };
         match lines.next() {
             Ok(Some(Line::NivisExport(header))) if header.format > FORMAT => {
                 bail!(
@@ -213,6 +225,7 @@ impl<R: Read> Reader<R> {
     /// Hands everything to `take`, and then fails if the file was cut off or changed.
     pub fn each_batch(mut self, mut take: impl FnMut(Batch) -> Result<()>) -> Result<()> {
         let (mut checksum, mut pending) = (Checksum::EMPTY, None);
+        let mut batch_start = 0;
         checksum.add(&Line::NivisExport(Box::new(self.header)));
         loop {
             let line = self.lines.next()?.ok_or_else(|| damaged("it is cut off"))?;
@@ -230,18 +243,22 @@ impl<R: Read> Reader<R> {
                 }
                 _ => return Err(damaged("it has been changed since it was written")),
             };
+            let has_room = self.lines.bytes - batch_start < BATCH_BYTES;
             match (&mut pending, entry) {
                 (Some(Batch::Counters(ours, rows)), Batch::Counters(kind, more))
-                    if *ours == kind && rows.len() < BATCH =>
+                    if *ours == kind && rows.len() < BATCH && has_room =>
                 {
                     rows.extend(more);
                 }
                 (Some(Batch::Records(ours, records)), Batch::Records(group, more))
-                    if *ours == group && records.len() < BATCH =>
+                    if *ours == group && records.len() < BATCH && has_room =>
                 {
                     records.extend(more);
                 }
-                (_, entry) => pending.replace(entry).map_or(Ok(()), &mut take)?,
+                (_, entry) => {
+                    batch_start = self.lines.bytes;
+                    pending.replace(entry).map_or(Ok(()), &mut take)?;
+                }
             }
         }
     }

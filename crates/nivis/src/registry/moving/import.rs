@@ -18,6 +18,9 @@ use crate::state::{Arrival, Identity, Region, Standing, Stores, is_unused};
 use crate::store::{Access, Store};
 use crate::{Change, Nivis};
 
+/// The most that the generators' definitions in a file may take, since they are all kept in memory.
+const MAX_DEFINITION_BYTES: usize = 16 << 20;
+
 impl Nivis {
     /// Imports an exported file, which `open` opens and `name` names in errors.
     #[doc(hidden)]
@@ -39,11 +42,21 @@ impl Nivis {
             })?;
             Ok::<_, nivis_core::Error>(header)
         };
-        let mut definitions = Vec::new();
+        let (mut definitions, mut bytes) = (Vec::new(), 0);
         let header = read(Stage::Checking, &mut |batch| {
             if let Batch::Records(group, records) = batch
                 && group == DEFINITIONS
             {
+                let sizes = records.iter().map(|it| size_of_val(it) + it.key.len() + it.text.len());
+                bytes += sizes.sum::<usize>();
+                if bytes > MAX_DEFINITION_BYTES {
+                    bail!(
+                        InvalidInput,
+                        "its generators' definitions take over {} MiB; check that it is the file \
+                         that `nivis store move --export` wrote",
+                        MAX_DEFINITION_BYTES >> 20
+                    );
+                }
                 definitions.extend(records);
             }
             Ok(())

@@ -72,7 +72,8 @@ impl Libpq {
         }
         let name = if SOCKET_FOLDERS.contains(&&*host.name) { "localhost" } else { &host.name };
         let wanted = [name, &host.port.to_string(), &url.path, url.user.as_deref().unwrap_or("")];
-        read_text(path).ok()?.lines().find_map(|line| password_in(line, wanted))
+        let text = read_text(path).inspect_err(|error| tracing::warn!("{error}")).ok()?;
+        text.lines().find_map(|line| password_in(line, wanted))
     }
 }
 
