@@ -3,8 +3,10 @@
 use std::time::SystemTime;
 
 use nivis::Name;
-use nivis::internal::{Decoder, Zone, bail, nearest, parse_duration, parse_epoch};
-use nivis::{Decoded, Layout, Nivis, Result, UnixMs};
+use nivis::internal::{
+    Decoder, Found, Zone, bail, clean, error, nearest, parse_duration, parse_epoch,
+};
+use nivis::{Decoded, Error, Layout, Nivis, Result, UnixMs};
 
 use crate::global::Global;
 
@@ -102,6 +104,30 @@ impl Reading {
 
     pub fn decode(&self, text: &str) -> Result<Decoded> {
         self.decoder.decode(text)
+    }
+
+    /// A function that finds the IDs in a line of text.
+    pub fn finder(&self) -> impl Fn(&str) -> Vec<Found> {
+        let scanner = self.decoder.scanner();
+        move |line| scanner.find(line, now())
+    }
+
+    /// Whether one of `texts` holds an ID among other things.
+    pub fn has_id_inside<'a>(&self, texts: impl IntoIterator<Item = &'a str>) -> bool {
+        let find = self.finder();
+        texts.into_iter().any(|text| {
+            let whole = clean(text).unwrap_or_default();
+            find(text).iter().any(|found| found.text != whole)
+        })
+    }
+
+    /// The reason why `text`, in a row of `cells`, is no ID. It names `--scan` if that finds one.
+    #[cold]
+    pub fn advise(&self, error: Error, text: Option<&str>, cells: &[String]) -> Error {
+        if !self.has_id_inside(cells.iter().map(String::as_str).chain(text)) {
+            return error;
+        }
+        error!(InvalidInput, "{error}; to find the IDs inside text, add --scan")
     }
 
     /// Whether a text that is not a plain number is an ID. A word, which may be a header, is not.

@@ -36,3 +36,8 @@ pub fn harmless(text: &str) -> String {
 pub fn grouped(number: u64) -> String {
     indicatif::HumanCount(number).to_string()
 }
+
+/// `1 ID`, or `4,096 IDs`.
+pub fn counted(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
+}

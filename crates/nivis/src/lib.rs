@@ -62,12 +62,13 @@ pub use store::CounterKind;
 /// What the server and the command line share with the library. It may change with any release.
 #[doc(hidden)]
 pub mod internal {
+    pub use nivis_core::decode::scan::Found;
     pub use nivis_core::decode::{
-        Wide, clean, decode_in, doubt_time, is_scientific, parse_integer, ungroup,
+        MAX_ID_BYTES, Wide, clean, decode_in, doubt_time, is_scientific, parse_integer, ungroup,
     };
     pub use nivis_core::error::nearest;
     pub use nivis_core::range::check_leap;
-    pub use nivis_core::text::excerpt;
+    pub use nivis_core::text::{excerpt, is_formula};
     pub use nivis_core::time::{format_duration, parse_duration, parse_epoch};
     pub use nivis_core::zone::Zone;
     pub use nivis_core::{bail, error, when};

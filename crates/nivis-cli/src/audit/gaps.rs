@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use nivis::internal::{bail, error, excerpt};
-use nivis::{ErrorKind, Ledger, LedgerEntry, LedgerQuery, NumberState, Result};
+use nivis::{Error, ErrorKind, Ledger, LedgerEntry, LedgerQuery, NumberState, Result};
 use serde::{Serialize, Serializer};
 
-use super::{Key, Tally};
+use super::{Key, Tally, memory};
 use crate::reading::Reading;
 
 /// The sequences that were read of each series, in rising order. A series is named by its text, with
@@ -71,7 +71,7 @@ fn cause(entry: &LedgerEntry) -> String {
 
 impl Gaps {
     /// Looks between the first and the last number of each series, or with `is_whole` through all of a ledger.
-    pub fn find(tally: &Tally, reading: &Reading, is_whole: bool) -> Result<Self> {
+    pub fn find(tally: &mut Tally, reading: &Reading, is_whole: bool) -> Result<Self> {
         let found = sort(tally, reading)?;
         let mut report = Self { series: found.len() as u64, ..Self::default() };
         let ledger = match reading.generator.as_ref().map(|(nivis, name)| nivis.ledger(name)) {
@@ -84,13 +84,13 @@ impl Gaps {
                 known.as_ref().and_then(|known| known.get(series)).cloned().unwrap_or(0..0);
             let all = numbers[0]..numbers[numbers.len() - 1].saturating_add(1);
             for part in [all.start..all.end.min(listed.start), all.start.max(listed.end)..all.end] {
-                report.add_gaps(series, numbers, part.clone(), None);
+                report.add_gaps(series, numbers, part.clone(), None)?;
                 if ledger.is_some() && part.start >= listed.end {
-                    report.add_unexpected(series, within(numbers, &part), None);
+                    report.add_unexpected(series, within(numbers, &part), None)?;
                 }
             }
         }
-        report.gaps.sort_by(|a, b| (&a.series, a.from).cmp(&(&b.series, b.from)));
+        report.gaps.sort_unstable_by(|a, b| (&a.series, a.from).cmp(&(&b.series, b.from)));
         Ok(report)
     }
 
@@ -118,14 +118,14 @@ impl Gaps {
                     entry.state,
                     NumberState::Void | NumberState::Lost | NumberState::Skipped
                 ) {
-                    self.add_unexpected(series, within(numbers, &run), Some(entry));
+                    self.add_unexpected(series, within(numbers, &run), Some(entry))?;
                 }
                 let expected = match numbers.first().zip(numbers.last()) {
                     _ if is_whole && entry.state != NumberState::Pruned => run,
                     Some((&first, &last)) => run.start.max(first)..run.end.min(last),
                     None => continue,
                 };
-                self.add_gaps(series, numbers, expected, Some(entry));
+                self.add_gaps(series, numbers, expected, Some(entry))?;
             }
             Result::<()>::Ok(())
         })?;
@@ -141,24 +141,51 @@ impl Gaps {
         numbers: &[u64],
         expected: Range<u64>,
         entry: Option<&LedgerEntry>,
-    ) {
+    ) -> Result<()> {
         let mut from = expected.start;
         for &present in within(numbers, &expected).iter().chain([&expected.end]) {
             if from < present {
                 self.missing = self.missing.saturating_add(present - from);
-                self.gaps.push(Run::new(series, from..present, entry));
+                push(&mut self.gaps, Run::new(series, from..present, entry))?;
             }
             from = present.saturating_add(1);
         }
+        Ok(())
     }
 
-    fn add_unexpected(&mut self, series: &str, numbers: &[u64], entry: Option<&LedgerEntry>) {
+    fn add_unexpected(
+        &mut self,
+        series: &str,
+        numbers: &[u64],
+        entry: Option<&LedgerEntry>,
+    ) -> Result<()> {
         for run in numbers.chunk_by(|a, b| a + 1 == *b) {
             let mut run = Run::new(series, run[0]..run[run.len() - 1].saturating_add(1), entry);
             run.cause.get_or_insert_with(|| "the ledger has not come so far".to_owned());
-            self.unexpected.push(run);
+            push(&mut self.unexpected, run)?;
         }
+        Ok(())
     }
+}
+
+/// How many items may be added between two looks at the memory that is left.
+const UNCHECKED: usize = 1 << 12;
+
+fn out_of_memory() -> Error {
+    error!(
+        InvalidInput,
+        "--gaps keeps every number and every gap in memory, and the system gives no more; audit \
+         one series or period at a time, or leave out --gaps"
+    )
+}
+
+fn push<T>(items: &mut Vec<T>, item: T) -> Result<()> {
+    let is_due = !items.is_empty() && items.len().is_multiple_of(UNCHECKED);
+    if items.try_reserve(1).is_err() || (is_due && !memory::has_headroom()) {
+        return Err(out_of_memory());
+    }
+    items.push(item);
+    Ok(())
 }
 
 fn within<'a>(numbers: &'a [u64], range: &Range<u64>) -> &'a [u64] {
@@ -166,12 +193,17 @@ fn within<'a>(numbers: &'a [u64], range: &Range<u64>) -> &'a [u64] {
     &rest[..rest.partition_point(|number| *number < range.end)]
 }
 
-fn sort(tally: &Tally, reading: &Reading) -> Result<Found> {
-    let (mut found, mut outcome) = (Found::new(), Ok(()));
-    tally.for_each(|key, _| match place(&key, reading) {
-        Ok((series, number)) => found.entry(series).or_default().push(number),
-        Err(cause) => outcome = outcome.clone().and(Err(cause)),
-    });
+fn sort(tally: &mut Tally, reading: &Reading) -> Result<Found> {
+    let (mut found, mut outcome, mut count) = (Found::new(), Ok(()), 0usize);
+    let mut add = |key: &Key| {
+        count += 1;
+        if count.is_multiple_of(UNCHECKED) && !memory::has_headroom() {
+            return Err(out_of_memory());
+        }
+        let (series, number) = place(key, reading)?;
+        push(found.entry(series).or_default(), number)
+    };
+    tally.for_each(|key, _| outcome = outcome.clone().and_then(|()| add(&key)))?;
     for numbers in found.values_mut() {
         numbers.sort_unstable();
         numbers.dedup();

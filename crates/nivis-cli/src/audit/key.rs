@@ -13,6 +13,9 @@ use crate::reading::Reading;
 pub enum Key {
     Integer(u64),
     Wide(Wide),
+    /// Digits that are too many for an integer, such as an order number: their value after a 1,
+    /// which keeps their leading zeros.
+    Digits(u128),
     Text(Box<str>),
 }
 
@@ -40,16 +43,23 @@ impl Key {
             other => other.err(),
         };
         if reading.has_generator() {
-            return Ok(Self::Text(reading.decode(&text)?.id.into()));
+            return Ok(Self::text(&reading.decode(&text)?.id));
         }
         // Short words without a digit are NULL, n/a and their like.
         let is_code =
             || is_word(&text) && (text.len() > 8 || text.contains(|c: char| c.is_ascii_digit()));
         match (ungroup(&text), not_integer) {
-            (Some(digits), _) => Ok(Self::Text(digits.into())),
+            (Some(digits), _) => Ok(Self::text(&digits)),
             (_, Some(error)) if !((holds_codes && is_code()) || reading.knows(&text)) => Err(error),
-            _ => Ok(Self::Text(text.into())),
+            _ => Ok(Self::text(&text)),
         }
+    }
+
+    fn text(text: &str) -> Self {
+        if !(20..=38).contains(&text.len()) || !text.bytes().all(|byte| byte.is_ascii_digit()) {
+            return Self::Text(text.into());
+        }
+        Self::Digits(text.bytes().fold(1, |value, digit| value * 10 + u128::from(digit - b'0')))
     }
 }
 
@@ -83,6 +93,7 @@ impl fmt::Display for Key {
         match self {
             Self::Integer(id) => id.fmt(f),
             Self::Wide(id) => id.fmt(f),
+            Self::Digits(id) => itoa::Buffer::new().format(*id)[1..].fmt(f),
             Self::Text(id) => id.fmt(f),
         }
     }

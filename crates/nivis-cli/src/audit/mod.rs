@@ -1,9 +1,12 @@
 //! Finds the IDs that occur more than once, and sums up the rest.
 
 mod gaps;
+mod item;
 mod key;
+mod memory;
 mod print;
 mod report;
+mod shelf;
 mod tally;
 
 pub use gaps::Gaps;

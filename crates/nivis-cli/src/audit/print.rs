@@ -6,7 +6,7 @@ use nivis::UnixMs;
 
 use super::gaps::{Gaps, Run};
 use super::report::{Dated, Group, Place, Report, WorkerSeen};
-use crate::table::{self, grouped};
+use crate::table::{self, counted, grouped};
 
 /// Lists at most `show` groups and IDs.
 pub fn print(out: &mut impl Write, report: &Report, show: usize) -> io::Result<()> {
@@ -82,10 +82,6 @@ fn print_runs(out: &mut impl Write, runs: &[Run], show: usize) -> io::Result<()>
         table::print(out, ["SERIES", "FROM", "TO", "CAUSE"], &rows)?;
     }
     more(out, (runs.len() - rows.len()) as u64)
-}
-
-fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", grouped(count), if count == 1 { "" } else { "s" })
 }
 
 fn more(out: &mut impl Write, left: u64) -> io::Result<()> {

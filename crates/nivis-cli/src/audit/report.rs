@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::mem::discriminant;
 
 use nivis::internal::Wide;
-use nivis::{Decoded, Layout, UnixMs};
+use nivis::{Decoded, Layout, Result, UnixMs};
 use serde::{Serialize, Serializer};
 
 use super::tally::Count;
@@ -160,7 +160,12 @@ fn same_kind(a: &Key, b: &Key) -> bool {
 
 impl Report {
     /// Sums up `tally`, and lists at most `show` of its repeated IDs.
-    pub fn new(tally: &Tally, files: Vec<Source>, reading: &Reading, show: usize) -> Self {
+    pub fn new(
+        tally: &mut Tally,
+        files: Vec<Source>,
+        reading: &Reading,
+        show: usize,
+    ) -> Result<Self> {
         let mut report =
             Self { ids: files.iter().map(|file| file.ids).sum(), files, ..Self::default() };
         for file in report.files.iter().filter(|file| file.ids == 0) {
@@ -198,7 +203,7 @@ impl Report {
                 }
             }
             kind.last = key;
-        });
+        })?;
         let seen = (0..).zip(dense).chain(sparse).filter(|(_, ids)| *ids > 0);
         report.workers = seen.map(|(worker, ids)| WorkerSeen { worker, ids }).collect();
         report.groups.sort_by_key(|group| (group.from, group.worker));
@@ -208,7 +213,7 @@ impl Report {
             report.ranges.push(IdRange { smallest: dated(first), largest: dated(last) });
         }
         report.largest = report.ranges.first().map(|range| range.largest.id.clone());
-        report
+        Ok(report)
     }
 
     /// Warns of integers that do not look like IDs as issued, and returns a typical one that does.

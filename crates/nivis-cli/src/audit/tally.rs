@@ -1,121 +1,119 @@
-//! Every ID that was read, at eight bytes for each integer.
+//! Every ID that was read: in memory as far as that goes, and then in temporary files.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-use std::collections::binary_heap::PeekMut;
+use std::io;
 
-use nivis::internal::Wide;
+use nivis::internal::{MAX_ID_BYTES, Wide, error};
+use nivis::{Error, Result};
 
 use super::Key;
+use super::item::{Item, Padded};
+use super::shelf::{AnyShelf, Shelf};
 
-/// The IDs of each file, kept apart so that a repeat can name its files at no cost in memory.
+/// How many integers are kept as a sample of each spill, and of all spills.
+const SAMPLE_OF_SPILL: usize = 500;
+const SAMPLE_OF_SPILLS: usize = 10_000;
+
 #[derive(Default)]
 pub struct Tally {
-    integers: Sorted<u64>,
-    wide: Sorted<Wide>,
-    /// Each text follows its length, so that longer numbers sort later.
-    texts: Sorted<(usize, Box<str>)>,
-}
-
-/// The IDs of all files in one vector. Each finished file's part is sorted, and `ends` marks it.
-struct Sorted<T> {
-    items: Vec<T>,
-    ends: Vec<usize>,
-}
-
-impl<T> Default for Sorted<T> {
-    fn default() -> Self {
-        Self { items: Vec::new(), ends: Vec::new() }
-    }
+    integers: Shelf<u64>,
+    wide: Shelf<Wide>,
+    digits: Shelf<u128>,
+    tiny_texts: Shelf<Padded<16>>,
+    short_texts: Shelf<Padded<32>>,
+    long_texts: Shelf<Padded<64>>,
+    other_texts: Shelf<Padded<{ MAX_ID_BYTES + 1 }>>,
+    /// The most bytes that all shelves may take.
+    budget: usize,
+    /// The index of the file that is being read.
+    file: usize,
+    spilled_sample: Vec<u64>,
 }
 
 /// A file's index, and how often an ID occurs in that file.
 pub type Count = (usize, u64);
 
+fn no_space(cause: io::Error) -> Error {
+    error!(
+        Store,
+        "the IDs do not fit in memory, and a temporary file in {} failed: {cause}; set TMPDIR to \
+         a folder with room, or raise --memory",
+        std::env::temp_dir().display()
+    )
+}
+
 impl Tally {
+    pub fn new(budget: usize) -> Self {
+        Self { budget, ..Self::default() }
+    }
+
     #[inline]
-    pub fn add(&mut self, key: Key) {
+    pub fn add(&mut self, key: Key) -> Result<()> {
         match key {
-            Key::Integer(id) => self.integers.items.push(id),
-            Key::Wide(id) => self.wide.items.push(id),
-            Key::Text(id) => self.texts.items.push((id.len(), id)),
+            Key::Integer(id) => self.put(id, |tally| &mut tally.integers),
+            Key::Wide(id) => self.put(id, |tally| &mut tally.wide),
+            Key::Digits(id) => self.put(id, |tally| &mut tally.digits),
+            Key::Text(text) => self.add_text(&text),
         }
+    }
+
+    fn add_text(&mut self, text: &str) -> Result<()> {
+        match text.len() {
+            ..16 => self.put(Padded::new(text), |tally| &mut tally.tiny_texts),
+            16..32 => self.put(Padded::new(text), |tally| &mut tally.short_texts),
+            32..64 => self.put(Padded::new(text), |tally| &mut tally.long_texts),
+            64.. => self.put(Padded::new(text), |tally| &mut tally.other_texts),
+        }
+    }
+
+    #[inline]
+    fn put<T: Item>(&mut self, item: T, shelf: impl Fn(&mut Self) -> &mut Shelf<T>) -> Result<()> {
+        while !shelf(self).push_within_capacity(item) {
+            let taken: usize = self.shelves().iter().map(|shelf| shelf.bytes()).sum();
+            let spare = self.budget.saturating_sub(taken);
+            if !shelf(self).grow(spare) {
+                self.spill().map_err(no_space)?;
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn spill(&mut self) -> io::Result<()> {
+        if self.spilled_sample.len() < SAMPLE_OF_SPILLS {
+            self.spilled_sample.extend(self.integers.sample(SAMPLE_OF_SPILL));
+        }
+        let file = self.file;
+        self.shelves().into_iter().try_for_each(|shelf| {
+            shelf.end_run(file);
+            shelf.spill()
+        })
+    }
+
+    fn shelves(&mut self) -> [&mut dyn AnyShelf; 7] {
+        [
+            &mut self.integers,
+            &mut self.wide,
+            &mut self.digits,
+            &mut self.tiny_texts,
+            &mut self.short_texts,
+            &mut self.long_texts,
+            &mut self.other_texts,
+        ]
     }
 
     pub fn end_file(&mut self) {
-        self.integers.end_file();
-        self.wide.end_file();
-        self.texts.end_file();
+        let file = self.file;
+        self.shelves().into_iter().for_each(|shelf| shelf.end_run(file));
+        self.file += 1;
     }
 
-    /// About `count` integers, spread evenly.
+    /// About `count` integers, spread evenly, and some more of those that were spilled.
     pub fn sample(&self, count: usize) -> impl Iterator<Item = u64> {
-        let all = &self.integers.items;
-        all.iter().copied().step_by((all.len() / count).max(1))
+        self.spilled_sample.iter().copied().chain(self.integers.sample(count))
     }
 
     /// Visits each distinct ID once, in rising order within each kind.
-    pub fn for_each(&self, mut visit: impl FnMut(Key, &[Count])) {
-        self.integers.merge(|id, counts| visit(Key::Integer(*id), counts));
-        self.wide.merge(|id, counts| visit(Key::Wide(*id), counts));
-        self.texts.merge(|(_, id), counts| visit(Key::Text(id.clone()), counts));
-    }
-}
-
-/// Sorts in place, on up to `threads` threads.
-fn sort<T: Ord + Send>(items: &mut [T], threads: usize) {
-    const WORTH_A_THREAD: usize = 1 << 16;
-    if threads < 2 || items.len() < WORTH_A_THREAD || items.is_sorted() {
-        return items.sort_unstable();
-    }
-    let (below, _, above) = items.select_nth_unstable(items.len() / 2);
-    std::thread::scope(|scope| {
-        scope.spawn(|| sort(below, threads / 2));
-        sort(above, threads / 2);
-    });
-}
-
-impl<T: Ord + Send> Sorted<T> {
-    fn end_file(&mut self) {
-        let start = self.ends.last().copied().unwrap_or(0);
-        let threads = std::thread::available_parallelism().map_or(1, usize::from);
-        sort(&mut self.items[start..], threads);
-        self.ends.push(self.items.len());
-    }
-
-    fn merge(&self, mut visit: impl FnMut(&T, &[Count])) {
-        let starts = std::iter::once(&0).chain(&self.ends);
-        let mut files: Vec<_> =
-            starts.zip(&self.ends).map(|(start, end)| &self.items[*start..*end]).collect();
-        let mut heads: BinaryHeap<_> = (files.iter().copied().enumerate())
-            .filter_map(|(file, rest)| Some(Reverse((rest.first()?, file))))
-            .collect();
-        let mut counts = Vec::new();
-        while let Some(&Reverse((least, _))) = heads.peek() {
-            counts.clear();
-            while let Some(mut head) = heads.peek_mut().filter(|head| head.0.0 == least) {
-                let (file, rest) = (head.0.1, files[head.0.1]);
-                let copies = rest.iter().take_while(|item| *item == least).count();
-                counts.push((file, copies as u64));
-                files[file] = &rest[copies..];
-                match rest.get(copies) {
-                    Some(next) => head.0.0 = next,
-                    None => drop(PeekMut::pop(head)),
-                }
-            }
-            visit(least, &counts);
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn sorting_on_threads_gives_what_one_thread_gives() {
-        let mut items: Vec<u64> = (0..300_000).map(|n| n * 7919 % 100_003).collect();
-        let mut expected = items.clone();
-        expected.sort_unstable();
-        super::sort(&mut items, 4);
-        assert_eq!(items, expected);
+    pub fn for_each(&mut self, mut visit: impl FnMut(Key, &[Count])) -> Result<()> {
+        self.shelves().iter().try_for_each(|shelf| shelf.merge(&mut visit)).map_err(no_space)
     }
 }

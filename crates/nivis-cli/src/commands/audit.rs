@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use nivis::{Error, Result};
+use nivis::Result;
 
 use crate::audit::{self, Gaps, Key, Place, Report, Source, Tally};
 use crate::failure::Outcome;
@@ -27,6 +27,9 @@ pub struct Args {
     column: Option<String>,
     #[command(flatten)]
     reading: Options,
+    /// Find the IDs inside any text, such as log lines, JSON or SQL
+    #[arg(long, conflicts_with = "column")]
+    scan: bool,
     /// Also find the numbers that are missing from each series. A generator's ledger gives their causes
     #[arg(long)]
     gaps: bool,
@@ -36,6 +39,9 @@ pub struct Args {
     /// How many repeated IDs, and how many gaps, to list
     #[arg(long, default_value_t = 20, value_name = "COUNT")]
     show: usize,
+    /// The most memory for IDs, in MiB. The rest go to temporary files
+    #[arg(long, default_value_t = 512, value_name = "MIB", value_parser = clap::value_parser!(u32).range(1..))]
+    memory: u32,
     /// Print a JSON object
     #[arg(long)]
     json: bool,
@@ -48,17 +54,19 @@ pub fn run(args: Args, global: &Global) -> Outcome {
         true => Progress::hidden(),
         false => Progress::new(Unit::Bytes, total),
     };
-    let (mut tally, mut sources, mut bad_lines) = (Tally::default(), Vec::new(), 0);
+    let mut tally = Tally::new((args.memory as usize).saturating_mul(1 << 20));
+    let (mut sources, mut bad_lines) = (Vec::new(), 0);
     for path in &args.files {
         let mut source = Source { name: input::name(path), ids: 0 };
         let note = read(path, &args, &reading, &progress, |line, key| match key {
             Ok(key) => {
-                tally.add(key);
                 source.ids += 1;
+                tally.add(key)
             }
             Err(error) => {
                 progress.say(format_args!("error: {}", input::at_line(&source.name, line, &error)));
                 bad_lines += 1;
+                Ok(())
             }
         })?;
         note.inspect(|note| progress.say(format_args!("note: {note}")));
@@ -68,10 +76,10 @@ pub fn run(args: Args, global: &Global) -> Outcome {
         sources.push(source);
     }
     progress.step("(comparing)");
-    let mut report = Report { bad_lines, ..Report::new(&tally, sources, &reading, args.show) };
+    let mut report = Report { bad_lines, ..Report::new(&mut tally, sources, &reading, args.show)? };
     if args.gaps {
         progress.step("(finding the gaps)");
-        report.gaps = Some(Gaps::find(&tally, &reading, args.whole_ledger)?);
+        report.gaps = Some(Gaps::find(&mut tally, &reading, args.whole_ledger)?);
     }
     drop(tally);
     progress.step("(finding the lines)");
@@ -101,17 +109,20 @@ fn read(
     args: &Args,
     reading: &Reading,
     progress: &Progress,
-    mut visit: impl FnMut(u64, Result<Key>),
+    mut visit: impl FnMut(u64, Result<Key>) -> Result<()>,
 ) -> Result<Option<String>> {
-    let knows = |text: &str| reading.knows(text);
-    let input = Input::open(path, args.column.as_deref(), &knows, progress)?;
+    let mut take = |event: Event, holds_codes| {
+        let Event::Row(line, text, cells) = event else { return Ok(()) };
+        let whole = text.as_ref().ok().copied();
+        let key = text.and_then(|text| Key::new(text, holds_codes, reading));
+        visit(line, key.map_err(|error| reading.advise(error, whole, cells)))
+    };
+    if args.scan {
+        return input::scan(path, reading, progress, |event| take(event, false));
+    }
+    let input = Input::open(path, args.column.as_deref(), reading, progress)?;
     let (note, holds_codes) = (input.note(), input.holds_codes());
-    input.for_each(|event| {
-        if let Event::Row(line, text) = event {
-            visit(line, text.and_then(|text| Key::new(text, holds_codes, reading)));
-        }
-        Ok::<_, Error>(())
-    })?;
+    input.for_each(|event| take(event, holds_codes))?;
     Ok(note)
 }
 
@@ -137,6 +148,7 @@ fn find_lines(report: &mut Report, args: &Args, reading: &Reading) -> Result<()>
             {
                 place.lines.push(line);
             }
+            Ok(())
         })?;
     }
     Ok(())

@@ -59,6 +59,11 @@ fn is_mangled(text: &str) -> bool {
         && runs.any(|run| run.len() >= 9)
 }
 
+/// Whether a text has a number in it that is as long as an ID.
+pub fn has_long_number(text: &str) -> bool {
+    text.split(|c: char| !c.is_ascii_digit()).any(|run| run.len() >= LONG_DIGITS)
+}
+
 pub fn is_blank(cell: &str) -> bool {
     clean(cell).is_ok_and(|text| text.is_empty())
 }
@@ -85,7 +90,7 @@ pub fn names_ids(cell: &str) -> bool {
 pub fn is_decoration(cells: &[String]) -> bool {
     let Some(first) = cells.iter().find(|cell| !is_blank(cell)) else { return true };
     let first = first.trim();
-    let drawn = |cell: &String| cell.chars().all(|c| "-+=|: \t\u{1a}".contains(c));
+    let drawn = |cell: &String| cell.chars().all(|c| "-+=|:' \t\u{1a}".contains(c));
     let after_count =
         first.trim_start_matches('(').trim_start_matches(|c: char| c.is_ascii_digit());
     let alone = cells.iter().filter(|cell| !is_blank(cell)).count() == 1;
@@ -96,6 +101,24 @@ pub fn is_decoration(cells: &[String]) -> bool {
 
 /// Whether a row is labelled as the sum of those above it.
 pub fn is_total(cells: &[String]) -> bool {
-    let label = cells.iter().find(|cell| !is_blank(cell)).map(|cell| fold(cell));
-    label.is_some_and(|label| ["total", "totals", "sum", "合计", "总计"].contains(&&*label))
+    const LABELS: [&str; 12] = [
+        "total",
+        "totals",
+        "grandtotal",
+        "subtotal",
+        "sum",
+        "summe",
+        "gesamt",
+        "合计",
+        "总计",
+        "小计",
+        "汇总",
+        "总数",
+    ];
+    let first = cells.iter().map(|cell| cell.trim()).find(|cell| !cell.is_empty());
+    // In a plain list the count follows the label, as in `Total: 3`.
+    let label =
+        first.filter(|cell| cell.len() < 24 && !cell.starts_with(|c: char| c.is_ascii_digit()));
+    let label = label.and_then(|cell| cell.split([':', '：']).next());
+    label.is_some_and(|label| LABELS.contains(&&*fold(label)))
 }

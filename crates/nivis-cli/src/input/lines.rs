@@ -4,10 +4,15 @@ use std::borrow::Cow;
 use std::io::{self, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use nivis::Error;
 use nivis::charset::{self, Origin};
+use nivis::internal::error;
 
 /// The longest line or quoted row. It leaves room for long notes beside the ID.
 pub const MAX_LINE_BYTES: usize = 1 << 20;
+
+/// How much of a line that is too long is passed over, before the input is taken to be no text.
+const MAX_SKIPPED_BYTES: usize = 64 << 20;
 
 const READ_BYTES: usize = 1 << 16;
 
@@ -20,6 +25,13 @@ const NOT_TEXT: [(&[u8], &str); 6] = [
     (b"\xff\xfe\0\0", "UTF-32; save it as UTF-8"),
     (b"\0\0", "not text, or is UTF-32; save it as UTF-8"),
 ];
+
+pub fn too_long() -> Error {
+    error!(
+        InvalidInput,
+        "the line is longer than {MAX_LINE_BYTES} bytes; put one ID or row on each line"
+    )
+}
 
 #[derive(Clone)]
 pub struct Line<'a> {
@@ -46,8 +58,11 @@ pub struct Lines {
     number: u64,
     /// Whether the last line ended with CR, so that an LF right after it is not another line.
     after_cr: bool,
-    /// Whether the rest of a line that was too long is being thrown away.
-    skipping: bool,
+    /// If the rest of a line that was too long is being thrown away, how much of it has been.
+    skipped: Option<usize>,
+    /// Whether a line that is too long is cut into pieces, which all have its number.
+    cuts: bool,
+    pub is_utf16: bool,
 }
 
 impl Lines {
@@ -71,7 +86,23 @@ impl Lines {
             None => Box::new(reader),
         };
         let buffer = vec![0; MAX_LINE_BYTES + READ_BYTES].into();
-        Ok(Self { reader, buffer, start: 0, end: 0, number: 0, after_cr: false, skipping: false })
+        let is_utf16 = utf16.is_some();
+        Ok(Self {
+            reader,
+            buffer,
+            start: 0,
+            end: 0,
+            number: 0,
+            after_cr: false,
+            skipped: None,
+            cuts: false,
+            is_utf16,
+        })
+    }
+
+    /// Gives a line that is too long in pieces, each of which ends at a comma or a space.
+    pub fn in_pieces(self) -> Self {
+        Self { cuts: true, ..self }
     }
 
     pub fn next(&mut self) -> io::Result<Option<Line<'_>>> {
@@ -79,19 +110,38 @@ impl Lines {
         let length = loop {
             self.finish_crlf();
             let unread = &self.buffer[self.start..self.end];
-            match memchr::memchr2(b'\n', b'\r', &unread[searched..]) {
-                Some(at) if self.skipping => {
-                    self.consume(at);
-                    self.skipping = false;
+            let end = memchr::memchr2(b'\n', b'\r', &unread[searched..]).map(|at| searched + at);
+            if self.cuts && self.skipped.is_none() && end.unwrap_or(unread.len()) > MAX_LINE_BYTES {
+                let last = |mark| memchr::memrchr(mark, &unread[..MAX_LINE_BYTES]);
+                if let Some(at) = last(b',').or_else(|| last(b' ')) {
+                    let piece = self.start..self.start + at;
+                    self.start = piece.end + 1;
+                    let text = Some(charset::decode(&self.buffer[piece], Origin::Table));
+                    return Ok(Some(Line { number: self.number + 1, text, is_last_read: false }));
+                }
+            }
+            match (end, self.skipped) {
+                (Some(end), Some(_)) => {
+                    self.consume(end);
+                    self.skipped = None;
                     continue;
                 }
-                Some(at) => break searched + at,
-                None if self.skipping => self.start = self.end,
-                None if unread.len() > MAX_LINE_BYTES => {
-                    self.skipping = true;
+                (Some(end), None) => break end,
+                (None, Some(MAX_SKIPPED_BYTES..)) => {
+                    return Err(io::Error::other(format!(
+                        "line {} has not ended after {} MiB; give a text with line ends",
+                        self.number,
+                        MAX_SKIPPED_BYTES >> 20
+                    )));
+                }
+                (None, Some(skipped)) => {
+                    (self.skipped, self.start) = (Some(skipped + unread.len()), self.end);
+                }
+                (None, None) if unread.len() > MAX_LINE_BYTES => {
+                    self.skipped = Some(unread.len());
                     break unread.len();
                 }
-                None => searched = unread.len(),
+                (None, None) => searched = unread.len(),
             }
             if !self.fill()? {
                 if searched == 0 {

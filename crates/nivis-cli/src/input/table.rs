@@ -6,10 +6,11 @@ use nivis::Result;
 use nivis::internal::{Wide, bail, clean, error, excerpt, ungroup};
 
 use super::cell::{
-    Knows, Likeness, fold, is_blank, is_decoration, is_missing, is_total, likeness, names_ids,
+    Knows, Likeness, fold, has_long_number, is_blank, is_decoration, is_missing, is_total,
+    likeness, names_ids,
 };
 use super::lines::Line;
-use super::rows::Splitter;
+use super::rows::{Row, Splitter};
 
 /// The separators that are tried. If several fit the lines equally well, the earliest is chosen.
 const SEPARATORS: [Option<u8>; 5] = [None, Some(b','), Some(b';'), Some(b'\t'), Some(b'|')];
@@ -28,9 +29,13 @@ pub struct Table {
     pub holds_codes: bool,
     /// A message for the user, if finding the header or the column took a guess.
     pub note: Option<String>,
-    column: usize,
+    pub column: usize,
+    pub width: usize,
+    /// The first row of data.
+    pub first_row: Vec<String>,
     name: Option<String>,
-    width: usize,
+    /// The sum of the IDs so far, which a total row may hold.
+    sum: f64,
 }
 
 struct SampleRow {
@@ -48,6 +53,7 @@ impl SampleRow {
         let names: Vec<_> =
             self.cells.iter().flat_map(|cell| cell.split([',', ';', '\t'])).collect();
         match names[..] {
+            _ if names.iter().any(|name| has_long_number(name)) => false,
             [name] => fold(name) == "id",
             _ => names.into_iter().any(names_ids),
         }
@@ -72,8 +78,8 @@ impl Sample {
     fn new(separator: Option<u8>, lines: &VecDeque<Line<'static>>, knows: Knows) -> Self {
         let mut splitter = Splitter::new(separator, lines.clone());
         let rows: Vec<_> = std::iter::from_fn(|| splitter.next(|| Ok(None)).ok().flatten())
-            .filter_map(|row| Some((row.line, row.cells.ok().filter(|c| !is_decoration(c))?)))
-            .map(|(line, cells)| {
+            .filter(|row| row.fault.is_none() && !is_decoration(&row.cells))
+            .map(|Row { line, cells, .. }| {
                 let likeness = cells.iter().take(MAX_COLUMNS).map(|c| likeness(c, knows)).collect();
                 SampleRow { line, cells, likeness }
             })
@@ -141,7 +147,7 @@ impl Sample {
         error!(
             InvalidInput,
             "more than one column could hold the IDs: {}; choose one with --column, by name or \
-             number, or put one ID on each line",
+             number, or find them all with --scan",
             self.describe(columns)
         )
     }
@@ -218,6 +224,7 @@ impl Table {
             _ => None,
         };
         let below = sample.rows.iter().filter(|row| row.line > header_line);
+        let first_row = below.clone().next().map(|row| row.cells.clone()).unwrap_or_default();
         let (codes, others): (Vec<_>, Vec<_>) = below
             .filter(|row| row.is(column, Likeness::Possible))
             .filter_map(|row| clean(row.cell(column)).ok())
@@ -228,13 +235,15 @@ impl Table {
             holds_codes: codes.len() > others.len(),
             note,
             column,
+            first_row,
             name,
+            sum: 0.0,
             width: header.map_or(0, |row| row.cells.len()).max(sample.usual_width().0),
         })
     }
 
     /// The ID cell of a row below the header; `None` for a row that is not data.
-    pub fn cell<'a>(&self, cells: &'a [String], knows: Knows) -> Option<Result<&'a str>> {
+    pub fn cell<'a>(&mut self, cells: &'a [String], knows: Knows) -> Option<Result<&'a str>> {
         let cell = cells.get(self.column).map_or("", String::as_str);
         let plain = cell.len() > 1 && cell.bytes().all(|b| b.is_ascii_digit());
         if !plain {
@@ -244,10 +253,15 @@ impl Table {
                 return None;
             }
         }
-        let labelled = cells[0].starts_with(['T', 't', 'S', 's', '合', '总']) && is_total(cells);
-        if labelled && likeness(cell, knows) != Likeness::Certain {
+        let value = cell.trim().parse::<f64>().ok().filter(|value| value.is_finite());
+        // A customer may be called Total, so the row stays if it has an ID that is no such sum.
+        let is_sum = || value.is_some_and(|value| (value / self.sum - 1.0).abs() < 1e-13);
+        if is_total(cells)
+            && (likeness(cell, knows) != Likeness::Certain || !knows(cell) || is_sum())
+        {
             return None;
         }
+        self.sum += value.unwrap_or(0.0);
         Some(if cells.iter().skip(self.width).any(|cell| !is_blank(cell)) {
             Err(error!(
                 InvalidInput,

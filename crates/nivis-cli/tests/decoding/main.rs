@@ -4,6 +4,11 @@ mod audit;
 mod bounds;
 mod decode;
 mod files;
+#[cfg(target_os = "linux")]
+mod limits;
+mod scan;
+mod sheet;
+mod sql;
 #[cfg(unix)]
 mod terminal;
 mod trace;

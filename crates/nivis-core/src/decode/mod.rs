@@ -11,6 +11,7 @@
 
 mod decoded;
 mod rounding;
+pub mod scan;
 mod shape;
 mod text;
 mod wide;
@@ -143,12 +144,16 @@ fn doubt_digits(decoded: &mut Decoded) {
     }
 }
 
+fn is_near_epoch(time: UnixMs, layout: &Layout, now: UnixMs) -> bool {
+    time < layout.epoch() + DAY_MS && now >= layout.epoch() + 30 * DAY_MS
+}
+
 /// Warns if the time that `layout` gave lies in the future, or suspiciously near its epoch.
 pub fn doubt_time(decoded: &mut Decoded, layout: &Layout, now: UnixMs) {
     let Some(time) = decoded.time else { return };
     let (code, doubt) = if time >= now + DAY_MS {
         ("future", "the time is in the future, so the layout or the epoch is probably another")
-    } else if time < layout.epoch() + DAY_MS && now >= layout.epoch() + 30 * DAY_MS {
+    } else if is_near_epoch(time, layout, now) {
         (
             "near_epoch",
             "the time is within a day of the epoch, so this is probably a counter value, which \

@@ -29,7 +29,7 @@ fn is_blank(c: char) -> bool {
         || matches!(c, '\u{2060}' | '\u{2066}'..='\u{2069}')
 }
 
-fn narrow(c: char) -> char {
+pub(super) fn narrow(c: char) -> char {
     match c {
         '！'..='～' => char::from_u32(u32::from(c) - 0xfee0).unwrap_or(c),
         _ => c,

@@ -23,6 +23,11 @@ pub fn excerpt(text: &str) -> String {
     }
 }
 
+/// Whether a spreadsheet may take a cell for a formula, by a mark in ASCII or at full width.
+pub fn is_formula(cell: &str) -> bool {
+    cell.trim_start_matches([' ', '"']).starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠'])
+}
+
 /// Whether a character shows when printed, and so survives being read aloud or copied.
 pub(crate) fn is_visible(c: char) -> bool {
     let formatting = matches!(

@@ -5,6 +5,7 @@
 
 mod bounds;
 mod explained;
+mod scanning;
 mod trace;
 
 use std::sync::Arc;

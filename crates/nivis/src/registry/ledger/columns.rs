@@ -1,9 +1,9 @@
 //! An entry as the command line and the server both show it.
 
+use nivis_core::text::is_formula;
+
 use super::LedgerEntry;
 
-/// What makes a spreadsheet take a cell for a formula, in ASCII and at full width.
-const FORMULA_MARKS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 /// The most digits that a spreadsheet keeps of a number.
 const EXACT_DIGITS: usize = 15;
 
@@ -70,8 +70,7 @@ fn csv_cell(text: &str) -> String {
     let is_exact =
         text.len() <= EXACT_DIGITS && text.parse::<u64>().is_ok_and(|it| it.to_string() == text);
     let part = |part: &str| {
-        let is_formula = part.trim_start_matches([' ', '"']).starts_with(FORMULA_MARKS);
-        format!("{}{part}", if is_formula || (is_number && !is_exact) { "'" } else { "" })
+        format!("{}{part}", if is_formula(part) || (is_number && !is_exact) { "'" } else { "" })
     };
     let text =
         text.replace(char::is_control, " ").split(';').map(part).collect::<Vec<_>>().join(";");
