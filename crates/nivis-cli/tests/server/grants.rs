@@ -88,6 +88,28 @@ fn lending_is_closed_until_it_is_opened_as_the_refusal_says() {
 }
 
 #[test]
+fn decoding_names_a_borrower_to_itself_and_to_those_who_may_see_the_status() {
+    let clients =
+        [("web", "'borrow', 'decode'"), ("desk", "'decode'"), ("ops", "'decode', 'status'")];
+    let table = |(name, may)| format!("[clients.{name}]\ntoken_file = '{name}'\nmay = [{may}]\n");
+    let site = Site::new(&clients.map(table).concat());
+    for (name, _) in clients {
+        site.write(name, &format!("{name}-s3cret"));
+    }
+    let node = site.start();
+    let window = Desk { node: &node, token: "web-s3cret" }.window("snowflake");
+    let path = format!("/v1/decode/{}?own=true", id_at(&window, number(&window["start"])));
+    for (name, client) in [("web", Some("web")), ("desk", None), ("ops", Some("web"))] {
+        let token = format!("Authorization: Bearer {name}-s3cret");
+        let holder = eventually("a holder", || {
+            let holder = node.request("GET", &path, &[&token], "").json()["holder"].take();
+            if holder["host"] == "web-7" { Ok(holder) } else { Err(holder) }
+        });
+        assert_eq!(holder["client"].as_str(), client, "{name}");
+    }
+}
+
+#[test]
 fn the_commands_name_the_borrower() {
     let site = Site::new(LENDS);
     let window = desk(&site.start()).window("snowflake");

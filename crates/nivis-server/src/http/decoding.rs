@@ -4,8 +4,9 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use axum::Json;
-use axum::body::Body;
+use axum::extract::Request;
 use axum::http::Uri;
+use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use nivis::Result;
 use nivis::internal::{Bounds, Explained, bail, excerpt};
@@ -14,7 +15,7 @@ use serde_json::Value;
 use utoipa::ToSchema;
 
 use super::{body, query};
-use crate::service::{Caller, Need, Reading, Refusal};
+use crate::service::{Caller, Need, Reading, Refusal, Usage};
 
 /// The parameters that say how to read IDs.
 struct Parameters<'a>([Option<Cow<'a, str>>; 3], bool);
@@ -143,12 +144,10 @@ enum DecodedOrNot {
     request_body = IdsToDecode,
     responses((status = 200, description = "What each ID holds", body = DecodedIds)),
 )]
-pub(super) async fn decode_many(
-    caller: Caller,
-    uri: Uri,
-    body: Body,
-) -> Result<Json<DecodedIds>, Response> {
-    let parameters = Parameters::of(&uri).map_err(|error| caller.refused(error).into_response())?;
+pub(super) async fn decode_many(caller: Caller, request: Request) -> Result<Response, Response> {
+    let (head, body) = request.into_parts();
+    let parameters =
+        Parameters::of(&head.uri).map_err(|error| caller.refused(error).into_response())?;
     let reading = parameters.reading();
     let needed = Need::Decode(reading.generator);
     let IdsToDecode { ids } = body::json_within(&caller, needed, body, body::MAX_BYTES).await?;
@@ -162,7 +161,10 @@ pub(super) async fn decode_many(
         Ok(explained) => DecodedOrNot::Decoded(Box::new(explained.into())),
         Err(error) => DecodedOrNot::Unreadable { id, error: error.to_string() },
     });
-    Ok(Json(DecodedIds { ids: ids.collect() }))
+    let reply =
+        serde_json::to_vec(&DecodedIds { ids: ids.collect() }).expect("its keys are strings");
+    let reply = caller.service().unsent_bytes().hold(reply, head.extensions.get::<Usage>());
+    Ok(([(CONTENT_TYPE, "application/json")], reply).into_response())
 }
 
 /// The lowest and the highest ID of a time range

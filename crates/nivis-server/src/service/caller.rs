@@ -26,7 +26,7 @@ const KEPT_BATCH: usize = 128;
 /// About what one ID takes up in a reply.
 const BYTES_PER_ID: usize = 32;
 /// While unsent replies hold this much, only small batches are served.
-const MAX_UNSENT_BYTES: usize = 64 << 20;
+pub(super) const MAX_UNSENT_BYTES: usize = 64 << 20;
 
 pub(crate) struct Caller {
     service: Arc<Service>,

@@ -1,17 +1,39 @@
 //! Explaining IDs, by the generators that a caller may know of.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 use std::time::Duration;
 
-use nivis::internal::{Bounds, Decoder, Explained, Tracer, Zone, bail, error, excerpt, when};
-use nivis::{Decoded, ErrorKind, Layout, Result, UnixMs};
+use nivis::internal::{
+    Bounds, Decoder, Explained, Trace, Tracer, Zone, bail, error, excerpt, when,
+};
+use nivis::{Decoded, ErrorKind, Layout, Nivis, Result, UnixMs};
+use tokio::sync::Semaphore;
 
-use super::{Caller, Need, Refusal, on_thread};
+use super::caller::MAX_UNSENT_BYTES;
+use super::{Caller, Need, Refusal};
 
 /// The most IDs in one request.
 const MAX_DECODED: usize = 1000;
 /// How long a reply waits for the worker records before it says that the holders are unknown.
 const STORE_PATIENCE: Duration = Duration::from_secs(3);
+
+/// About what one ID takes up while it is explained.
+const BYTES_PER_ID: usize = 2048;
+/// Threads that may decode at once, and as many that may read the store for them.
+const TURNS: usize = 2;
+
+/// Decoding has turns of its own, so that it never holds up a grant.
+pub(super) struct Turns {
+    work: Arc<Semaphore>,
+    store: Arc<Semaphore>,
+}
+
+impl Default for Turns {
+    fn default() -> Self {
+        Self { work: Arc::new(Semaphore::new(TURNS)), store: Arc::new(Semaphore::new(TURNS)) }
+    }
+}
 
 /// How a caller wants IDs read. With nothing set, they are read by their shape.
 #[derive(Clone, Copy, Default)]
@@ -56,15 +78,43 @@ impl Caller {
                     "{count} IDs are too many; send at most {MAX_DECODED} at a time"
                 );
             }
-            let read = move || ids.iter().map(|id| decoder.read(id)).collect::<Vec<_>>();
-            let readings = on_thread(read).await?;
-            let spaces = readings.iter().flatten().flat_map(|readings| readings.spaces());
-            let spaces: BTreeSet<_> = spaces.map(str::to_owned).collect();
+            let (service, bytes) = (self.service(), ids.len() * BYTES_PER_ID);
+            let limit = if ids.len() > 1 { MAX_UNSENT_BYTES } else { usize::MAX };
+            let Some(_room) = service.unsent_bytes().take_within(bytes, limit) else {
+                bail!(Overloaded, "unsent replies hold {} MiB; retry, or send one ID", limit >> 20);
+            };
+            // An ID may have a reading for each generator, so they are made twice and never kept.
+            let find_spaces = move |_: &Nivis| {
+                let mut spaces = BTreeSet::new();
+                for readings in ids.iter().filter_map(|id| decoder.read(id).ok()) {
+                    spaces.extend(readings.spaces().map(str::to_owned));
+                }
+                Ok((spaces, ids, decoder))
+            };
+            let (spaces, ids, decoder) =
+                service.in_turn(&service.decoding.work, find_spaces).await?;
             let mut tracer = self.tracer(spaces).await;
-            let explain = readings.into_iter().map(move |it| it.map(|it| it.explain(&mut tracer)));
-            on_thread(|| explain.collect()).await
+            let explain = move |_: &Nivis| {
+                let explain = |id: &String| decoder.read(id).map(|it| it.explain(&mut tracer));
+                Ok(ids.iter().map(explain).collect::<Vec<_>>())
+            };
+            let mut all = service.in_turn(&service.decoding.work, explain).await?;
+            if !self.may(Need::Status) {
+                all.iter_mut().flatten().for_each(|it| self.hide_other_clients(it));
+            }
+            Ok(all)
         };
         explained.await.map_err(|error| self.refused(error))
+    }
+
+    /// Which other clients borrow is part of the server's status.
+    fn hide_other_clients(&self, explained: &mut Explained) {
+        let rivals = explained.rivals.iter_mut().map(|rival| &mut rival.holder);
+        for holder in rivals.chain([&mut explained.holder]) {
+            if let Some(Trace::Held { client, .. }) = holder {
+                client.take_if(|client| client.as_str() != self.name());
+            }
+        }
     }
 
     /// The lowest and the highest ID between two times, as people write them.
@@ -119,7 +169,8 @@ impl Caller {
     /// Only the store knows whether a tag exists.
     async fn tag_decoder(&self, tag: &str) -> Result<Decoder> {
         let (service, name) = (self.service(), tag.to_owned());
-        match service.blocking(move |nivis| Decoder::named(nivis, &name, |_| false)).await {
+        let find = move |nivis: &Nivis| Decoder::named(nivis, &name, |_| false);
+        match service.in_turn(&service.decoding.store, find).await {
             // The library's message may suggest the name of somebody else's generator.
             Err(error) if error.kind() == ErrorKind::NotFound && !self.sees_all() => {
                 bail!(NotFound, "there is no generator {}; check its name", excerpt(tag))
@@ -132,7 +183,9 @@ impl Caller {
         if spaces.is_empty() {
             return Tracer::without_store();
         }
-        let read = self.service().blocking(|nivis| Ok(Tracer::once(nivis, spaces)));
+        let service = self.service();
+        let read =
+            service.in_turn(&service.decoding.store, move |nivis| Ok(Tracer::once(nivis, spaces)));
         let read = tokio::time::timeout(STORE_PATIENCE, read).await.unwrap_or_else(|_| {
             bail!(Timeout, "the store did not answer in {STORE_PATIENCE:?}; ask again later")
         });

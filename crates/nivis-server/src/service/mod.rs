@@ -39,6 +39,7 @@ pub(crate) use self::access::{Need, Role};
 use self::activity::Use;
 pub(crate) use self::caller::Caller;
 pub(crate) use self::decoding::Reading;
+use self::decoding::Turns;
 pub(crate) use self::health::Health;
 pub(crate) use self::keys::Counting;
 use self::keys::Keys;
@@ -72,6 +73,7 @@ pub(crate) struct Service {
     lists: Lists,
     activity: Latest<Vec<Use>>,
     store_calls: Arc<Semaphore>,
+    decoding: Turns,
     connections: Usage,
     waiting: Usage,
     unsent_bytes: Usage,
@@ -97,6 +99,7 @@ impl Service {
             lists: Lists::default(),
             activity: Latest::large(),
             store_calls: Arc::new(Semaphore::new(MAX_STORE_CALLS)),
+            decoding: Turns::default(),
             connections: Usage::default(),
             waiting: Usage::default(),
             unsent_bytes: Usage::default(),
@@ -176,8 +179,17 @@ impl Service {
         &self,
         call: impl FnOnce(&Nivis) -> Result<T> + Send + 'static,
     ) -> Result<T> {
+        self.in_turn(&self.store_calls, call).await
+    }
+
+    /// Runs a call on a thread, once it has one of `turns`.
+    async fn in_turn<T: Send + 'static>(
+        &self,
+        turns: &Arc<Semaphore>,
+        call: impl FnOnce(&Nivis) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
         self.queued(async {
-            let turn = Arc::clone(&self.store_calls).acquire_owned();
+            let turn = Arc::clone(turns).acquire_owned();
             let Ok(turn) = tokio::time::timeout(self.options.client_timeout, turn).await else {
                 bail!(Timeout, "earlier requests are still waiting for the store; retry");
             };

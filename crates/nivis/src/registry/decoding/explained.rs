@@ -11,6 +11,9 @@ use serde::ser::{Serialize, Serializer};
 
 use super::{Candidate, Trace, Tracer};
 
+/// The most other generators that an answer names.
+const MAX_RIVALS: usize = 8;
+
 type Reading = (Arc<Candidate>, Decoded);
 
 /// The ways in which a text can be read. There is at least one.
@@ -102,7 +105,8 @@ impl Traced {
         }
     }
 
-    fn chosen(self, guess: bool, rivals: Vec<Self>) -> Explained {
+    fn chosen(self, guess: bool, mut rivals: Vec<Self>) -> Explained {
+        rivals.truncate(MAX_RIVALS);
         let Self { candidate, mut decoded, holder } = self;
         for rival in rivals.iter().filter(|rival| rival.fit() == Fit::Granted) {
             let too = if matches!(holder, Some(Trace::Held { .. })) { " too" } else { "" };
@@ -114,7 +118,7 @@ impl Traced {
                 ),
             );
         }
-        let rivals = rivals.into_iter().map(Self::into_rival).collect();
+        let rivals = rivals.drain(..).map(Self::into_rival).collect();
         let generator = Some(candidate.name.clone());
         Explained { decoded, generator, guess: Some(guess), holder, rivals }
     }
