@@ -146,7 +146,8 @@ func (s *servers) attempt(ctx context.Context, url string, body func() request, 
 	if status < 400 || json.Unmarshal(text, problem) != nil || problem.Code == "" || problem.Detail == "" {
 		return fmt.Errorf("HTTP %d: %w", status, errUnreadable)
 	}
-	if status >= 500 {
+	// A rate is counted on each server, and fills again.
+	if status >= 500 || status == http.StatusTooManyRequests {
 		return fmt.Errorf("%s: %s", problem.Code, problem.Detail)
 	}
 	return problem

@@ -2,10 +2,12 @@
 
 import re
 import sqlite3
+import tempfile
 import time
 import unittest
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from pathlib import Path
 from urllib.request import urlopen
 
 import grpc
@@ -17,6 +19,7 @@ from node import PATIENCE, Node, eventually
 SERVING, NOT_SERVING = b"\x08\x01", b"\x08\x02"
 # Without this a client takes its window from measured bandwidth, up to many megabytes.
 SMALL_WINDOW = [("grpc.http2.bdp_probe", 0)]
+SHOP = [("authorization", "Bearer shop-token")]
 
 
 def metric(node: Node, name: str) -> float:
@@ -72,6 +75,47 @@ class Grpc(unittest.TestCase):
         self.assertEqual(numbers, ["N1", "N2", "N1"])
         with self.refused(StatusCode.INVALID_ARGUMENT):
             ids.Next(NextRequest(name="segment", request="x"))
+
+    def client(self, settings: str) -> tuple[Path, IdsStub]:
+        """The token file of a named client, and a node that knows it."""
+        file = Path(self.enterContext(tempfile.TemporaryDirectory())) / "token"
+        file.write_text("shop-token")
+        node = Node(self, f"[clients.shop]\ntoken_file = '{file}'\n{settings}")
+        return file, IdsStub(self.channel(node))
+
+    def test_calls_and_streams_share_a_clients_rate_and_generators(self) -> None:
+        _, ids = self.client("rate = '10/d'\ngenerators = ['segment']")
+        with self.refused(StatusCode.PERMISSION_DENIED):
+            next(ids.Stream(StreamRequest(name="ulid"), metadata=SHOP))
+        with self.refused(StatusCode.INVALID_ARGUMENT, "can never fit"):
+            ids.Next(NextRequest(name="segment", count=11), metadata=SHOP)
+        self.assertEqual(ids.Next(NextRequest(name="segment", count=3), metadata=SHOP).ids[-1], 3)
+        stream = ids.Stream(StreamRequest(name="segment", batch_size=3), metadata=SHOP)
+        self.assertEqual([next(stream).ids[-1], next(stream).ids[-1]], [6, 9])
+        with self.refused(StatusCode.RESOURCE_EXHAUSTED, "1 left"):
+            next(stream)
+        with self.refused(StatusCode.RESOURCE_EXHAUSTED):
+            ids.Next(NextRequest(name="segment", count=2), metadata=SHOP)
+        self.assertEqual(ids.Next(NextRequest(name="segment"), metadata=SHOP).ids, [10])
+
+    def test_a_stream_outlives_a_reload_but_not_its_token(self) -> None:
+        file, ids = self.client("")
+        stream = ids.Stream(StreamRequest(name="segment"), metadata=SHOP)
+
+        def rotate_to(tokens: str, new: str) -> None:
+            def is_accepted() -> bool:
+                call = ids.Next.future(NextRequest(), metadata=[("authorization", f"Bearer {new}")])
+                return call.exception() is None
+
+            file.write_text(tokens)
+            eventually(is_accepted)
+            # More than the stream can have issued before the reload.
+            for _ in range(200):
+                next(stream)
+
+        rotate_to("shop-token\nsecond", "second")
+        with self.refused(StatusCode.UNAUTHENTICATED):
+            rotate_to("third", "third")
 
     def test_decode(self) -> None:
         ids = IdsStub(self.channel(Node(self)))

@@ -1,5 +1,8 @@
 """Tokens, closed lending, TLS, and requests that the server refuses."""
 
+import re
+
+from driving import LANGUAGES
 from scenario import IMPATIENT, Scenario, eventually
 from serving import TOKEN, succeed
 
@@ -40,6 +43,42 @@ class Access(Scenario):
         clients.fail("invalid_input", "segment", "billing-ids")
         clients.fail("invalid_input", "snowflake", "billing-text")
         clients.take("snowflake", "billing-ids", 100)
+
+    def test_a_rate_slows_callers_down_and_fails_them_only_at_their_timeout(self):
+        tables = ""
+        for name, rate in [("brisk", "40/s"), ("spent", "1/d")]:
+            token = self.folder / name
+            token.write_text(name)
+            tables += f"[clients.{name}]\ntoken_file = '{token}'\nrate = '{rate}'\n"
+            tables += "may = ['issue', 'borrow']\n"
+        self.configure(server=tables)
+        node = self.node()
+        clients = self.clients(node, NIVIS_TOKEN="brisk")
+
+        def refusals():
+            return re.search(r'"brisk",code="rate_limited"} (\d+)', node.ask("/metrics"))[1]
+
+        for kind in ("snowflake", "segment", "order"):
+            before = refusals()
+
+            def some_were_refused():
+                clients.take(kind, kind, 15, rising=False)
+                return refusals() != before
+
+            eventually(some_were_refused, f"the rate held back a {kind}")
+        self.assertEqual(self.workers("snowflake").keys(), {node.process.pid})
+
+        self.clients(node, languages=LANGUAGES[:1], NIVIS_TOKEN="spent").take("order", "order")
+        clients = self.clients(node, NIVIS_TOKEN="spent", **IMPATIENT)
+        for kind in ("segment", "order"):
+            silent = set(clients)
+
+            def all_blame_the_rate():
+                said = clients.fail("unavailable", kind, kind)
+                silent.difference_update(it for it in said if "rate_limited" in said[it])
+                return not silent
+
+            eventually(all_blame_the_rate, "every client named the cause")
 
     def test_tls_with_a_private_authority(self):
         def certify(name, *options):

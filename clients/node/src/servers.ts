@@ -177,7 +177,8 @@ function interpret(status: number, text: string): Reply | NivisError {
   if (status < 300) return reply;
   const { code, detail } = reply;
   if (status < 400 || typeof code !== "string" || typeof detail !== "string") unreadable(`HTTP ${status}: `);
-  if (status >= 500) throw new Error(`${code}: ${detail}`);
+  // A rate is counted on each server, and fills again.
+  if (status >= 500 || status === 429) throw new Error(`${code}: ${detail}`);
   return new NivisError(code, detail);
 }
 

@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use nivis::internal::bail;
 use nivis::{Actor, Builder, Config, Nivis, Result};
 use tracing::level_filters::LevelFilter;
 
@@ -30,13 +31,28 @@ pub struct Global {
 impl Global {
     /// The configuration, with flags over the environment over the file. An empty value is unset.
     pub fn config(&self) -> Result<Config> {
-        let named = self.config.as_ref().filter(|path| !path.is_empty()).map(PathBuf::from);
-        let found = || Path::new(DEFAULT_FILE).exists().then(|| DEFAULT_FILE.into());
-        let config = named.or_else(found).map(Config::from_file).transpose()?.unwrap_or_default();
-        Ok(match self.store.as_deref() {
-            None | Some("") => config,
-            Some(url) => config.set("store", url),
-        })
+        read(self.file().as_deref(), self.store.as_deref())
+    }
+
+    /// A function that reads the configuration again, from the file that it comes from now.
+    pub fn rereader(&self) -> impl Fn() -> Result<Config> + Send + Sync + 'static + use<> {
+        let (file, store) = (self.file(), self.store.clone());
+        move || {
+            // A pipe would now give an empty configuration, or wait for ever.
+            if let Some(file) = file.as_ref().filter(|file| file.exists() && !file.is_file()) {
+                let file = file.display();
+                bail!(Config, "{file} is not a file, so it cannot be read again; restart the node");
+            }
+            read(file.clone().or_else(default_file).as_deref(), store.as_deref())
+        }
+    }
+
+    fn file(&self) -> Option<PathBuf> {
+        self.config
+            .as_ref()
+            .filter(|path| !path.is_empty())
+            .map(PathBuf::from)
+            .or_else(default_file)
     }
 
     /// The configured generators. The store is opened when one of them needs it.
@@ -50,4 +66,16 @@ impl Global {
         let actor = Actor { to_confirm, ..Actor::local("cli") };
         Ok(Builder::from(self.config()?).open_lazily()?.acting(actor))
     }
+}
+
+fn default_file() -> Option<PathBuf> {
+    Path::new(DEFAULT_FILE).exists().then(|| DEFAULT_FILE.into())
+}
+
+fn read(file: Option<&Path>, store: Option<&str>) -> Result<Config> {
+    let config = file.map(Config::from_file).transpose()?.unwrap_or_default();
+    Ok(match store {
+        None | Some("") => config,
+        Some(url) => config.set("store", url),
+    })
 }

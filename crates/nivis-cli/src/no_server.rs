@@ -1,7 +1,7 @@
 //! Takes the place of `nivis_server` in a build without the feature `server`.
 
 use nivis::internal::bail;
-use nivis::{Builder, Config, Result};
+use nivis::{Config, Result};
 
 /// The `[server]` and `[clients]` tables, which this build accepts without reading their keys.
 pub struct Options {
@@ -31,7 +31,7 @@ impl Options {
     }
 }
 
-pub fn serve(_: Builder, _: Options) -> Result<()> {
+pub fn serve(_: Config, _: Options, _: impl Fn() -> Result<Config>) -> Result<()> {
     bail!(
         Config,
         "this build has no server; build it without --no-default-features, or with --features server"

@@ -5,7 +5,7 @@
 //!
 //! | Modules | Job |
 //! |---|---|
-//! | `run` | Puts the parts together, starts them and stops them |
+//! | `run` | Puts the parts together, starts, reloads and stops them |
 //! | `http`, `grpc`, `leaf`, `dashboard`, `resp` | Turn requests into calls, and results into replies |
 //! | `parts` | Sends a long list a page at a time |
 //! | `listener` | Ports, TLS handshakes and the timeouts of a connection |

@@ -76,6 +76,7 @@ pub mod internal {
     pub use crate::registry::decoding::{
         Bounds, Decoder, Explained, Readings, Rival, Trace, Tracer,
     };
+    pub use crate::registry::needs_restart;
     pub use crate::state::expiring::{Act, Count, DeadlineTest, Expiry, Outcome, ValueTest};
 }
 

@@ -111,7 +111,8 @@ class Servers:
                         self._first = index
                         return result
                     refusal = Error(str(reply["code"]), str(reply["detail"]))
-                    if status >= 500:
+                    # A rate is counted on each server, and fills again.
+                    if status >= 500 or status == 429:
                         raise Unanswered(f"{refusal.code}: {refusal}")
                     self._first = index
                     raise refusal

@@ -2,8 +2,6 @@
 
 use std::process::ExitCode;
 
-use nivis::Builder;
-
 use crate::failure::Outcome;
 use crate::global::Global;
 use crate::server::{self, Options};
@@ -11,7 +9,7 @@ use crate::server::{self, Options};
 #[derive(clap::Args)]
 #[command(
     after_help = "Every key of [server] is also a variable: NIVIS_HTTP, NIVIS_MAX_COUNT, …\n\
-                        NIVIS_TOKEN and NIVIS_ADMIN_TOKEN hold the tokens."
+                        NIVIS_TOKEN and NIVIS_ADMIN_TOKEN hold the tokens. SIGHUP reloads the configuration."
 )]
 pub struct Args {
     /// Where to serve HTTP and gRPC [default: 127.0.0.1:8080]
@@ -25,6 +23,6 @@ pub struct Args {
 pub fn run(args: Args, global: &Global) -> Outcome {
     let config = global.config()?;
     let options = Options::read(&config, args.http.as_deref(), args.resp.as_deref())?;
-    server::serve(Builder::from(config), options)?;
+    server::serve(config, options, global.rereader())?;
     Ok(ExitCode::SUCCESS)
 }

@@ -142,3 +142,29 @@ fn tls_covers_every_listener() {
     assert_eq!(code, 2);
     assert!(log.contains("check that the key belongs to the first certificate"), "{log}");
 }
+
+#[test]
+fn curl_gets_the_refusal_of_a_post_over_http2() {
+    let site = Site::new("");
+    let certificates = Certificates::new(site.0.path());
+    let tls =
+        [("NIVIS_TLS_CERT_FILE", certificates.cert()), ("NIVIS_TLS_KEY_FILE", certificates.key())];
+    let node = Node::start(site.serve().envs(TOKENS).envs(tls));
+    // Longer than one frame, so that the server could answer before curl has sent it all.
+    site.write("long", &" ".repeat(100_000));
+    for (header, path, status) in [
+        (USER, "/v1/counters", "403"),
+        ("Authorization: Bearer wrong", "/v1/ids/ulid", "401"),
+        (USER, "/v1/absent", "404"),
+    ] {
+        for body in [r#"{"name":"orders"}"#, "@long"].repeat(5) {
+            let mut curl = Command::new("curl");
+            curl.current_dir(site.0.path())
+                .args(["-sS", "--noproxy", "*", "--http2", "-w", " %{http_version} %{http_code}"])
+                .args(["--cacert", &certificates.ca(), "-H", header, "-d", body])
+                .arg(format!("https://{}{path}", node.http()));
+            let said = nivis_testkit::run(&mut curl).unwrap();
+            assert!(said.trim_end().ends_with(&format!("}} 2 {status}")), "{said}");
+        }
+    }
+}

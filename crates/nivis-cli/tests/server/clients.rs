@@ -5,6 +5,7 @@ use std::net::{Shutdown, TcpStream};
 
 use nivis_testkit::Node;
 
+use crate::calling::{Redis, bearer, get, post};
 use crate::{Site, assert_problem, refused};
 
 const CLIENTS: &str = r#"
@@ -97,7 +98,7 @@ fn a_client_that_is_written_wrongly_stops_the_start() {
         ("[clients.shared]".to_owned(), "not \"shared\""),
         ("[clients]\nbilling = 1".to_owned(), "write a table"),
         (format!("{table}\nmay = ['lend']"), "use some of issue, decode, borrow"),
-        (format!("{table}\nmay = ['status']\ngenerators = ['a']"), "reaches every generator"),
+        (format!("{table}\nrate = '0/s'"), "is not a rate"),
         (format!("{table}\ngenerators = ['*-a']"), "use one, at the end"),
         (format!("{table}\ngenerators = ['segment:*']"), "has a prefix"),
         (format!("{table}\nmax_workers = 0"), "0 does not fit"),
@@ -110,4 +111,116 @@ fn a_client_that_is_written_wrongly_stops_the_start() {
         let (code, log) = refused(&mut site.serve());
         assert!(code == 2 && log.contains(said) && !log.contains("s3cret"), "{config}: {log}");
     }
+}
+
+#[test]
+fn no_other_name_reaches_the_numbers_of_another_clients_generator() {
+    let config = CLIENTS.replace(r#"["snowflake", "billing-*"]"#, r#"["billing-*", "s*"]"#)
+        + "[generators.billing-any]\nkind = 'serial'\npattern = '{key}-{seq:1}'\n\
+           [generators.orders]\nkind = 'segment'\nspace = 'billing-old'\n\
+           [generators.invoices]\nkind = 'serial'\npattern = 'INV{key}-{seq:1}'\n\
+           [generators.receipts]\nkind = 'serial'\n[generators.billin-x]\nkind = 'ulid'\n";
+    let site = Site::new("");
+    nivis_testkit::run(&mut site.nivis(&["counter", "add", "billing-old"])).unwrap();
+    site.write("nivis.toml", &config);
+    site.write("billing.token", "old-s3cret");
+    let node = Node::start(site.serve().env("MONITOR_TOKEN", "watch-s3cret"));
+    let ask = |path: &str| get(&node, "old-s3cret", path);
+    for name in
+        ["billing-old", "segment:billing-old", "segment:orders", "serial", "billing-any?key=INVUK"]
+    {
+        assert_problem(&ask(&format!("/v1/ids/{name}")), 403, "forbidden", "client billing");
+    }
+    assert_eq!(ask("/api/segment/get/billing-old").status, 403);
+    let mut redis = Redis::connect(&node, "old-s3cret");
+    for command in ["INCR", "NEXT", "GET", "TYPE", "EXISTS", "MGET"] {
+        for name in ["billing-old", "segment:billing-old", "orders", "absent", "uuid4"] {
+            assert!(
+                redis.ask(&format!("{command} {name}")).starts_with("-NOPERM"),
+                "{command} {name}"
+            );
+        }
+    }
+    assert_eq!(ask("/v1/ids/billing-any?key=UK").ids(), ["UK-1"]);
+    assert!(node.log().contains(r#""billing-any", which may share a counter with "invoices""#));
+    // The nearest name is another's.
+    let missing = ask("/v1/ids/billing-x");
+    assert!(missing.status == 404 && !missing.body.contains("billin-x"), "{missing:?}");
+}
+
+#[test]
+fn on_no_route_does_a_client_see_or_change_what_is_anothers() {
+    let mut config = "[server]\nadmin_token_file = 'root'\n[clients.rival]\ntoken_file = 'rival'\n\
+                      [clients.shop]\ntoken_file = 'shop'\ngenerators = ['shop-*']\n\
+                      may = ['issue', 'decode', 'borrow', 'status', 'admin']\n"
+        .to_owned();
+    for team in ["shop", "rival"] {
+        config += &format!(
+            "[generators.{team}-ids]\nkind = 'snowflake'\n[generators.{team}-bills]\n\
+             kind = 'serial'\npattern = '{team}{{seq}}'\nledger = true\n"
+        );
+    }
+    let site = Site::new(&config);
+    ["root", "shop", "rival"].into_iter().for_each(|name| site.write(name, name));
+    let node = site.start();
+    let names = ["shop-ids", "shop-bills", "shop-tag", "rival-ids", "rival-bills", "rival-tag"];
+    for name in names {
+        if name.ends_with("tag") {
+            assert_eq!(
+                post(&node, "root", "/v1/counters", &format!(r#"{{"name":"{name}"}}"#)).status,
+                201
+            );
+        }
+        get(&node, "root", &format!("/v1/ids/{name}")).ids();
+    }
+    let id = get(&node, "rival", "/v1/ids/rival-ids").ids().remove(0);
+    let counters = get(&node, "root", "/v1/counters").body;
+
+    let document = get(&node, "shop", "/openapi.json").json();
+    let documented = document["paths"].as_object().unwrap().iter();
+    let routes = documented.flat_map(|(path, item)| {
+        item.as_object().unwrap().keys().map(move |method| (method.to_uppercase(), path.as_str()))
+    });
+    let leaf = ["/cache", "/db", "/api/segment/get/{name}"].map(|path| ("GET".to_owned(), path));
+    let mut lists_with_its_own = 0;
+    for (method, path) in routes.chain(leaf) {
+        let body = match path.rsplit('/').next().unwrap() {
+            _ if method == "GET" => String::new(),
+            "raise" => r#"{"to":5000}"#.to_owned(),
+            "step" => r#"{"step":5}"#.to_owned(),
+            "void" => r#"{"number":"1","reason":"none"}"#.to_owned(),
+            "counters" => r#"{"name":"rival-new"}"#.to_owned(),
+            "decode" => format!(r#"{{"ids":["{id}"]}}"#),
+            _ => "{}".to_owned(),
+        };
+        let ask = |path: &str| node.request(&method, path, &[&bearer("shop")], &body);
+        if path.contains("{name}") {
+            // Each pair has a name that exists, and one that does not.
+            for pair in [["rival-bills", "rival-nills"], ["rival-tag", "rival-nag"]] {
+                let [real, made_up] = pair.map(|name| {
+                    let reply = ask(&path.replace("{name}", name));
+                    assert_eq!(reply.status, 403, "{method} {path}: {reply:?}");
+                    reply.header("nivis-error").unwrap_or(&reply.body).replace(name, "")
+                });
+                assert_eq!(real, made_up);
+            }
+            let near = ask(&path.replace("{name}", "shop-rival-ids"));
+            assert!(!near.body.contains("did you mean"), "{near:?}");
+        } else {
+            let query = if path.starts_with("/v1/decode") { "?own=true" } else { "" };
+            let reply = ask(&(path.replace("{id}", &id) + query));
+            let expected = if body.contains("rival-new") { 403 } else { 200 };
+            assert_eq!(reply.status, expected, "{method} {path}: {reply:?}");
+            assert!(
+                !reply.body.replace("rival-new", "").contains("rival"),
+                "{path}: {}",
+                reply.body
+            );
+            lists_with_its_own += usize::from(reply.body.contains("shop-"));
+        }
+    }
+    assert!(lists_with_its_own >= 7, "{lists_with_its_own}");
+    assert_eq!(get(&node, "root", "/v1/counters").body, counters);
+    assert_eq!(post(&node, "shop", "/v1/counters/shop-tag/raise", r#"{"to":5000}"#).status, 200);
+    assert_eq!(get(&node, "shop", "/v1/ledgers/shop-bills").status, 200);
 }

@@ -2,6 +2,7 @@
 
 mod access;
 mod admin;
+mod calling;
 mod clients;
 mod counters;
 mod dates;
@@ -14,6 +15,9 @@ mod lifecycle;
 mod limits;
 mod lists;
 mod metrics;
+mod rates;
+mod reload;
+mod slips;
 
 use std::process::Command;
 

@@ -20,7 +20,9 @@ pub(super) struct Health(pub Arc<Service>);
 impl Health {
     async fn status(&self, name: &str) -> ServingStatus {
         match name {
-            "" | SERVICE_NAME if self.0.readiness().await.is_ready() => ServingStatus::Serving,
+            "" | SERVICE_NAME if self.0.latest().readiness().await.is_ready() => {
+                ServingStatus::Serving
+            }
             "" | SERVICE_NAME => ServingStatus::NotServing,
             _ => ServingStatus::ServiceUnknown,
         }

@@ -1,7 +1,5 @@
 //! `nivis.v1.Ids`.
 
-use std::sync::Arc;
-
 use futures_util::stream::{self, BoxStream, StreamExt};
 use nivis::Details;
 use nivis::internal::error;
@@ -9,7 +7,7 @@ use tonic::{Request, Response, Status};
 
 use super::proto::decode_request::Source;
 use super::proto::{Alternative, DecodeRequest, Decoded, NextRequest, StreamRequest, ids_server};
-use crate::service::{Caller, Protocol, Reading, Refusal, Service};
+use crate::service::{Caller, Pass, Protocol, Reading, Refusal, bearer};
 
 const DEFAULT_NAME: &str = "snowflake";
 /// 32 KiB of integers: large enough that framing costs nothing, small enough to stay in cache.
@@ -25,17 +23,11 @@ pub struct Batch {
     texts: Vec<String>,
 }
 
-pub(super) struct Ids(pub Arc<Service>);
+pub(super) struct Ids;
 
-impl Ids {
-    /// The HTTP port has read the request's token, and left its role among the extensions.
-    fn caller<T>(&self, request: &Request<T>) -> Caller {
-        Caller::new(
-            &self.0,
-            Protocol::Grpc,
-            request.extensions().get().copied().unwrap_or_default(),
-        )
-    }
+/// The HTTP port has read the request's token.
+fn caller<T>(request: &Request<T>) -> Caller {
+    Pass::caller(request.extensions(), Protocol::Grpc)
 }
 
 #[tonic::async_trait]
@@ -43,7 +35,7 @@ impl ids_server::Ids for Ids {
     type StreamStream = BoxStream<'static, Result<Batch, Status>>;
 
     async fn next(&self, request: Request<NextRequest>) -> Result<Response<Batch>, Status> {
-        let mut caller = self.caller(&request);
+        let mut caller = caller(&request);
         let NextRequest { name, count, key, date, request } = request.into_inner();
         let details =
             details(&caller, key.as_deref(), date.as_deref())?.request(request.as_deref());
@@ -54,13 +46,12 @@ impl ids_server::Ids for Ids {
         &self,
         request: Request<StreamRequest>,
     ) -> Result<Response<Self::StreamStream>, Status> {
-        let (caller, request) = (self.caller(&request), request.into_inner());
+        let mut caller = caller(&request);
+        let header = request.metadata().get("authorization");
+        caller.keep(header.and_then(|header| bearer(header.as_encoded_bytes())));
+        let request = request.into_inner();
         let feed = Feed {
             caller,
-            batch_size: match request.batch_size {
-                0 => DEFAULT_BATCH_SIZE.min(self.0.options().max_count),
-                size => size as usize,
-            },
             left: if request.count == 0 { u64::MAX } else { request.count },
             request,
         };
@@ -72,7 +63,7 @@ impl ids_server::Ids for Ids {
     }
 
     async fn decode(&self, request: Request<DecodeRequest>) -> Result<Response<Decoded>, Status> {
-        let caller = self.caller(&request);
+        let caller = caller(&request);
         let DecodeRequest { id, source } = request.into_inner();
         let (layout, generator) = match &source {
             Some(Source::Layout(layout)) => (Some(layout.as_str()), None),
@@ -103,7 +94,6 @@ impl ids_server::Ids for Ids {
 struct Feed {
     caller: Caller,
     request: StreamRequest,
-    batch_size: usize,
     left: u64,
 }
 
@@ -115,7 +105,12 @@ impl Feed {
         if self.caller.service().shutdown().draining.has_begun() {
             return Err(error!(Closed, "this node is stopping; open the stream again").into());
         }
-        let count = self.left.min(self.batch_size as u64);
+        self.caller.follow();
+        let batch_size = match self.request.batch_size {
+            0 => DEFAULT_BATCH_SIZE.min(self.caller.max_count()),
+            size => size as usize,
+        };
+        let count = self.left.min(batch_size as u64);
         self.left -= count;
         let StreamRequest { name, key, date, .. } = &self.request;
         let details = details(&self.caller, key.as_deref(), date.as_deref())?;

@@ -36,7 +36,7 @@ pub(crate) fn routes<S: Clone + Send + Sync + 'static>(service: &Arc<Service>) -
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
     let limit = MAX_REQUEST_BYTES;
-    let ids = IdsServer::new(ids::Ids(service.clone()));
+    let ids = IdsServer::new(ids::Ids);
     let health = HealthServer::new(health::Health(service.clone()));
     let (v1, v1alpha) = (reflection().build_v1(), reflection().build_v1alpha());
     Router::new()
@@ -62,6 +62,7 @@ impl From<Refusal> for Status {
             Class::Conflict => Code::FailedPrecondition,
             Class::Exhausted => Code::OutOfRange,
             Class::TryAgain => Code::Unavailable,
+            Class::OverRate => Code::ResourceExhausted,
             Class::Broken => Code::Internal,
         };
         Self::new(code, refusal.to_string())

@@ -11,12 +11,11 @@ use std::time::{Duration, SystemTime};
 
 use axum::http::StatusCode;
 
-use super::guard::bearer;
 use super::ids::{self, Headers};
 use super::{MAX_HEADERS, problem};
 use crate::leaf;
 use crate::listener::{Connection, MAX_REQUEST_BYTES, recycle};
-use crate::service::{Caller, Need, Protocol, Refusal, Role, Service};
+use crate::service::{Caller, Need, Protocol, Refusal, Role, Service, bearer};
 
 /// Replies to pipelined requests are sent once they reach this size.
 const FLUSH_BYTES: usize = 16 * 1024;

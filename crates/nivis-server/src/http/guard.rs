@@ -12,7 +12,8 @@ use axum::response::{AppendHeaders, IntoResponse, Response};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 
-use crate::service::{Caller, Need, Protocol, Service};
+use super::unread::Unread;
+use crate::service::{Caller, Need, Pass, Protocol, Service, bearer};
 use crate::{dashboard, grpc, leaf};
 
 const ASK_FOR_PASSWORD: (&str, &str) =
@@ -23,6 +24,7 @@ pub(super) async fn guard(
     mut request: Request,
     next: Next,
 ) -> Response {
+    let service = service.latest();
     let headers = request.headers();
     let header = |name| headers.get(name).map(HeaderValue::as_bytes);
     // A browser sends a password again by itself, even at another site's bidding. So it counts only
@@ -35,18 +37,22 @@ pub(super) async fn guard(
     let path = request.uri().path();
     let is_open = matches!(path, "/healthz" | "/readyz") || dashboard::is_shell(path);
     let is_http1 = request.version() < Version::HTTP_2;
+    let unread = if is_http1 || is_grpc { None } else { Unread::of(&mut request) };
 
     let admitted =
         if is_open { Ok(()) } else { Caller::new(&service, protocol, role).require(Need::Token) };
     let mut response = match admitted {
         Ok(()) => {
-            request.extensions_mut().insert(role);
+            request.extensions_mut().insert(Pass { service: Arc::clone(&service), role });
             next.run(request).await
         }
         Err(refusal) if is_grpc => grpc::refuse(refusal),
         Err(refusal) if is_page => (AppendHeaders([ASK_FOR_PASSWORD]), refusal).into_response(),
         Err(refusal) => refusal.into_response(),
     };
+    if let Some(unread) = unread {
+        unread.discard().await;
+    }
     response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     if is_http1 && service.shutdown().unready.has_begun() {
         response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
@@ -58,19 +64,13 @@ pub(super) async fn guard(
 impl FromRequestParts<Arc<Service>> for Caller {
     type Rejection = Infallible;
 
-    async fn from_request_parts(
-        head: &mut Parts,
-        service: &Arc<Service>,
-    ) -> Result<Self, Infallible> {
-        let role = head.extensions.get().copied().unwrap_or_default();
-        Ok(Self::new(service, Protocol::Http, role).at(head.extensions.get().copied().flatten()))
+    async fn from_request_parts(head: &mut Parts, _: &Arc<Service>) -> Result<Self, Infallible> {
+        Ok(Pass::caller(&head.extensions, Protocol::Http).at(head
+            .extensions
+            .get()
+            .copied()
+            .flatten()))
     }
-}
-
-/// The token in the value of an `Authorization` header.
-pub(super) fn bearer(header: &[u8]) -> Option<&[u8]> {
-    let (scheme, token) = header.split_at_checked("Bearer ".len())?;
-    scheme.eq_ignore_ascii_case(b"Bearer ").then(|| token.trim_ascii())
 }
 
 /// The password in the value of an `Authorization` header, which is how a browser gives a token.

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use axum::extract::Request;
+use axum::http::Method;
 use axum::http::header::{ACCEPT, CONTENT_TYPE};
 use axum::response::{IntoResponse, Response};
 use nivis::internal::{bail, error};
@@ -10,7 +11,8 @@ use nivis::{Date, Details, Id, Ids, Result};
 use serde::Serialize;
 use utoipa::{IntoParams, ToSchema};
 
-use super::query;
+use super::query::{self, Slip};
+use crate::leaf;
 use crate::listener::MAX_REQUEST_BYTES;
 use crate::service::{Caller, Need, Refusal, Usage};
 
@@ -69,15 +71,16 @@ impl<'a> Headers<'a> {
 }
 
 impl<'a> Wanted<'a> {
-    fn read(query: &'a str, max_count: usize) -> Result<Self> {
-        let [count, key, date, request] =
-            query::parameters(query, ["count", "key", "date", "request"])?;
+    fn read(query: &'a str, max_count: usize) -> Result<(Self, Vec<Slip<'static>>)> {
+        let ([count, key, date, request], slips) =
+            query::parameters_and_slips(query, ["count", "key", "date", "request"])?;
         let count = count.map_or(Ok(1), |text| {
             text.parse().map_err(|_| {
                 error!(InvalidInput, "count {text:?} is not a number from 1 to {max_count}")
             })
         })?;
-        Ok(Self { count, key, date: date.map(|text| text.parse()).transpose()?, request })
+        let date = date.map(|text| text.parse()).transpose()?;
+        Ok((Self { count, key, date, request }, slips))
     }
 }
 
@@ -142,7 +145,11 @@ pub(super) async fn answer<F: Future<Output = ()>>(
     caller.require(Need::Token)?;
     let refused = |error| caller.refused(error);
     let name = query::segment(name).map_err(refused)?;
-    let wanted = Wanted::read(query, caller.service().options().max_count).map_err(refused)?;
+    let (wanted, slips) =
+        Wanted::read(query, caller.service().options().max_count).map_err(refused)?;
+    if !slips.is_empty() {
+        Box::pin(check_slips(caller, &name, slips)).await?;
+    }
     let mut request = wanted.request.as_deref();
     if headers.request.is_some() && caller.has_ledger(&name).await? {
         request = Some(headers.request_id(request).map_err(|error| caller.refused(error))?);
@@ -164,6 +171,24 @@ pub(super) async fn answer<F: Future<Output = ()>>(
     Ok(format)
 }
 
+/// Refuses a slip for a parameter that the generator would have used. Any other changes no ID, and
+/// may be the client's own, as `requestId` often is.
+async fn check_slips(
+    caller: &mut Caller,
+    name: &str,
+    slips: Vec<Slip<'static>>,
+) -> Result<(), Refusal> {
+    let has_ledger = caller.has_ledger(name).await?;
+    let (kind, _) = caller.kind(name).await?;
+    let matters = |slip: &Slip<'_>| match slip.meant {
+        "key" => matches!(kind, "gene" | "order" | "serial"),
+        "date" => kind == "serial",
+        "request" => has_ledger,
+        _ => true,
+    };
+    slips.into_iter().find(matters).map_or(Ok(()), |slip| Err(caller.refused(slip.error)))
+}
+
 /// Issue IDs
 ///
 /// The name means a configured generator, else a built-in one, else a segment tag.
@@ -182,6 +207,14 @@ pub(super) async fn get(mut caller: Caller, request: Request) -> Result<Response
         is_request_repeated: requests.next().is_some(),
     };
     let (name, query) = (query::raw_subject(&head.uri), head.uri.query().unwrap_or_default());
+    if head.method == Method::HEAD {
+        let wanted = Wanted::read(query, caller.service().options().max_count);
+        let count = wanted.map_err(|error| caller.refused(error))?.0.count;
+        let name = query::subject(&caller, &head.uri)?;
+        caller.rehearse(&name, count).await?;
+        let content_type = Format::accepted(headers.accept).content_type();
+        return Ok(([(CONTENT_TYPE, content_type)], leaf::unmade_body()).into_response());
+    }
     let mut body = Vec::new();
     let format = answer(&mut caller, name, query, headers, std::future::pending, &mut body).await?;
     let body = caller.service().unsent_bytes().hold(body, head.extensions.get::<Usage>());

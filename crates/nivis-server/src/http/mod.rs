@@ -17,12 +17,13 @@ mod paging;
 mod problem;
 mod query;
 mod state;
+mod unread;
 mod workers;
 
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
@@ -36,7 +37,7 @@ use self::direct::Handover;
 use self::gather::Gather;
 use self::problem::Problem;
 use crate::listener::{Adapter, Connection, MAX_REQUEST_BYTES};
-use crate::service::{Caller, Protocol, Refusal, Role, Service};
+use crate::service::{Pass, Protocol, Refusal, Service};
 use crate::{dashboard, grpc, leaf};
 
 const MAX_HEADERS: usize = 100;
@@ -93,13 +94,10 @@ fn router(service: &Arc<Service>) -> Router {
 }
 
 /// Leaf matches paths too loosely for a router to list them.
-async fn leaf_or_nothing(
-    State(service): State<Arc<Service>>,
-    Extension(role): Extension<Role>,
-    request: Request,
-) -> Response {
+async fn leaf_or_nothing(request: Request) -> Response {
     if let Some(target) = leaf::Target::of(request.uri().path()) {
-        return leaf::answer(Caller::new(&service, Protocol::Leaf, role), target, request).await;
+        return leaf::answer(Pass::caller(request.extensions(), Protocol::Leaf), target, request)
+            .await;
     }
     let detail =
         "there is no such route; IDs are at /v1/ids/NAME, and /openapi.json lists the rest";

@@ -46,13 +46,14 @@ use super::{admin, changes, counters, decoding, grants, ids, ledgers, overview, 
 struct Api;
 
 /// The refusals that any route under `/v1` may give.
-const PROBLEMS: [(&str, &str); 8] = [
+const PROBLEMS: [(&str, &str); 9] = [
     ("400", "Bad input"),
     ("401", "The token is missing or wrong"),
     ("403", "The token does not allow this"),
     ("404", "No such generator or counter"),
     ("409", "Used up, or in conflict with the store"),
     ("413", "The body is too large"),
+    ("429", "The client's rate is used up for `Retry-After` seconds"),
     ("500", "The store is unusable until someone mends it"),
     ("503", "Try again after `Retry-After` seconds, or on another node"),
 ];
@@ -63,9 +64,10 @@ pub(super) async fn document() -> Json<openapi::OpenApi> {
     api.components.get_or_insert_default().add_security_scheme("token", bearer);
     for (path, item) in &mut api.paths.paths {
         let takes_body = item.post.as_ref().is_some_and(|post| post.request_body.is_some());
-        let applies = |status: &str| {
-            (path.starts_with("/v1/") && (status != "413" || takes_body))
-                || (path == "/metrics" && matches!(status, "401" | "403"))
+        let applies = |status: &str| match status {
+            "429" => matches!(path.as_str(), "/v1/ids/{name}" | "/v1/grants/{name}"),
+            "401" | "403" if path == "/metrics" => true,
+            _ => path.starts_with("/v1/") && (status != "413" || takes_body),
         };
         for operation in [&mut item.get, &mut item.post].into_iter().flatten() {
             for (status, description) in PROBLEMS.into_iter().filter(|row| applies(row.0)) {

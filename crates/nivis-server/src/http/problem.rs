@@ -50,16 +50,17 @@ pub(super) fn status(refusal: &Refusal) -> StatusCode {
         Class::NotFound => StatusCode::NOT_FOUND,
         Class::Conflict | Class::Exhausted => StatusCode::CONFLICT,
         Class::TryAgain => StatusCode::SERVICE_UNAVAILABLE,
+        Class::OverRate => StatusCode::TOO_MANY_REQUESTS,
         Class::Broken => StatusCode::INTERNAL_SERVER_ERROR,
     }
 }
 
-pub(super) fn headers(refusal: &Refusal) -> impl Iterator<Item = (&'static str, &'static str)> {
+pub(super) fn headers(refusal: &Refusal) -> impl Iterator<Item = (&'static str, String)> {
     let challenge = matches!(refusal, Refusal::Unauthenticated);
     [
-        Some(("content-type", CONTENT_TYPE)),
-        challenge.then_some(("www-authenticate", "Bearer")),
-        (refusal.class() == Class::TryAgain).then_some(("retry-after", "1")),
+        Some(("content-type", CONTENT_TYPE.to_owned())),
+        challenge.then(|| ("www-authenticate", "Bearer".to_owned())),
+        refusal.retry_after().map(|seconds| ("retry-after", seconds.to_string())),
     ]
     .into_iter()
     .flatten()
@@ -73,7 +74,7 @@ impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
         let mut response = (status(&self), body(&self)).into_response();
         for (name, value) in headers(&self) {
-            response.headers_mut().insert(name, HeaderValue::from_static(value));
+            response.headers_mut().insert(name, HeaderValue::try_from(value).expect("plain ASCII"));
         }
         response
     }

@@ -127,7 +127,7 @@ pub(super) async fn healthz() -> &'static str {
     ),
 )]
 pub(super) async fn readyz(State(service): State<Arc<Service>>) -> Response {
-    let readiness = service.readiness().await;
+    let readiness = service.latest().readiness().await;
     let status =
         if readiness.is_ready() { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE };
     (status, Json(readiness)).into_response()

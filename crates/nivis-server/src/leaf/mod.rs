@@ -3,6 +3,7 @@
 mod pages;
 mod route;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use axum::body::to_bytes;
@@ -39,7 +40,7 @@ pub(crate) async fn answer(caller: Caller, target: Target, request: Request) -> 
     }
     let uri = request.uri().clone();
     let reply = reply(caller, &target, request).await;
-    reply.unwrap_or_else(|failure| failure.reply(uri.path()).into_response())
+    reply.unwrap_or_else(|failure| failure.response(uri.path()))
 }
 
 async fn reply(mut caller: Caller, target: &Target, request: Request) -> Result<Response, Failure> {
@@ -47,6 +48,11 @@ async fn reply(mut caller: Caller, target: &Target, request: Request) -> Result<
         Route::Segment(_) | Route::Snowflake => {
             let content_type =
                 target.content_type(request.headers().get(ACCEPT).map(HeaderValue::as_bytes));
+            if request.method() == Method::HEAD {
+                require_mode(&caller, target)?;
+                caller.rehearse(&generator_of(target), 1).await?;
+                return Ok(([(CONTENT_TYPE, content_type)], unmade_body()).into_response());
+            }
             let mut id = Vec::new();
             issue(&mut caller, target, &mut id).await?;
             Ok(([(CONTENT_TYPE, content_type)], id).into_response())
@@ -73,13 +79,21 @@ pub(crate) async fn issue(
     body: &mut Vec<u8>,
 ) -> Result<(), Failure> {
     require_mode(caller, target)?;
-    let name = match &target.route {
-        Route::Segment(tag) => &Name::Tag(tag).to_string(),
-        _ => "snowflake",
-    };
-    caller.issue(name, 1, nivis::Details::new()).await?.write_lines(body);
+    caller.issue(&generator_of(target), 1, nivis::Details::new()).await?.write_lines(body);
     body.pop();
     Ok(())
+}
+
+fn generator_of(target: &Target) -> Cow<'static, str> {
+    match &target.route {
+        Route::Segment(tag) => Name::Tag(tag).to_string().into(),
+        _ => "snowflake".into(),
+    }
+}
+
+/// The body for a `HEAD` request, which issues no ID. It has no length, since nobody knows that.
+pub(crate) fn unmade_body() -> axum::body::Body {
+    axum::body::Body::from_stream(futures_util::stream::empty::<std::io::Result<Vec<u8>>>())
 }
 
 fn require_mode(caller: &Caller, target: &Target) -> Result<(), Failure> {
@@ -113,6 +127,7 @@ async fn decode(request: Request) -> Result<String, Failure> {
             reason: format!(
                 "give snowflakeId in the query, or in a form of up to {MAX_REQUEST_BYTES} bytes"
             ),
+            retry_after: None,
         });
     }
     // Not through `Layout`, which refuses the negative numbers that Leaf takes.
@@ -148,6 +163,7 @@ pub(crate) struct Failure {
     exception: &'static str,
     message: String,
     reason: String,
+    retry_after: Option<u32>,
 }
 
 impl From<Refusal> for Failure {
@@ -155,23 +171,24 @@ impl From<Refusal> for Failure {
     fn from(refusal: Refusal) -> Self {
         let unknown = matches!(refusal.kind(), Some(ErrorKind::NotFound | ErrorKind::InvalidInput));
         // Leaf has no clients with rights of their own, so there is no reply of its to imitate.
-        let is_forbidden = matches!(refusal, Refusal::Forbidden(_));
+        let (status, retry_after) = match refusal {
+            Refusal::Forbidden(_) => (StatusCode::FORBIDDEN, None),
+            Refusal::OverRate { wait_s, .. } => (StatusCode::TOO_MANY_REQUESTS, Some(wait_s)),
+            _ => (StatusCode::INTERNAL_SERVER_ERROR, None),
+        };
         Self {
-            status: if is_forbidden {
-                StatusCode::FORBIDDEN
-            } else {
-                StatusCode::INTERNAL_SERVER_ERROR
-            },
+            status,
             exception: "com.sankuai.inf.leaf.server.exception.LeafServerException",
             message: format!("Result{{id={}, status=EXCEPTION}}", if unknown { -2 } else { -3 }),
             reason: format!("{}: {refusal}", refusal.code()),
+            retry_after,
         }
     }
 }
 
 impl Failure {
     /// The status, headers and body of the reply to a request for `path`.
-    pub(crate) fn reply(self, path: &str) -> (StatusCode, [(&'static str, String); 2], Vec<u8>) {
+    pub(crate) fn reply(self, path: &str) -> (StatusCode, Vec<(&'static str, String)>, Vec<u8>) {
         let body = json!({
             "timestamp": Timestamp::now().as_millisecond(),
             "status": self.status.as_u16(),
@@ -180,7 +197,14 @@ impl Failure {
             "message": self.message,
             "path": path,
         });
-        let headers = [("content-type", JSON.to_owned()), reason_header(&self.reason)];
+        let mut headers = vec![("content-type", JSON.to_owned()), reason_header(&self.reason)];
+        headers.extend(self.retry_after.map(|seconds| ("retry-after", seconds.to_string())));
         (self.status, headers, body.to_string().into())
+    }
+
+    fn response(self, path: &str) -> Response {
+        let (status, headers, body) = self.reply(path);
+        (status, axum::response::AppendHeaders(headers), axum::body::Body::from(body))
+            .into_response()
     }
 }

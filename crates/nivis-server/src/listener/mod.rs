@@ -88,19 +88,17 @@ impl Listener {
         self,
         service: Arc<Service>,
         adapter: A,
-        tls: Option<rustls::ServerConfig>,
         tasks: TaskTracker,
     ) {
-        let tls = tls.map(|mut config| {
-            config.alpn_protocols = A::ALPN.iter().map(|name| name.to_vec()).collect();
-            TlsAcceptor::from(Arc::new(config))
-        });
         let mut closing = std::pin::pin!(service.shutdown().closing.wait());
-        let door = Arc::new(Door { service, adapter, tls, tasks, turned_away: Usage::default() });
+        let mut door = Door::new(service, Arc::new(adapter), tasks, Usage::default());
         loop {
             tokio::select! {
                 accepted = self.socket.accept() => match accepted {
-                    Ok((stream, _)) => door.admit(stream),
+                    Ok((stream, _)) => {
+                        door = door.latest();
+                        door.admit(stream);
+                    }
                     Err(cause) if cause.kind() == io::ErrorKind::ConnectionAborted => {}
                     Err(cause) => {
                         tracing::warn!(address = %self.address, "cannot accept: {cause}");
@@ -124,13 +122,35 @@ impl Listener {
 
 struct Door<A> {
     service: Arc<Service>,
-    adapter: A,
+    adapter: Arc<A>,
     tls: Option<TlsAcceptor>,
     tasks: TaskTracker,
     turned_away: Usage,
 }
 
 impl<A: Adapter> Door<A> {
+    fn new(
+        service: Arc<Service>,
+        adapter: Arc<A>,
+        tasks: TaskTracker,
+        turned_away: Usage,
+    ) -> Arc<Self> {
+        let tls = service.options().tls.clone().map(|mut config| {
+            config.alpn_protocols = A::ALPN.iter().map(|name| name.to_vec()).collect();
+            TlsAcceptor::from(Arc::new(config))
+        });
+        Arc::new(Self { service, adapter, tls, tasks, turned_away })
+    }
+
+    /// The door with the certificate and the limits that are in force now.
+    fn latest(self: Arc<Self>) -> Arc<Self> {
+        if !self.service.is_replaced() {
+            return self;
+        }
+        let Self { service, adapter, tasks, turned_away, .. } = &*self;
+        Self::new(service.latest(), Arc::clone(adapter), tasks.clone(), turned_away.clone())
+    }
+
     fn admit(self: &Arc<Self>, stream: TcpStream) {
         let door = Arc::clone(self);
         match self.service.admit_connection(A::PROTOCOL) {

@@ -1,9 +1,9 @@
 //! The `[clients.NAME]` tables: who else may call, and what each may do.
 
 use nivis::lending::Borrower;
-use nivis::{Config, Name, Result, Section};
+use nivis::{Config, Name, Result, Secret, Section};
 
-use super::{Token, names};
+use super::{Rate, names};
 
 /// The name under which holders of the shared token borrow.
 pub(super) const SHARED: &str = "shared";
@@ -33,7 +33,8 @@ impl Action {
 #[derive(Debug)]
 pub(crate) struct Client {
     pub(crate) borrower: Borrower,
-    pub(crate) tokens: Vec<Token>,
+    pub(super) secret: Secret,
+    pub(crate) rate: Option<Rate>,
     pub(crate) may: Vec<Action>,
     /// Names, of which those that end in `*` stand for all that begin alike. `None` is every name.
     generators: Option<Vec<String>>,
@@ -59,6 +60,7 @@ impl Client {
     fn read(name: &str, section: &mut Section<'_>) -> Result<Self> {
         let (secret, generators) = (section.secret("token")?, names(section, "generators")?);
         let words = names(section, "may")?;
+        let rate = section.parsed("rate", Rate::parse)?;
         let max_workers = section.integer("max_workers", 1..=MAX_WORKERS)?;
         section.finish()?;
 
@@ -72,14 +74,6 @@ impl Client {
             Some(words) => words.iter().map(action).collect::<Result<_>>()?,
             None => vec![Action::Issue, Action::Decode],
         };
-        let wide = may.iter().find(|action| matches!(action, Action::Status | Action::Admin));
-        if let (Some(wide), Some(_)) = (wide, &generators) {
-            let problem = format!(
-                "\"{}\" reaches every generator; give it to a client without `generators`",
-                wide.word()
-            );
-            return Err(section.error("may", problem));
-        }
         for pattern in generators.iter().flatten() {
             let problem = match Name::parse(pattern) {
                 Name::Tag(_) => {
@@ -95,16 +89,17 @@ impl Client {
         let secret = secret.ok_or_else(|| {
             section.error("token_file", "a client needs a token; set this, or token_env")
         })?;
-        let what = format!("token of client {name}");
-        let text = secret.read().map_err(|cause| cause.context(&what))?;
-        let lines = text.split(['\r', '\n']).map(str::trim).filter(|line| !line.is_empty());
-        let tokens = lines.map(|line| Token::parse(&what, line)).collect::<Result<_>>()?;
         let borrower = Borrower { client: name.to_owned(), max_workers };
-        Ok(Self { borrower, tokens, may, generators })
+        Ok(Self { borrower, secret, rate, may, generators })
     }
 
     pub(crate) fn name(&self) -> &str {
         &self.borrower.client
+    }
+
+    /// Whether `generators` has this very name, as opposed to a pattern that fits it.
+    pub(crate) fn lists(&self, name: &str) -> bool {
+        self.generators.iter().flatten().any(|listed| listed == name)
     }
 
     /// Whether the generator or tag that a request calls `name` is among its own.

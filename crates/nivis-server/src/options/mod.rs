@@ -1,6 +1,9 @@
 //! The `[server]` table, and the `NIVIS_…` variables that override each of its keys.
 
 mod clients;
+mod files;
+mod rate;
+mod rereading;
 mod tls;
 mod token;
 
@@ -10,16 +13,20 @@ use std::time::Duration;
 
 use nivis::internal::{bail, error};
 use nivis::lending::Borrower;
-use nivis::{Config, Generator, Result, Secret, Section, Value};
+use nivis::{Config, Generator, Nivis, Result, Secret, Section, Value};
 
 pub(crate) use self::clients::{Action, Client};
-pub(crate) use self::token::Token;
+pub(crate) use self::files::Files;
+pub(crate) use self::rate::Rate;
+use self::token::Keyring;
+pub(crate) use self::token::Owner;
 
 /// The keys that `NIVIS_` and the key in capitals can set.
-const VARIABLE_KEYS: [&str; 19] = [
+const VARIABLE_KEYS: [&str; 20] = [
     "http",
     "resp",
     "preload",
+    "start",
     "max_count",
     "max_connections",
     "max_waiting",
@@ -48,6 +55,8 @@ pub struct Options {
     pub(crate) resp: Option<SocketAddr>,
     /// Built-in generators and tags that start with the server, as configured ones do.
     pub(crate) preload: Vec<String>,
+    /// Whether `start` is "all".
+    pub(crate) must_start_all: bool,
     pub(crate) max_count: usize,
     pub(crate) max_connections: usize,
     pub(crate) max_waiting: usize,
@@ -62,12 +71,17 @@ pub struct Options {
     pub(crate) client_timeout: Duration,
     pub(crate) drain_delay: Duration,
     pub(crate) drain_timeout: Duration,
-    pub(crate) token: Option<Token>,
-    pub(crate) admin_token: Option<Token>,
+    pub(crate) keyring: Keyring,
+    has_token: bool,
+    pub(crate) has_admin_token: bool,
     pub(crate) clients: Vec<Client>,
     pub(crate) tls: Option<rustls::ServerConfig>,
     /// The certificates that `tls` presents.
     chain: tls::Chain,
+    /// The files that tokens and certificates were read from.
+    pub(crate) files: Files,
+    /// `--http` and `--resp`.
+    flags: [Option<String>; 2],
 }
 
 /// Where the secrets are. They are read last, since a variable may replace a path in the file.
@@ -85,6 +99,7 @@ impl Default for Options {
             http: (Ipv4Addr::LOCALHOST, 8080).into(),
             resp: None,
             preload: Vec::new(),
+            must_start_all: false,
             max_count: 100_000,
             max_connections: 20_000,
             max_waiting: 10_000,
@@ -97,11 +112,14 @@ impl Default for Options {
             client_timeout: Duration::from_secs(30),
             drain_delay: Duration::ZERO,
             drain_timeout: Duration::from_secs(10),
-            token: None,
-            admin_token: None,
+            keyring: Keyring::default(),
+            has_token: false,
+            has_admin_token: false,
             clients: Vec::new(),
             tls: None,
             chain: tls::Chain::default(),
+            files: Files::default(),
+            flags: [None, None],
         }
     }
 }
@@ -120,6 +138,7 @@ impl Options {
             let layer = Config::default().set(key, value);
             options.apply(&mut layer.root(), &mut secrets).map_err(|e| e.context(source))?;
         }
+        options.flags = [http, resp].map(|flag| flag.map(str::to_owned));
         options.clients = Client::read_all(config)?;
         options.load(secrets)?;
         Ok(options)
@@ -130,9 +149,14 @@ impl Options {
         &self.preload
     }
 
+    /// The generators and tags that start with the server.
+    pub(crate) fn required<'a>(&'a self, nivis: &'a Nivis) -> impl Iterator<Item = &'a String> {
+        nivis.configured().iter().chain(&self.preload)
+    }
+
     /// Whether callers need no token.
     pub(crate) fn is_open(&self) -> bool {
-        self.token.is_none() && self.clients.is_empty()
+        !self.has_token && self.clients.is_empty()
     }
 
     /// It is an error if a certificate is not valid now, and gives a warning if one expires soon.
@@ -200,6 +224,7 @@ impl Options {
         set(&mut self.http, section.parsed("http", address)?);
         set(&mut self.resp, section.parsed("resp", address)?.map(Some));
         set(&mut self.preload, names(section, "preload")?);
+        set(&mut self.must_start_all, section.choice("start", &[("any", false), ("all", true)])?);
         set(&mut self.auto_create, section.boolean("auto_create")?);
         set(
             &mut self.keys_expire,
@@ -234,11 +259,13 @@ impl Options {
     }
 
     fn load(&mut self, secrets: Secrets) -> Result<()> {
-        self.token = secrets.token.map(|secret| token("token", &secret)).transpose()?;
-        self.admin_token =
-            secrets.admin_token.map(|secret| token("admin token", &secret)).transpose()?;
-        if let (Some(token), Some(admin_token)) = (&self.token, &self.admin_token)
-            && token.is_same(admin_token)
+        (self.has_token, self.has_admin_token) =
+            (secrets.token.is_some(), secrets.admin_token.is_some());
+        if let Some(secret) = &secrets.token {
+            self.load_tokens("token", secret, Owner::Shared)?;
+        }
+        if let Some(secret) = &secrets.admin_token
+            && self.load_tokens("admin token", secret, Owner::Admin)?.is_some()
         {
             bail!(
                 Config,
@@ -246,9 +273,18 @@ impl Options {
                  administrator; give them different values"
             );
         }
-        self.check_clients_apart()?;
+        for at in 0..self.clients.len() {
+            let (name, secret) =
+                (self.clients[at].name().to_owned(), self.clients[at].secret.clone());
+            let what = format!("token of client {name}");
+            if let Some(other) = self.load_tokens(&what, &secret, Owner::Client(at))? {
+                bail!(Config, "client {name} has {}; give it one of its own", self.token_of(other));
+            }
+        }
         self.tls = match (secrets.tls_cert, secrets.tls_key) {
             (Some(certificate), Some(key)) => {
+                self.files.note(&certificate);
+                self.files.note(&key);
                 self.chain = tls::Chain::read(&certificate)?;
                 Some(self.chain.serve_with(&key)?)
             }
@@ -258,22 +294,20 @@ impl Options {
         Ok(())
     }
 
-    fn check_clients_apart(&self) -> Result<()> {
-        let shared = [("the server's token", &self.token), ("the admin token", &self.admin_token)];
-        let mut known: Vec<_> = shared
-            .iter()
-            .filter_map(|(whose, token)| Some((whose.to_string(), token.as_ref()?)))
-            .collect();
-        for client in &self.clients {
-            let is_shared = |token: &Token| client.tokens.iter().any(|own| own.is_same(token));
-            let name = client.name();
-            if let Some((whose, _)) = known.iter().find(|(_, token)| is_shared(token)) {
-                bail!(Config, "client {name} has {whose}; give it one of its own");
-            }
-            let whose = format!("a token of client {name}");
-            known.extend(client.tokens.iter().map(|token| (whose.clone(), token)));
+    /// Returns who else has one of these tokens, if anybody has.
+    fn load_tokens(&mut self, what: &str, secret: &Secret, owner: Owner) -> Result<Option<Owner>> {
+        if let Secret::File(path) = secret {
+            self.files.note(path);
         }
-        Ok(())
+        self.keyring.add(what, secret, owner)
+    }
+
+    fn token_of(&self, owner: Owner) -> String {
+        match owner {
+            Owner::Shared => "the server's token".to_owned(),
+            Owner::Admin => "the admin token".to_owned(),
+            Owner::Client(at) => format!("a token of client {}", self.clients[at].name()),
+        }
     }
 }
 
@@ -327,8 +361,4 @@ fn names(section: &mut Section<'_>, key: &str) -> Result<Option<Vec<String>>> {
         }),
     };
     names.map(Some).ok_or_else(|| section.error(key, "write a list of names, like [\"snowflake\"]"))
-}
-
-fn token(what: &str, secret: &Secret) -> Result<Token> {
-    Token::parse(what, &secret.read().map_err(|cause| cause.context(what))?)
 }

@@ -16,7 +16,7 @@ use rustls::{CertificateError, RootCertStore};
 const NOTICE: Duration = Duration::from_secs(14 * 86_400);
 
 /// A chain of certificates, the server's own first.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub(super) struct Chain {
     file: PathBuf,
     certificates: Vec<CertificateDer<'static>>,
@@ -78,7 +78,7 @@ impl Chain {
             match (fault_at(certificate, now), fault_at(certificate, now + NOTICE)) {
                 (Some(CertificateError::ExpiredContext { not_after, .. }), _) => bail!(
                     Config,
-                    "{subject} expired at {}, so clients refuse it; renew it, and restart the node",
+                    "{subject} expired at {}, so clients refuse it; renew it",
                     date(not_after)
                 ),
                 (Some(CertificateError::NotValidYetContext { not_before, .. }), _) => bail!(

@@ -73,6 +73,7 @@ impl Wire {
             if self.words.len() == 0 {
                 continue;
             }
+            self.session.follow();
             let command = Command::parse(&self.words);
             if let Ok(Command::Incr(name)) = command
                 && self.session.runs_commands()

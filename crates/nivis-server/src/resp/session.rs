@@ -44,6 +44,11 @@ impl Session {
         }
     }
 
+    /// Goes over to the rules that are in force now.
+    pub(super) fn follow(&mut self) {
+        self.caller.follow();
+    }
+
     /// Whether a command would be run now, as opposed to refused or queued.
     pub(super) fn runs_commands(&self) -> bool {
         self.caller.role() != Role::Stranger && self.transaction.is_none()
@@ -59,7 +64,7 @@ impl Session {
         let word = match refusal.class() {
             Class::Unauthenticated => "NOAUTH",
             Class::Forbidden => "NOPERM",
-            Class::TryAgain => "TRYAGAIN",
+            Class::TryAgain | Class::OverRate => "TRYAGAIN",
             _ => "ERR",
         };
         self.replies.error(format_args!("{word} {refusal}"));
@@ -193,7 +198,7 @@ impl Session {
 
     /// Answers `count` commands `INCR name`.
     pub(super) async fn incr(&mut self, name: &str, mut count: usize) {
-        let mut at_once = self.caller.service().options().max_count;
+        let mut at_once = self.caller.max_count();
         while count > 0 {
             let batch = count.min(at_once);
             match self.incr_batch(name, batch).await {
@@ -201,6 +206,11 @@ impl Session {
                 // Fewer values are left than were asked for, so give them out one at a time.
                 Err(refusal) if batch > 1 && refusal.kind() == Some(ErrorKind::Exhausted) => {
                     at_once = 1;
+                    continue;
+                }
+                // Each command stands alone, so those that fit the rate are served.
+                Err(Refusal::OverRate { left: left @ 1.., .. }) if batch > left as usize => {
+                    at_once = left as usize;
                     continue;
                 }
                 Err(refusal) => return (0..count).for_each(|_| self.answer_refusal(&refusal)),

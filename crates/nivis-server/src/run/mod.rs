@@ -1,17 +1,19 @@
-//! A server's life: start the generators, listen, go unready, drain, release.
+//! A server's life: start the generators, listen, reload, go unready, drain, release.
 
 mod process;
+mod reload;
+mod starting;
 
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use nivis::internal::error;
-use nivis::{Builder, Nivis, Result};
-use tokio::task::JoinSet;
+use nivis::{Builder, Config, Nivis, Result};
 use tokio::time::{sleep, timeout};
 use tokio_util::task::TaskTracker;
 
+use self::reload::Reloader;
 use crate::http::Http;
 use crate::listener::Port;
 use crate::options::Options;
@@ -24,37 +26,43 @@ const IDLE_GRACE: Duration = Duration::from_millis(500);
 
 /// Serves until SIGTERM or Ctrl-C, then drains and gives back every worker id.
 ///
-/// A second signal cuts the drain short.
-pub fn serve(builder: Builder, options: Options) -> Result<()> {
+/// A second signal cuts the drain short. On SIGHUP it goes over to what `reread` then gives.
+pub fn serve(
+    config: Config,
+    options: Options,
+    reread: impl Fn() -> Result<Config> + Send + Sync + 'static,
+) -> Result<()> {
     let cannot_start = |cause| error!(Unavailable, "cannot start serving: {cause}");
     let runtime = process::runtime().map_err(cannot_start)?;
     let signals = process::count_stop_signals(&runtime).map_err(cannot_start)?;
+    let hangups = process::count_hangups(&runtime).map_err(cannot_start)?;
+    let reloader = Reloader { config, reread: Arc::new(reread), hangups };
     let signalled = |times: u32| {
         let mut signals = signals.clone();
         async move { drop(signals.wait_for(|count| *count >= times).await) }
     };
-    let outcome = runtime.block_on(open_and_run(builder, options, signalled(1), signalled(2)));
+    let outcome = runtime.block_on(open_and_run(reloader, options, signalled(1), signalled(2)));
     // A start that is still waiting for a worker id must not hold up the exit.
     runtime.shutdown_background();
     outcome.inspect(|()| tracing::info!("stopped"))
 }
 
 async fn open_and_run(
-    builder: Builder,
+    reloader: Reloader,
     mut options: Options,
     stop: impl Future<Output = ()>,
     stop_now: impl Future<Output = ()>,
 ) -> Result<()> {
     let metrics = Arc::new(Metrics::default());
     let meter = Arc::clone(&metrics);
-    let nivis = builder
+    let nivis = Builder::from(reloader.config.clone())
         .observe_stores(move |call, took, failed| meter.count_store_call(call, took, failed))
         .open_lazily()?;
     if let Some(warning) = options.check_exposure(nivis.store_is_named())? {
         tracing::warn!("{warning}");
     }
     process::fit_connections_to_files(&mut options);
-    let outcome = run(&nivis, options, metrics, stop, stop_now).await;
+    let outcome = run(&nivis, options, reloader, metrics, stop, stop_now).await;
     on_thread(move || nivis.close()).await?;
     outcome
 }
@@ -62,6 +70,7 @@ async fn open_and_run(
 async fn run(
     nivis: &Nivis,
     options: Options,
+    reloader: Reloader,
     metrics: Arc<Metrics>,
     stop: impl Future<Output = ()>,
     stop_now: impl Future<Output = ()>,
@@ -77,16 +86,20 @@ async fn run(
     if let Some(resp) = resp {
         let resp = resp.listen()?;
         tracing::info!("listening for RESP on {}", resp.address());
-        tasks.spawn(resp.run(service.clone(), Resp(service.clone()), tls.clone(), tasks.clone()));
+        tasks.spawn(resp.run(service.clone(), Resp(service.clone()), tasks.clone()));
     }
     let http = http.listen()?;
     let scheme = if tls.is_some() { "https" } else { "http" };
     tracing::info!("listening for HTTP on {0} (dashboard: {scheme}://{0}/)", http.address());
-    tasks.spawn(http.run(service.clone(), Http::new(&service), tls.clone(), tasks.clone()));
+    tasks.spawn(http.run(service.clone(), Http::new(&service), tasks.clone()));
     tasks.spawn(service.clone().tend_keys());
     tasks.close();
 
-    stop.await;
+    tokio::select! {
+        () = stop => {}
+        () = reloader.run(service.clone()) => {}
+    }
+    let service = service.latest();
     tokio::select! {
         () = drain(&service, &tasks) => {}
         () = stop_now => tracing::warn!("told to stop again; dropping open connections"),
@@ -107,16 +120,8 @@ async fn start(nivis: Nivis, options: Options, metrics: Arc<Metrics>) -> Result<
     } else {
         tracing::info!("the store is {store}");
     }
-    let mut starts = JoinSet::new();
-    for name in nivis.configured().iter().chain(&options.preload) {
-        let (nivis, name) = (nivis.clone(), name.clone());
-        starts.spawn_blocking(move || nivis.generator(&name));
-    }
-    let mut required = Vec::new();
-    while let Some(started) = starts.join_next().await {
-        required.push(started.map_err(|cause| error!(Closed, "a start was cut short: {cause}"))??);
-    }
-    Ok(Arc::new(Service::new(nivis, options, metrics, store, required)))
+    starting::start_all(&nivis, &options).await?;
+    Ok(Arc::new(Service::new(nivis, options, metrics, store)))
 }
 
 async fn drain(service: &Service, tasks: &TaskTracker) {

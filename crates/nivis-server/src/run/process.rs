@@ -42,6 +42,25 @@ pub(super) fn count_stop_signals(runtime: &Runtime) -> io::Result<watch::Receive
     Ok(count)
 }
 
+/// How often SIGHUP has come.
+#[cfg(unix)]
+pub(super) fn count_hangups(runtime: &Runtime) -> io::Result<watch::Receiver<u32>> {
+    use tokio::signal::unix::{SignalKind, signal};
+    let _inside = runtime.enter();
+    let (mut hangups, (counter, count)) = (signal(SignalKind::hangup())?, watch::channel(0));
+    runtime.spawn(async move {
+        while hangups.recv().await.is_some() {
+            counter.send_modify(|count| *count += 1);
+        }
+    });
+    Ok(count)
+}
+
+#[cfg(not(unix))]
+pub(super) fn count_hangups(_: &Runtime) -> io::Result<watch::Receiver<u32>> {
+    Ok(watch::channel(0).1)
+}
+
 /// Raises the limit on open files as far as needed and allowed, and keeps the cap below it.
 pub(super) fn fit_connections_to_files(options: &mut Options) {
     let wanted = (options.max_connections + RESERVED_FILES) as u64;

@@ -1,10 +1,14 @@
 //! Who is asking, and what they may do.
 
+use std::sync::Arc;
+
+use axum::http::Extensions;
 use nivis::internal::excerpt;
 use nivis::lending::Borrower;
+use nivis::{Details, Error, ErrorKind, Name};
 
-use super::{Caller, Refusal, Service};
-use crate::options::{Action, Token};
+use super::{Caller, Protocol, Refusal, Service};
+use crate::options::{Action, Owner};
 
 /// Whose token a caller has shown.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -36,19 +40,41 @@ pub(crate) enum Need<'a> {
     Admin,
 }
 
+/// A role, with the service that it is a role in. A routed request carries one.
+#[derive(Clone)]
+pub(crate) struct Pass {
+    pub service: Arc<Service>,
+    pub role: Role,
+}
+
+impl Pass {
+    /// The caller of a request with these extensions.
+    pub(crate) fn caller(extensions: &Extensions, protocol: Protocol) -> Caller {
+        let Self { service, role } = extensions.get().expect("the guard gives each request a pass");
+        Caller::new(service, protocol, *role)
+    }
+}
+
+/// The token in the value of an `Authorization` header.
+pub(crate) fn bearer(header: &[u8]) -> Option<&[u8]> {
+    let (scheme, token) = header.split_at_checked("Bearer ".len())?;
+    scheme.eq_ignore_ascii_case(b"Bearer ").then(|| token.trim_ascii())
+}
+
 impl Service {
     /// The role of a caller who offers this token, or none.
     pub(crate) fn role(&self, offered: Option<&[u8]>) -> Role {
-        let is = |token: &Token| offered.is_some_and(|offered| token.matches(offered));
-        let options = &self.options;
-        if options.admin_token.as_ref().is_some_and(is) {
-            Role::Admin
-        } else if options.is_open() || options.token.as_ref().is_some_and(is) {
-            Role::User
-        } else {
-            let client = options.clients.iter().position(|client| client.tokens.iter().any(is));
-            client.map_or(Role::Stranger, Role::Client)
+        match offered.and_then(|offered| self.options.keyring.owner(offered)) {
+            Some(Owner::Admin) => Role::Admin,
+            Some(Owner::Client(at)) => Role::Client(at),
+            None if !self.options.is_open() => Role::Stranger,
+            Some(Owner::Shared) | None => Role::User,
         }
+    }
+
+    fn is_own(&self, client: usize, name: &str) -> bool {
+        self.options.clients[client].owns(name)
+            && !self.accounts[client].barred.iter().any(|it| it == Name::parse(name).tag())
     }
 
     pub(super) fn permit(&self, role: Role, need: Need<'_>) -> Result<(), Refusal> {
@@ -59,7 +85,7 @@ impl Service {
                 "lending is closed; set `lend = true` under [server], or use the token of a client \
                  that may \"borrow\""
             }
-            (Role::User, Need::Admin) if self.options.admin_token.is_some() => {
+            (Role::User, Need::Admin) if self.options.has_admin_token => {
                 "this needs the admin token"
             }
             (Role::User, Need::Admin) => {
@@ -79,13 +105,14 @@ impl Service {
             Need::Issue(name) => (Action::Issue, Some(name)),
             Need::Decode(name) => (Action::Decode, name),
             Need::Borrow(name) => (Action::Borrow, Some(name)),
+            // Any action will do, so one that it has is asked for.
             Need::Know(name) => (*client.may.first().unwrap_or(&Action::Issue), Some(name)),
             Need::Status => (Action::Status, None),
             Need::Admin => (Action::Admin, None),
         };
         let (lacking, key) = match name {
             _ if !client.may.contains(&action) => (format!("{:?}", action.word()), "may"),
-            Some(name) if !client.owns(name) => (excerpt(name).to_string(), "generators"),
+            Some(name) if !self.is_own(at, name) => (excerpt(name).to_string(), "generators"),
             _ => return Ok(()),
         };
         let client = client.name();
@@ -109,16 +136,11 @@ impl Service {
 }
 
 impl Caller {
-    /// What logs and ledgers call it.
-    pub(crate) fn name(&self) -> &str {
-        self.service().name_of(self.role())
-    }
-
-    /// Whether a generator or tag is its own. Lists leave out the others.
+    /// Whether the generator or tag `name` is the caller's own, whether or not it exists.
     pub(crate) fn sees(&self, name: &str) -> bool {
         match self.role() {
             Role::Stranger => false,
-            Role::Client(at) => self.service().options.clients[at].owns(name),
+            Role::Client(at) => self.service().is_own(at, name),
             Role::User | Role::Admin => true,
         }
     }
@@ -127,6 +149,50 @@ impl Caller {
     pub(crate) fn sees_all(&self) -> bool {
         // No pattern but `*` fits an empty name.
         self.sees("")
+    }
+
+    /// What logs and ledgers call it.
+    pub(crate) fn name(&self) -> &str {
+        self.service().name_of(self.role())
+    }
+
+    /// Refuses a key that would take one of its serials to the counter of another's.
+    #[inline]
+    pub(super) fn check_series(&self, name: &str, details: Details<'_>) -> Result<(), Refusal> {
+        let service = self.service();
+        let mut overlaps = service.account(self.role()).into_iter().flat_map(|it| &it.overlaps);
+        if overlaps
+            .any(|(own, other)| own == name && service.nivis.key_leads_to(name, details, other))
+        {
+            return Err(Refusal::Forbidden(format!(
+                "with that key, {name:?} would take the numbers of a serial that client {} is not \
+                 allowed; use another key",
+                self.name()
+            )));
+        }
+        Ok(())
+    }
+
+    /// `error`, without what it says of generators that are not the caller's own.
+    pub(super) fn discreet(&self, error: Error) -> Error {
+        if self.sees_all() {
+            return error;
+        }
+        let text = error.to_string();
+        let text = match (error.kind(), text.split_once("\"; ")) {
+            // The advice may be the nearest name, and even its absence would tell something.
+            (ErrorKind::NotFound, Some((fact, _))) if fact.starts_with("there is no generator") => {
+                format!("{fact}\"; check its name, or have an operator make it")
+            }
+            (ErrorKind::Config | ErrorKind::Conflict, _) => {
+                let foreign = self.service().nivis.configured().iter().filter(|it| !self.sees(it));
+                foreign.fold(text.clone(), |text, name| {
+                    text.replace(&format!("{name:?}"), "(another's)")
+                })
+            }
+            _ => return error,
+        };
+        Error::new(error.kind(), text)
     }
 
     /// Whether it is allowed `need`. A no is not counted as a refusal.

@@ -7,7 +7,8 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Instant;
 
-use nivis::internal::bail;
+use futures_util::TryFutureExt;
+use nivis::internal::{bail, error};
 use nivis::lending::Borrower;
 use nivis::{Details, Generator, Ids, Nivis, Result};
 
@@ -33,6 +34,8 @@ pub(crate) struct Caller {
     protocol: Protocol,
     role: Role,
     peer: Option<IpAddr>,
+    /// The token that gave it its role, where that lasts for more than a request.
+    token: Option<Box<[u8]>>,
     remembered: Vec<Remembered>,
     ids: Ids,
     ids_are_large: bool,
@@ -52,6 +55,7 @@ impl Caller {
             protocol,
             role,
             peer: None,
+            token: None,
             remembered: Vec::new(),
             ids,
             ids_are_large: false,
@@ -86,7 +90,34 @@ impl Caller {
 
     /// Takes on the role of `token`, for a protocol in which each request carries its own.
     pub(crate) fn present(&mut self, token: Option<&[u8]>) {
+        self.follow();
         self.role = self.service.role(token);
+    }
+
+    /// Keeps the token that gave it its role, to be judged again after a reload.
+    pub(crate) fn keep(&mut self, token: Option<&[u8]>) {
+        self.token = token.map(Into::into);
+    }
+
+    /// Goes over to the latest service. A caller that outlasts a request calls it before each.
+    #[inline]
+    pub(crate) fn follow(&mut self) {
+        if self.service.is_replaced() {
+            self.catch_up();
+        }
+    }
+
+    #[cold]
+    fn catch_up(&mut self) {
+        self.service = self.service.latest();
+        self.role = self.service.role(self.token.as_deref());
+        self.remembered.clear();
+    }
+
+    /// The most IDs that one of its requests can ever get.
+    pub(crate) fn max_count(&self) -> usize {
+        let rate = self.service.allowance(self.role).map(|it| it.rate.count as usize);
+        self.service.options().max_count.min(rate.unwrap_or(usize::MAX))
     }
 
     /// Takes on the role of `token`. A wrong token is refused, and the role stays as it was.
@@ -94,6 +125,7 @@ impl Caller {
         let role = self.service.role(Some(token));
         self.service.permit(role, Need::Token).map_err(|refusal| self.refused(refusal))?;
         self.role = role;
+        self.keep(Some(token));
         Ok(())
     }
 
@@ -105,7 +137,12 @@ impl Caller {
 
     /// Counts a refusal and returns it. One that a method of `Caller` returns is counted already.
     pub(crate) fn refused(&self, reason: impl Into<Refusal>) -> Refusal {
-        self.service.refused(self.protocol, reason)
+        let refusal = match reason.into() {
+            Refusal::Failed(error) => self.discreet(error).into(),
+            refusal => refusal,
+        };
+        self.service.account(self.role).inspect(|it| it.record.count_refusal(&refusal));
+        self.service.refused(self.protocol, refusal)
     }
 
     /// Makes a call that may block on the store, if the caller is allowed `needed`.
@@ -147,19 +184,29 @@ impl Caller {
         let started = Instant::now();
         let issued = async {
             self.check(count, details.key)?;
+            self.check_series(name, details)?;
             let at = self.find(name).await?;
             let _room = self.make_room(count)?;
+            let spent = self.service.spend(self.role, count, started)?;
             let (generator, caller) =
                 (&self.remembered[at].generator, self.service.name_of(self.role));
             let issue = generator.issue_for_async(count, details.caller(caller), &mut self.ids);
-            let issue = self.service.queued(issue);
+            let issue = self.service.queued(issue).inspect_err(|_| spent.refund());
             match generator.has_ledger() {
-                true => Box::pin(ledgers::unless(has_gone(), issue)).await.map(|()| (at, ())),
-                false => issue.await.map(|()| (at, ())),
+                true => Box::pin(ledgers::unless(has_gone(), issue)).await?,
+                false => issue.await?,
             }
+            Ok((at, ()))
         };
         let issued = issued.await;
         self.record(started, count, issued).map(|()| &self.ids)
+    }
+
+    /// Refuses what can be seen to be wrong with a request for IDs, and issues none.
+    pub(crate) async fn rehearse(&mut self, name: &str, count: usize) -> Result<(), Refusal> {
+        self.require(Need::Issue(name))?;
+        self.check(count, None).map_err(|error| self.refused(error))?;
+        self.find(name).await.map(drop).map_err(|error| self.refused(error))
     }
 
     /// The last of `count` consecutive values of a counter.
@@ -170,13 +217,14 @@ impl Caller {
             self.check(count, None)?;
             let at = self.find(name).await?;
             let Ok(counter) = self.remembered[at].generator.segment() else {
-                bail!(
+                return Err(Refusal::Failed(error!(
                     InvalidInput,
                     "{name:?} is not a counter; take several IDs with NEXT and COUNT"
-                );
+                )));
             };
-            let block = self.service.queued(counter.block_async(count as u64)).await?;
-            Ok((at, block.end - 1))
+            let spent = self.service.spend(self.role, count, started)?;
+            let block = self.service.queued(counter.block_async(count as u64)).await;
+            Ok((at, block.inspect_err(|_| spent.refund())?.end - 1))
         };
         let issued = issued.await;
         self.record(started, count, issued)
@@ -244,11 +292,12 @@ impl Caller {
         &self,
         started: Instant,
         count: usize,
-        issued: Result<(usize, T)>,
+        issued: Result<(usize, T), Refusal>,
     ) -> Result<T, Refusal> {
         self.service.metrics.count_request(self.protocol, started.elapsed());
         let (at, value) = issued.map_err(|error| self.refused(error))?;
         self.remembered[at].tally.add(count);
+        self.service.count_issued(self.role, count);
         Ok(value)
     }
 }

@@ -44,6 +44,8 @@ impl Caller {
         name: String,
         query: LedgerQuery,
     ) -> Result<LedgerPage, Refusal> {
+        self.require(Need::Status)?;
+        self.require(Need::Know(&name))?;
         self.ask(Need::Status, move |nivis| nivis.ledger(&name)?.page(&query)).await
     }
 

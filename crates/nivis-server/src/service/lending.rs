@@ -47,7 +47,7 @@ impl Caller {
         check_text("host", &holder.host, MAX_HOST_BYTES)
             .and_then(|()| check_text("nonce", &nonce, MAX_NONCE_BYTES))
             .map_err(|cause| self.refused(cause))?;
-        if stock.layout().is_some() {
+        if stock.layout().is_some() && self.may_hold_windows() {
             let (to, lender, who) = (self.borrower().clone(), stock.clone(), holder.to_string());
             let claim = move |_: &_| lender.claim(&to, holder, &nonce, last_id.as_deref());
             if let Some(window) = self.ask(Need::Borrow(name), claim).await? {
@@ -58,13 +58,34 @@ impl Caller {
         }
         let lent = async {
             let at = self.find(name).await?;
-            let limit = self.service().options().max_count;
-            Ok((at, self.service().queued(stock.values(appetite, limit)).await?))
+            let Some(count) = stock.portion(appetite, self.most_to_lend(&stock, started)) else {
+                return Ok((at, None));
+            };
+            let spent = self.service().spend(self.role(), count, started)?;
+            let values = self.service().queued(stock.values(count)).await;
+            Ok((at, Some(values.inspect_err(|_| spent.refund())?)))
         };
-        let lent: Result<(usize, Option<Values>)> = lent.await;
+        let lent: Result<(usize, Option<Values>), Refusal> = lent.await;
         let runs = lent.iter().flat_map(|(_, values)| values).flat_map(|values| &values.runs);
         let count = runs.map(|run| run.count).sum();
         Ok((stock, self.record(started, count, lent)?.map_or(Lent::Nothing, Lent::Values)))
+    }
+
+    /// No server can count the IDs that are made in a window, so a client with a rate gets none.
+    fn may_hold_windows(&self) -> bool {
+        self.service().allowance(self.role()).is_none()
+    }
+
+    /// Of an allowance, half is left for the client's other processes. IDs that hold a time are
+    /// dropped after a second, so no more of them are lent than come back in that time.
+    fn most_to_lend(&self, stock: &Stock, now: Instant) -> usize {
+        let Some(allowance) = self.service().allowance(self.role()) else {
+            return self.max_count();
+        };
+        let (rate, half) = (allowance.rate, allowance.left(now) / 2);
+        let most =
+            if stock.layout().is_some() { half.min(rate.count / rate.seconds) } else { half };
+        (most as usize).clamp(1, self.max_count())
     }
 
     pub(crate) async fn renew(
@@ -73,6 +94,9 @@ impl Caller {
         Receipt { handle, turn, last_id }: Receipt,
     ) -> Result<(Stock, Lent), Refusal> {
         let stock = self.stock(name, None).await?;
+        if !self.may_hold_windows() {
+            return Err(self.refused(Refusal::StaleGrant));
+        }
         let (to, lender) = (self.borrower().clone(), stock.clone());
         let renew =
             move |_: &_| lender.renew(&to, lender.receipt(&handle, turn, last_id.as_deref())?);

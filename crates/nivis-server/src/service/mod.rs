@@ -5,8 +5,10 @@
 //! the store are private to this module, so a protocol has no way round those checks.
 
 mod access;
+mod accounts;
 mod activity;
 mod admin;
+mod allowance;
 mod caller;
 mod decoding;
 mod health;
@@ -23,19 +25,23 @@ mod refusal;
 mod report;
 mod search;
 mod shutdown;
+mod succession;
 mod usage;
 
 use std::future::poll_fn;
+use std::ops::Deref;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::task::Poll;
 
 use nivis::internal::{bail, error};
-use nivis::{Generator, LeafModes, Nivis, Result};
+use nivis::{LeafModes, Nivis, Result};
 use tokio::sync::Semaphore;
 use tokio_util::sync::WaitForCancellationFutureOwned;
 
-pub(crate) use self::access::{Need, Role};
+pub(crate) use self::access::{Need, Pass, Role, bearer};
+use self::accounts::{Account, Records};
 use self::activity::Use;
 pub(crate) use self::caller::Caller;
 pub(crate) use self::decoding::Reading;
@@ -54,21 +60,31 @@ pub(crate) use self::refusal::{Class, Refusal};
 pub(crate) use self::report::{CounterRow, GeneratorReport};
 pub(crate) use self::search::{Found, Searched};
 use self::shutdown::Shutdown;
+use self::succession::Newest;
 pub(crate) use self::usage::{Portion, Usage};
 use crate::options::Options;
 
 /// Requests that may be reading or changing the store's state at once, each on a thread.
 const MAX_STORE_CALLS: usize = 8;
 
+/// The server under one configuration.
 pub(crate) struct Service {
     nivis: Nivis,
     options: Options,
+    /// One for each client in the options.
+    accounts: Vec<Account>,
+    is_replaced: AtomicBool,
+    shared: Arc<Shared>,
+}
+
+/// What a reload leaves as it is.
+pub(crate) struct Shared {
+    newest: Newest,
+    records: Records,
     metrics: Arc<Metrics>,
     shutdown: Shutdown,
     /// The store's URL, without its password.
     store: String,
-    /// The generators that started with the server.
-    required: Vec<Generator>,
     probes: Probes,
     lists: Lists,
     activity: Latest<Vec<Use>>,
@@ -80,21 +96,27 @@ pub(crate) struct Service {
     keys: Keys,
 }
 
+impl Deref for Service {
+    type Target = Shared;
+
+    fn deref(&self) -> &Shared {
+        &self.shared
+    }
+}
+
 impl Service {
     pub(crate) fn new(
         nivis: Nivis,
         options: Options,
         metrics: Arc<Metrics>,
         store: String,
-        required: Vec<Generator>,
     ) -> Self {
-        Self {
-            nivis,
-            options,
+        let shared = Shared {
+            newest: Newest::default(),
+            records: Records::default(),
             metrics,
             shutdown: Shutdown::default(),
             store,
-            required,
             probes: Probes::default(),
             lists: Lists::default(),
             activity: Latest::large(),
@@ -104,7 +126,17 @@ impl Service {
             waiting: Usage::default(),
             unsent_bytes: Usage::default(),
             keys: Keys::default(),
-        }
+        };
+        Self::on(Arc::new(shared), nivis, options)
+    }
+
+    /// For starting and reloading. A protocol asks a [`Caller`].
+    pub(crate) fn nivis(&self) -> &Nivis {
+        &self.nivis
+    }
+
+    pub(crate) fn metrics(&self) -> &Metrics {
+        &self.metrics
     }
 
     pub(crate) fn options(&self) -> &Options {
@@ -138,7 +170,10 @@ impl Service {
         if self.shutdown.unready.has_begun() {
             return Readiness::stopping();
         }
-        readiness::judge(self, &self.required).await
+        // One that could not start would fail on every node, so it only degrades this one.
+        let required = self.options.required(&self.nivis).filter_map(|it| self.nivis.started(it));
+        let required: Vec<_> = required.collect();
+        readiness::judge(self, &required).await
     }
 
     /// Counts a refusal in the metrics, and returns it.

@@ -12,6 +12,12 @@ pub(crate) enum Refusal {
     Forbidden(String),
     /// The request is about a lent window that is not, or no longer, the caller's to change.
     StaleGrant,
+    /// The client's rate has only `left` IDs to give, and will have enough in `wait_s` seconds.
+    OverRate {
+        detail: Box<str>,
+        left: u32,
+        wait_s: u32,
+    },
     Failed(Error),
 }
 
@@ -27,6 +33,8 @@ pub(crate) enum Class {
     Exhausted,
     /// The same request may succeed soon, here or on another node.
     TryAgain,
+    /// The same request will succeed when the client's rate allows it.
+    OverRate,
     /// An operator must mend something first.
     Broken,
 }
@@ -35,7 +43,7 @@ impl Refusal {
     pub(crate) fn kind(&self) -> Option<ErrorKind> {
         match self {
             Self::Failed(error) => Some(error.kind()),
-            Self::Unauthenticated | Self::Forbidden(_) | Self::StaleGrant => None,
+            _ => None,
         }
     }
 
@@ -45,7 +53,16 @@ impl Refusal {
             Self::Unauthenticated => "unauthenticated",
             Self::Forbidden(_) => "forbidden",
             Self::StaleGrant => "stale_grant",
+            Self::OverRate { .. } => "rate_limited",
             Self::Failed(error) => error.kind().code(),
+        }
+    }
+
+    /// The seconds after which the same request may succeed, if time alone will help.
+    pub(crate) fn retry_after(&self) -> Option<u32> {
+        match self {
+            Self::OverRate { wait_s, .. } => Some(*wait_s),
+            _ => (self.class() == Class::TryAgain).then_some(1),
         }
     }
 
@@ -54,6 +71,7 @@ impl Refusal {
             Self::Unauthenticated => return Class::Unauthenticated,
             Self::Forbidden(_) => return Class::Forbidden,
             Self::StaleGrant => return Class::Conflict,
+            Self::OverRate { .. } => return Class::OverRate,
             Self::Failed(error) => error.kind(),
         };
         match kind {
@@ -85,6 +103,7 @@ impl fmt::Display for Refusal {
                 "this window is over or not this client's, or the request is older than one that \
                  has been served; stop issuing from the window, and borrow another",
             ),
+            Self::OverRate { detail, .. } => f.write_str(detail),
             Self::Failed(error) => error.fmt(f),
         }
     }

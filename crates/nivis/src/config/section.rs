@@ -46,6 +46,11 @@ impl<'a> Section<'a> {
         self.entries.iter().map(|entry| entry.key.as_str()).collect()
     }
 
+    /// Its keys and values, in a form that is the same wherever and in whatever order they stand.
+    pub(crate) fn plain(&self) -> Settings {
+        Settings::plain(self.entries)
+    }
+
     /// A key of any type.
     pub fn value(&mut self, key: &str) -> Option<&'a Value> {
         self.known.push(key.to_owned());

@@ -1,5 +1,6 @@
 //! Keys and values, whether they came from a file or from code.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::time::Duration;
 
@@ -63,6 +64,27 @@ impl Settings {
         }
         self.entries.push(Entry { key: key.to_owned(), value, line: None });
         self
+    }
+
+    /// `entries` in the order of their keys, and without their lines.
+    pub(super) fn plain(entries: &[Entry]) -> Self {
+        let plain = |entry: &Entry| {
+            let value = match &entry.value {
+                Value::Table(table) => Value::Table(Self::plain(&table.entries)),
+                other => other.clone(),
+            };
+            Entry { key: entry.key.clone(), value, line: None }
+        };
+        let mut entries: Vec<_> = entries.iter().map(plain).collect();
+        entries.sort_by(|a, b| a.key.cmp(&b.key));
+        Self { entries }
+    }
+
+    /// The keys that only one of two plain tables has, or that have different values in them.
+    pub(crate) fn keys_unlike(&self, other: &Self) -> Vec<String> {
+        let both = self.entries.iter().chain(&other.entries);
+        let unlike = both.filter(|it| !self.entries.contains(it) || !other.entries.contains(it));
+        BTreeSet::from_iter(unlike.map(|entry| entry.key.clone())).into_iter().collect()
     }
 
     pub(super) fn parse(text: &str) -> Result<Self> {

@@ -141,28 +141,36 @@ impl Stock {
         self.timed()?.driver().lend(to, |lender| lender.release(receipt))
     }
 
-    /// At most `limit` of this process's own values. A strict counter has none to lend.
-    pub async fn values(&self, appetite: Appetite, limit: usize) -> Result<Option<Values>> {
-        let (wait, mut runs) = (Wait::yielding(self.timeout), Vec::new());
-        let max_age = match &self.goods {
-            Goods::Timed { ids, .. } => {
-                let count = appetite.count(BATCH_LIFE).min(limit as u64);
-                ids.take(count, wait, |run| runs.push(run)).await?;
-                Some(BATCH_LIFE)
-            }
+    /// How many values a borrower would get, of at most `limit`. A strict counter has none to lend.
+    pub fn portion(&self, appetite: Appetite, limit: usize) -> Option<usize> {
+        let count = match &self.goods {
+            Goods::Timed { .. } => appetite.count(BATCH_LIFE),
             Goods::Counted(driver) => {
                 let rules = driver.rules();
                 if rules.ordering == Ordering::Strict {
-                    return Ok(None);
+                    return None;
                 }
-                let most = rules.max_step.map_or(u64::MAX, i64::unsigned_abs).min(limit as u64);
-                let count = appetite.count(RANGE_COVER).min(most);
-                driver.take(count as usize, wait, |run| runs.push(run)).await?;
+                appetite.count(RANGE_COVER).min(rules.max_step.map_or(u64::MAX, i64::unsigned_abs))
+            }
+        };
+        Some(count.min(limit as u64) as usize)
+    }
+
+    /// `count` of this process's own values, which is at most a [`portion`](Self::portion).
+    pub async fn values(&self, count: usize) -> Result<Values> {
+        let (wait, mut runs) = (Wait::yielding(self.timeout), Vec::new());
+        let max_age = match &self.goods {
+            Goods::Timed { ids, .. } => {
+                ids.take(count as u64, wait, |run| runs.push(run)).await?;
+                Some(BATCH_LIFE)
+            }
+            Goods::Counted(driver) => {
+                driver.take(count, wait, |run| runs.push(run)).await?;
                 runs.retain(|run| run.count > 0);
                 None
             }
         };
-        Ok(Some(Values { runs, max_age }))
+        Ok(Values { runs, max_age })
     }
 
     fn timed(&self) -> Result<&Snowflake> {

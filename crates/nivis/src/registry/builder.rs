@@ -1,12 +1,13 @@
 //! Turns a configuration into a [`Nivis`].
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
 use nivis_core::Result;
 
-use super::{Registry, generators};
+use super::{Registry, Written, generators};
 use crate::grant::range::Ranges;
 use crate::host::Environment;
 use crate::host::clock::{Clock, SystemClock};
@@ -151,17 +152,14 @@ impl Builder {
         }
         let ranges = Ranges::new(stores.region(), leaf.shares_tags);
         let context = Context { host, stores, ranges, leaf };
-        let mut defined = generators::read(&mut root, &context)?;
-        let has_builtins = root.boolean("builtins")?.unwrap_or(true);
+        let mut written = Written::new(&root, BTreeMap::new());
+        let (defined, configured) = generators::read_all(&mut root, &context, &mut written)?;
         // The server reads these tables.
         root.table("server")?;
         root.table("clients")?;
         root.finish()?;
-        let configured = defined.keys().cloned().collect();
-        if has_builtins {
-            generators::add_builtins(&mut defined)?;
-        }
-        generators::introduce_kin(&mut defined);
-        Ok(Nivis { registry: Arc::new(Registry::new(context, defined)), configured, actor: None })
+        let (context, live) = (Arc::new(context), Arc::default());
+        let registry = Arc::new(Registry { context, defined, written, live });
+        Ok(Nivis { registry, configured, actor: None })
     }
 }

@@ -1,9 +1,11 @@
 //! Reads the `[generators]` table, and adds what follows from all its generators together.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use nivis_core::{Result, bail};
 
+use super::Written;
 use super::name::{Name, check_name};
 use crate::Settings;
 use crate::config::Section;
@@ -15,8 +17,27 @@ type Generators = BTreeMap<String, Defined>;
 /// The generator that the migration guides fence off from an older system.
 const FENCED: &str = "snowflake";
 
-/// The configured generators.
-pub(super) fn read(root: &mut Section<'_>, context: &Context) -> Result<Generators> {
+/// The configured and built-in generators, and the names of the former. `written` comes with those
+/// that were configured earlier, and gains the settings of them all.
+pub(super) fn read_all(
+    root: &mut Section<'_>,
+    context: &Context,
+    written: &mut Written,
+) -> Result<(Generators, Arc<[String]>)> {
+    let mut all = read(root, context, written)?;
+    let configured = all.keys().cloned().collect();
+    written.removed.retain(|name, _| !all.contains_key(name));
+    if root.boolean("builtins")?.unwrap_or(true) {
+        // No built-in generator takes the name of a removed one, or loses the fence that it set.
+        all.extend(written.removed.clone());
+        add_builtins(&mut all, written)?;
+        all.retain(|name, _| !written.removed.contains_key(name));
+    }
+    introduce_kin(&mut all);
+    Ok((all, configured))
+}
+
+fn read(root: &mut Section<'_>, context: &Context, written: &mut Written) -> Result<Generators> {
     let mut all = Generators::new();
     let Some(mut table) = root.table("generators")? else { return Ok(all) };
     for name in table.keys() {
@@ -60,6 +81,7 @@ pub(super) fn read(root: &mut Section<'_>, context: &Context) -> Result<Generato
                 checked.map_err(|problem| table.error(name, problem))?;
             }
         }
+        written.generators.insert(name.to_owned(), section.plain());
         all.insert(name.to_owned(), defined);
     }
     Ok(all)
@@ -77,7 +99,7 @@ fn check_generator_name(name: &str) -> Result<()> {
 }
 
 /// Adds each built-in generator that no configured one replaces.
-pub(super) fn add_builtins(all: &mut Generators) -> Result<()> {
+fn add_builtins(all: &mut Generators, written: &mut Written) -> Result<()> {
     let in_space = |space| all.values().find(|defined| defined.space == space).cloned();
     let fenced = all.get(FENCED).cloned().or_else(|| in_space(FENCED));
     let renamed_segment = in_space("segment");
@@ -85,8 +107,11 @@ pub(super) fn add_builtins(all: &mut Generators) -> Result<()> {
         if all.contains_key(*name) {
             continue;
         }
-        let read =
-            |settings| Defined::read(name, &mut Section::new(None, String::new(), &settings));
+        let mut read = |settings| {
+            let mut section = Section::new(None, String::new(), &settings);
+            written.generators.insert((*name).to_owned(), section.plain());
+            Defined::read(name, &mut section)
+        };
         let mut builtin = read(Settings::new())?;
         if let Some(fenced) = fenced.as_ref().and_then(|fenced| fenced.recipe.packed())
             && let Some(layout) = builtin.recipe.layout()
@@ -105,7 +130,7 @@ pub(super) fn add_builtins(all: &mut Generators) -> Result<()> {
 }
 
 /// Tells each generator with a `space` of the others that are in that space, or have its name.
-pub(super) fn introduce_kin(all: &mut Generators) {
+fn introduce_kin(all: &mut Generators) {
     let known = all.clone();
     for (_, joiner) in all.iter_mut().filter(|(name, defined)| **name != defined.space) {
         let kin = known.iter().filter(|(name, its)| [*name, &its.space].contains(&&joiner.space));

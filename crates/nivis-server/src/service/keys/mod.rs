@@ -14,6 +14,7 @@ use nivis::{ErrorKind, Name, NewCounter, Nivis, Ordering, Result, UnixMs};
 
 use self::census::Census;
 use self::queues::Queues;
+use super::accounts::Spent;
 use super::{Caller, Need, Refusal, Service};
 
 /// More than one, because a lookup that began before a counter was made may still miss it.
@@ -129,6 +130,9 @@ impl Caller {
         }
         let started = Instant::now();
         let Some(outcome) = self.on_key(name, Act::Take(count as u64)).await? else {
+            // A request that the rate will refuse makes no counter.
+            let spent = self.service().spend(self.role(), count, started);
+            spent.map_err(|refusal| self.refused(refusal))?.refund();
             return self.create(name, 0).await.map(|_| None);
         };
         self.service().metrics.count_request(self.protocol(), started.elapsed());
@@ -247,7 +251,33 @@ impl Caller {
         if !self.service().options.keys_expire {
             return Ok(None);
         }
-        self.service().act_on_key(name, act).await.map_err(|cause| self.refused(cause))
+        let (service, role) = (self.service(), self.role());
+        let done = async {
+            let count = self.values_taken_by(name, act).await?;
+            let spent =
+                (count > 0).then(|| service.spend(role, count, Instant::now())).transpose()?;
+            let outcome = service.act_on_key(name, act).await;
+            match &outcome {
+                Ok(Some(Outcome { after: Some(_), .. })) => service.count_issued(role, count),
+                _ => spent.into_iter().for_each(Spent::refund),
+            }
+            Ok(outcome?)
+        };
+        done.await.map_err(|refusal: Refusal| self.refused(refusal))
+    }
+
+    /// Setting a key higher takes the values in between, as far as a rate is concerned.
+    async fn values_taken_by(&self, name: &str, act: Act) -> Result<usize> {
+        match act {
+            Act::Take(count) => Ok(count as usize),
+            Act::Set(value, test, _) if self.service().allowance(self.role()).is_some() => {
+                let found = self.service().act_on_key(name, Act::Read).await?;
+                let last = found.and_then(|it| Some(it.before?.last));
+                let last = last.filter(|last| test.passes(Some(*last)));
+                Ok(last.map_or(0, |last| value.saturating_sub(last).max(0) as usize))
+            }
+            _ => Ok(0),
+        }
     }
 
     async fn set_tag(
@@ -280,7 +310,8 @@ impl Caller {
     /// Makes a tag that goes on from `last`, if `auto_create` allows it. Returns false, and changes
     /// nothing, if `name` exists.
     async fn create(&self, name: &str, last: i64) -> Result<bool, Refusal> {
-        if self.service().is_defined(name) || self.last_granted(name).await?.is_some() {
+        let is_taken = self.service().is_defined(name) || self.service().nivis.is_removed(name);
+        if is_taken || self.last_granted(name).await?.is_some() {
             return Ok(false);
         }
         let (service, tag) = (Arc::clone(self.service()), Name::parse(name).tag().to_owned());

@@ -1,10 +1,11 @@
 //! What the server counts. Counting a served request is three atomic adds.
 
+mod clients;
 mod page;
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
@@ -44,6 +45,9 @@ pub(crate) struct Metrics {
     tallies: RwLock<HashMap<String, Arc<Tally>>>,
     store_calls: [Histogram; OPERATIONS.len()],
     store_errors: [AtomicU64; OPERATIONS.len()],
+    /// Those that were refused, and those that were applied.
+    reloads: [AtomicU64; 2],
+    is_reload_failing: AtomicBool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -92,6 +96,8 @@ impl Default for Metrics {
             tallies: RwLock::default(),
             store_calls: Default::default(),
             store_errors: Default::default(),
+            reloads: Default::default(),
+            is_reload_failing: AtomicBool::new(false),
         }
     }
 }
@@ -118,6 +124,12 @@ impl Metrics {
     pub(crate) fn count_store_call(&self, call: Call, took: Duration, failed: bool) {
         self.store_calls[call as usize].observe(took);
         self.store_errors[call as usize].fetch_add(failed.into(), Relaxed);
+    }
+
+    /// `is_config_refused` says whether the latest SIGHUP failed, be this reload what it may.
+    pub(crate) fn count_reload(&self, is_applied: bool, is_config_refused: bool) {
+        self.is_reload_failing.store(!is_applied || is_config_refused, Relaxed);
+        self.reloads[usize::from(is_applied)].fetch_add(1, Relaxed);
     }
 
     pub(crate) fn count_refusal(&self, protocol: Protocol, refusal: &Refusal) {

@@ -14,6 +14,7 @@ use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::metrics::{MetricType, TypedMetric};
 use prometheus_client::registry::Registry;
 
+use super::clients::ClientSeries;
 use super::{OPERATIONS, Protocol};
 use crate::service::readiness::NodeState;
 use crate::service::report::{GeneratorReport, GeneratorState, NodeFacts};
@@ -31,6 +32,7 @@ impl Caller {
         let page = Page { service, node, running: self.running() };
         let (mut registry, mut text) = (Registry::with_prefix("nivis"), String::new());
         registry.register_collector(Box::new(page));
+        registry.register_collector(Box::new(ClientSeries::seen_by(self)));
         prometheus_text::encode(&mut text, &registry).expect("numbers and text, into memory");
         // The encoder writes these two bounds with an exponent. Prometheus 2 compares labels as
         // text, so it would take them for other series than those that it has recorded.
@@ -95,6 +97,11 @@ impl Page {
                 fallen.count(),
             ),
             (
+                "reload_failing",
+                "Whether the files hold a change that was refused.",
+                service.metrics.is_reload_failing.load(Relaxed).into(),
+            ),
+            (
                 "store_lost_writes",
                 "Whether the store has lost writes, and waits to be recovered.",
                 service.nivis.store_mark().is_some().into(),
@@ -102,6 +109,9 @@ impl Page {
         ] {
             out.encode_descriptor(name, help, None, MetricType::Gauge)?.encode_gauge(&value)?;
         }
+        let reloads = service.metrics.reloads.iter().map(|n| ConstCounter::new(n.load(Relaxed)));
+        let outcomes = ["refused", "applied"].map(|outcome| [("outcome", outcome)]);
+        family(out, "reloads", "Reloads.", outcomes.into_iter().zip(reloads))?;
         let losses = [End::Store, End::Witness].map(|end| {
             ([("end", end.as_str())], ConstCounter::new(service.nivis.losses_mended(end)))
         });
@@ -203,7 +213,7 @@ impl PerGenerator<'_, '_> {
 }
 
 /// Writes one metric, with a series for each set of labels.
-fn family<M: EncodeMetric + TypedMetric>(
+pub(super) fn family<M: EncodeMetric + TypedMetric>(
     out: &mut DescriptorEncoder,
     name: &str,
     help: &str,

@@ -119,6 +119,11 @@ impl Ranges {
         lock(&self.tags).keys().cloned().collect()
     }
 
+    /// Lets the next [`open_tag`](Self::open_tag) make a new driver, and returns the old one.
+    pub fn forget(&self, tag: &str) -> Option<Arc<RangeDriver>> {
+        lock(&self.tags).remove(tag)
+    }
+
     /// Whether `tag` can be refused without asking the store.
     pub fn is_unknown(&self, tag: &str) -> bool {
         self.tag(tag).is_none() && lock(&self.lookups).peek(tag, now()) == Verdict::Unknown

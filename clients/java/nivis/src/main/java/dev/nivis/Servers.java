@@ -113,7 +113,8 @@ final class Servers {
       } catch (RuntimeException unreadable) {
         cause = "its reply, of status " + reply.status + ", is not that of a nivis server";
       }
-      if (refusal != null && reply.status / 100 == 4) {
+      // A rate is counted on each server, and fills again.
+      if (refusal != null && reply.status / 100 == 4 && reply.status != 429) {
         lastToAnswer = at;
         throw refusal;
       }
@@ -142,7 +143,10 @@ final class Servers {
           .filter(known -> known.toString().equals(code))
           .map(known -> known.error("%s", detail))
           .findAny()
-          .orElseGet(() -> INVALID_INPUT.error("%s: %s", quote(code), detail));
+          .orElseGet(
+              () ->
+                  (status == 429 ? OVERLOADED : INVALID_INPUT)
+                      .error("%s: %s", quote(code), detail));
     }
   }
 
