@@ -5,6 +5,7 @@ import static dev.nivis.Checks.eventually;
 import static dev.nivis.Checks.refused;
 import static dev.nivis.Checks.together;
 import static dev.nivis.NivisException.Code.CONFLICT;
+import static dev.nivis.NivisException.Code.NOT_FOUND;
 import static dev.nivis.NivisException.Code.STORE;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.junit.jupiter.api.Assertions.assertEquals;
@@ -244,6 +245,19 @@ abstract class ServerConformance extends Conformance {
     eventually(() -> refused(CONFLICT, ids::nextId, "nivis store recover"));
     nivis("", "store", "recover", "--margin", "10", "--serial-margin", "10");
     eventually(() -> assertTrue(ids.nextId() > 6000));
+  }
+
+  @Test
+  void aRunningProcessFollowsTheOperatorsNewStepAndRetirement() throws Exception {
+    nivis("", "counter", "add", "pay", "--step", "100");
+    Segment ids = site.open().segment("pay");
+    assertEquals(1, ids.nextId());
+    nivis("", "counter", "set-step", "pay", "50000");
+    ids.nextIds(100);
+    assertTrue(ids.status().left() > 40_000);
+    nivis("", "counter", "retire", "pay");
+    eventually(() -> assertEquals(0, ids.status().left()));
+    refused(NOT_FOUND, ids::nextId, "is retired");
   }
 
   @Test
