@@ -134,11 +134,7 @@ pub fn run(command: Command, global: &Global) -> Outcome {
             let Counter { name, next, .. } = nivis.raise_counter_for(&name, details, to)?;
             writeln!(io::stdout(), "raised {name}: the next value is {next}")?;
         }
-        Command::Retire { name, key } => {
-            let Counter { name, next, .. } = nivis.retire_counter(&name, key.as_deref())?;
-            let bound = (next < i64::MAX).then(|| format!(": all its values are below {next}"));
-            writeln!(io::stdout(), "retired {name}{}", bound.unwrap_or_default())?;
-        }
+        Command::Retire { name, key } => retire(&nivis, &name, key.as_deref())?,
         Command::SetStep { name, step } => {
             let Counter { name, step, .. } = nivis.set_step(&name, step)?;
             writeln!(io::stdout(), "the step of {name} is now {step}")?;
@@ -176,6 +172,27 @@ fn add(nivis: &Nivis, name: &str, new: NewCounter) -> Outcome<()> {
         writeln!(io::stderr(), "{warning}")?;
     }
     Ok(())
+}
+
+fn retire(nivis: &Nivis, name: &str, key: Option<&str>) -> Outcome<()> {
+    let Counter { name, next, increment, offset, .. } = nivis.retire_counter(name, key)?;
+    let bound = (next < i64::MAX).then(|| format!(": all its values are below {next}"));
+    writeln!(io::stdout(), "retired {name}{}", bound.as_deref().unwrap_or_default())?;
+    let cautions = [
+        bound.is_none().then(|| {
+            "the store does not know how far it had come, so start any successor well above the \
+             highest ID in use"
+                .to_owned()
+        }),
+        (increment > 1).then(|| {
+            format!("give any successor `--increment {increment} --offset {offset}` too")
+        }),
+        nivis.region().map(|_| {
+            "retire it in every region, and start any successor at the highest value that they print"
+                .to_owned()
+        }),
+    ];
+    Ok(cautions.iter().flatten().try_for_each(|caution| writeln!(io::stderr(), "{caution}"))?)
 }
 
 fn list(counters: &[Counter], json: bool) -> io::Result<()> {

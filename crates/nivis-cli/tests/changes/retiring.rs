@@ -25,6 +25,13 @@ fn await_retirement(node: &Node, name: &str) {
     });
 }
 
+/// What the command prints, and what it says on stderr.
+fn retire(host: &Installation, name: &str) -> (String, String) {
+    let output = host.command(&["counter", "retire", name]).output().unwrap();
+    assert!(output.status.success(), "{output:?}");
+    [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap().trim().to_owned()).into()
+}
+
 on_every_store!(beside_a_running_node_and_through_a_move);
 fn beside_a_running_node_and_through_a_move(site: &Site) {
     let (host, bare) = (install(&site.url(), USERS), install(&site.url(), ""));
@@ -98,7 +105,7 @@ fn nothing_starts_its_name_again_and_nothing_complains() {
             assert_retired(&Redis::connect(node).ask("INCR users"));
         }
         let row = host.lines(&words("counter list")).pop().unwrap();
-        assert!(row.contains(" 1001 ") && row.ends_with("retired"), "{row}");
+        assert!(row.contains(" users ") && row.ends_with("retired"), "{row}");
         let report = host.command(&["doctor"]).output().unwrap();
         let report = String::from_utf8(report.stdout).unwrap();
         assert!(report.contains("users: its counter is retired"), "{report}");
@@ -114,11 +121,77 @@ fn a_vanished_tag_can_be_retired_in_place_of_being_raised() {
     take(&node, "users", 1).unwrap();
     site.sqlite_connection().execute_batch("DELETE FROM nivis_counters").unwrap();
     assert!(take(&node, "users", 5000).unwrap_err().contains("vanished"));
-    assert_eq!(host.lines(&words("counter retire users")), ["retired users"]);
+    let (printed, said) = retire(&host, "users");
+    assert!(printed == "retired users" && said.contains("well above the highest ID"), "{said}");
     await_retirement(&node, "users");
     assert_eq!(node.get("/readyz").json()["status"], "ready");
     host.lines(&["doctor"]);
     assert!(refusal(&host, &words("counter retire usres")).contains("no counter"));
+}
+
+#[test]
+fn a_successor_that_is_made_as_advised_repeats_nothing_in_any_region() {
+    let sites = [(); 2].map(|()| Site::sqlite());
+    let hosts = [0, 1].map(|index| {
+        install(&sites[index].url(), &format!("region = {{ index = {index}, count = 2 }}"))
+    });
+    let (mut ids, mut start, mut flags) = (Vec::new(), 0, String::new());
+    for (host, count) in hosts.iter().zip(["10", "3000"]) {
+        host.lines(&words("counter add old --increment 3 --offset 1"));
+        ids.extend(host.lines(&["next", "old", "-n", count]));
+        let (printed, said) = retire(host, "old");
+        assert!(said.contains("at the highest value that they print"), "{said}");
+        start = printed.rsplit(' ').next().unwrap().parse::<u64>().unwrap().max(start);
+        flags = said.split('`').nth(1).unwrap().to_owned();
+        assert!(refusal(host, &words("next old")).contains("must start above every value in use"));
+    }
+    for host in &hosts {
+        host.lines(&words(&format!("counter add new --start {start} {flags}")));
+        ids.extend(host.lines(&words("next new -n 3000")));
+    }
+    assert!(ids.iter().all(|id| id.parse::<u64>().unwrap() % 3 == 1));
+    assert_distinct(ids);
+}
+
+#[test]
+fn a_recovery_raises_the_bound_of_a_counter_that_was_retired_after_the_loss() {
+    let site = Site::sqlite();
+    let host = install(&site.url(), USERS);
+    let mut ids = host.lines(&words("next users -n 9000"));
+    site.sqlite_connection().execute_batch("UPDATE nivis_counters SET next_value = 1001").unwrap();
+    assert!(retire(&host, "users").0.ends_with("below 1001"));
+    host.lines(&words("store recover --margin 100000 --serial-margin 1"));
+    assert!(retire(&host, "users").0.ends_with("below 101001"));
+    host.lines(&words("counter add new --start 101001"));
+    ids.extend(host.lines(&words("next new -n 9000")));
+    assert_distinct(ids);
+}
+
+#[test]
+fn a_fall_that_is_found_during_the_retirement_leaves_no_bound() {
+    let site = Site::sqlite();
+    let host = install(&site.url(), USERS);
+    host.lines(&words("next users"));
+    let fall = r#"CREATE TRIGGER fall AFTER INSERT ON nivis_records WHEN NEW.grp = 'changes' BEGIN
+        UPDATE nivis_records SET body = '{"format":1,"state":"fallen","seen":9001}'
+        WHERE grp = 'marks' AND body LIKE '%"to":1}'; END"#;
+    site.sqlite_connection().execute_batch(fall).unwrap();
+    assert_eq!(retire(&host, "users").0, "retired users");
+}
+
+#[test]
+fn a_key_that_can_expire_does_not_restart_a_renamed_segment_that_was_removed() {
+    let site = Site::sqlite();
+    let renamed = format!("[generators.customers]\nkind = 'segment'\n{USERS}space = 'customers'");
+    assert_eq!(install(&site.url(), &renamed).lines(&words("next users")), ["1"]);
+    let node = install(&site.url(), crate::expiry::RESTART).serve();
+    let refused = "-ERR \"users\" is a generator that counts on the tag";
+    Redis::connect(&node).expect(&[
+        ("INCR users", refused),
+        ("INCR segment:users", refused),
+        ("SET users 0", refused),
+        ("INCR other", ":1"),
+    ]);
 }
 
 #[test]

@@ -8,6 +8,7 @@ use nivis_core::{Result, bail};
 use super::Registry;
 use crate::Nivis;
 use crate::grant::range::{CounterKind, marks, orderings};
+use crate::kinds::Space;
 use crate::state::Region;
 use crate::state::expiring::{Act, Gate, Keys, Outcome};
 use crate::store::{CounterRow, each_page};
@@ -36,6 +37,7 @@ impl<Admit: FnMut() -> Result<()>> Gate for NewKey<'_, Admit> {
     }
 
     fn admit(&mut self) -> Result<()> {
+        Space::check_new_tag(&self.registry.context.stores.main()?, SEGMENT, self.name)?;
         (self.admit)()
     }
 }

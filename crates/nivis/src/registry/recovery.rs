@@ -94,6 +94,7 @@ impl Nivis {
             raised += add_margin(main, kind, recovery.margin_of(kind))?;
         }
         lift_counter_marks(main)?;
+        raise_retired(main, recovery)?;
         recovery.at = now(main)?;
         let ahead_ms = ahead.map(|by| i64::try_from(by.as_millis()).unwrap_or(i64::MAX));
         for store in windows.into_iter().chain(main.with_records()) {
@@ -172,6 +173,21 @@ fn add_margin(store: &Store, kind: CounterKind, margin: i64) -> Result<u64> {
         },
     )?;
     Ok(raised)
+}
+
+/// A counter may have been retired after the loss, and its successor starts at what the mark says.
+fn raise_retired(store: &Store, recovery: Recovery) -> Result<()> {
+    marks::each_page(store, |page| {
+        page.iter().filter(|marked| marked.mark.is_retired()).try_for_each(|retired| {
+            let margin = recovery.margin_of(retired.kind);
+            marks::update(store, retired.kind, &retired.name, move |mark| match mark {
+                Some(Mark::Retired { next }) => {
+                    Ok(Some(Mark::Retired { next: next.saturating_add(margin) }))
+                }
+                _ => Ok(None),
+            })
+        })
+    })
 }
 
 fn lift_counter_marks(store: &Store) -> Result<()> {

@@ -32,6 +32,10 @@ use crate::store::MAX_STEP;
 pub(crate) const MAKE_TAG: &str =
     "make a tag with `nivis counter add`, with --start above any value that is already in use";
 
+/// The remedy for a counter that is retired.
+pub(crate) const SUCCEED: &str = "a successor must start above every value in use, with the same \
+    increment and offset, or print other fixed text";
+
 /// What this process holds of one counter.
 #[derive(Clone, Debug)]
 #[non_exhaustive]

@@ -11,7 +11,7 @@ use nivis_core::range::{MAX_WAITERS, Mark, Refusal, Reply, Request, Rules};
 use nivis_core::time::UnixMs;
 use nivis_core::{Error, ErrorKind, Result, error};
 
-use super::{CounterKind, MAKE_TAG, Plan, Stride, Wish, marks};
+use super::{CounterKind, MAKE_TAG, Plan, SUCCEED, Stride, Wish, marks};
 use crate::host::contain;
 use crate::host::wait::lock;
 use crate::state::{Cutoff, Standing, Watch};
@@ -114,7 +114,7 @@ impl Stored {
     /// Notes that it is retired, and gives what its callers are told.
     pub(super) fn retire(&self) -> Error {
         self.is_retired.store(true, Relaxed);
-        error!(NotFound, "counter {:?} is retired, and issues nothing more; use another", self.name)
+        error!(NotFound, "counter {:?} is retired, and issues nothing more; {SUCCEED}", self.name)
     }
 
     /// The rules for its machine.

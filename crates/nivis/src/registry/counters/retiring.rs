@@ -9,13 +9,14 @@
 //! Each step can be done twice, so a retirement that is cut off can be run again.
 
 use nivis_core::range::Mark;
-use nivis_core::{Error, ErrorKind, Result, bail, error};
+use nivis_core::{Error, ErrorKind, Result, bail, error, record};
 
 use super::{Counter, Target, not_found};
 use crate::grant::range::ledger::TAKEN;
-use crate::grant::range::{CounterKind, Plan, marks};
+use crate::grant::range::{CounterKind, Plan, SUCCEED, marks};
 use crate::kinds::{Defined, SerialRecipe, Space};
 use crate::registry::Change;
+use crate::state::groups::MARKS;
 use crate::state::{Cutoff, Watch};
 use crate::store::Store;
 use crate::{Details, Nivis, UnixMs};
@@ -69,7 +70,7 @@ impl Nivis {
         let (old, step) =
             (next.filter(|next| *next < i64::MAX), plan.unwrap_or(Plan::SEGMENT).step);
         let change = Change::of_counter("counter retire", kind, &name).was(old).becomes("retired");
-        self.recorded(store, change, |_| retire(&watch, (kind, &name), step, is_sound))?;
+        self.recorded(store, change, |_| retire(&watch, (kind, &name, mark), step, is_sound))?;
         Counter::read(store, kind, &name)?.ok_or_else(|| not_found(&name))
     }
 
@@ -107,16 +108,21 @@ impl Nivis {
     }
 }
 
+/// `judged` is the mark by which the counter `is_sound`, or is not.
 fn retire(
     watch: &Watch,
-    (kind, name): (CounterKind, &str),
+    (kind, name, judged): (CounterKind, &str, Option<Mark>),
     step: i64,
     is_sound: bool,
 ) -> Result<()> {
     let store = &watch.store;
-    marks::update(store, kind, name, |mark| {
-        Ok((!mark.is_some_and(Mark::is_retired)).then_some(Mark::Retired { next: i64::MAX }))
-    })?;
+    let change = |old: Option<&str>| {
+        let is_retired = old.map(record::decode).transpose()?.is_some_and(Mark::is_retired);
+        Ok((!is_retired).then(|| record::encode(&Mark::Retired { next: i64::MAX })))
+    };
+    let replaced = store.update(MARKS, &kind.key(name), change)?;
+    // A node may have found it fallen since.
+    let is_sound = is_sound && replaced.as_deref().map(record::decode).transpose()? == judged;
     let used_up = take_the_rest(store, kind, name).and_then(|next| {
         store.create_counter(kind, name, i64::MAX, step)?;
         store.raise_counter(kind, name, i64::MAX)?;
@@ -149,5 +155,5 @@ pub(super) fn check_unretired(name: &str, mark: Option<Mark>) -> Result<()> {
 }
 
 pub(super) fn retired(name: &str) -> Error {
-    error!(Conflict, "counter {name:?} is retired, and its name is not used again; use another")
+    error!(Conflict, "counter {name:?} is retired, and its name is not used again; {SUCCEED}")
 }
