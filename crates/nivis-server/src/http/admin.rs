@@ -119,7 +119,7 @@ pub(super) async fn add(caller: Caller, body: Body) -> Result<Response, Response
         Some(NewOrdering::Strict) => new.ordering(Ordering::Strict),
         None => new,
     };
-    let added = caller.change_counter(&name, confirm, move |nivis, name| {
+    let added = caller.change_counter((&name, None), confirm, move |nivis, name| {
         let counter = nivis.add_counter(name, new)?;
         let warning = nivis.warning_of_namesake(&counter);
         warning.iter().for_each(|warning| tracing::warn!("{warning}"));
@@ -137,8 +137,10 @@ pub(super) async fn add(caller: Caller, body: Body) -> Result<Response, Response
 )]
 pub(super) async fn raise(caller: Caller, uri: Uri, body: Body) -> Result<Response, Response> {
     let Raise { to, key, confirm } = body::json(&caller, Need::Admin, body).await?;
-    change(&caller, &uri, confirm, move |nivis, name| nivis.raise_counter(name, key.as_deref(), to))
-        .await
+    change(&caller, (&uri, key.clone()), confirm, move |nivis, name| {
+        nivis.raise_counter(name, key.as_deref(), to)
+    })
+    .await
 }
 
 /// Change a tag's step, which running nodes follow
@@ -150,7 +152,7 @@ pub(super) async fn raise(caller: Caller, uri: Uri, body: Body) -> Result<Respon
 )]
 pub(super) async fn step(caller: Caller, uri: Uri, body: Body) -> Result<Response, Response> {
     let NewStep { step } = body::json(&caller, Need::Admin, body).await?;
-    change(&caller, &uri, false, move |nivis, name| nivis.set_step(name, step)).await
+    change(&caller, (&uri, None), false, move |nivis, name| nivis.set_step(name, step)).await
 }
 
 /// Stop a counter for good, on every node. Its name is never used again
@@ -165,18 +167,20 @@ pub(super) async fn retire(caller: Caller, uri: Uri, body: Body) -> Result<Respo
         true => Retiring::default(),
         false => body::json(&caller, Need::Admin, body).await?,
     };
-    change(&caller, &uri, false, move |nivis, name| nivis.retire_counter(name, key.as_deref()))
-        .await
+    change(&caller, (&uri, key.clone()), false, move |nivis, name| {
+        nivis.retire_counter(name, key.as_deref())
+    })
+    .await
 }
 
-/// Does `act` to the counter that the path names, and replies with that counter.
+/// Does `act` to the counter that the path and any key name, and replies with that counter.
 async fn change(
     caller: &Caller,
-    uri: &Uri,
+    (uri, key): (&Uri, Option<String>),
     is_confirmed: bool,
     act: impl FnOnce(&Nivis, &str) -> nivis::Result<Counter> + Send + 'static,
 ) -> Result<Response, Response> {
     let name = query::subject(caller, uri).map_err(IntoResponse::into_response)?;
-    let changed = caller.change_counter(&name, is_confirmed, act).await;
+    let changed = caller.change_counter((&name, key.as_deref()), is_confirmed, act).await;
     Ok(changed.map(|counter| Json(CounterRow::from(&counter))).into_response())
 }

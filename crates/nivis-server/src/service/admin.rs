@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use nivis::internal::excerpt;
-use nivis::{Actor, ChangePage, ChangeQuery, CounterKind, Nivis, Result};
+use nivis::{Actor, ChangePage, ChangeQuery, CounterKind, Details, Nivis, Result};
 
 use super::{Caller, Need, Protocol, Refusal};
 
@@ -22,27 +22,28 @@ impl Caller {
     /// Does `act` to the counter `name`, as this caller, if it is an admin and the counter is its own.
     pub(crate) async fn change_counter<T: Send + 'static>(
         &self,
-        name: &str,
+        (name, key): (&str, Option<&str>),
         is_confirmed: bool,
         act: impl FnOnce(&Nivis, &str) -> Result<T> + Send + 'static,
     ) -> Result<T, Refusal> {
         self.require(Need::Admin)?;
         self.require_counter(name)?;
+        self.check_series(name, Details::new().key(key)).map_err(|it| self.refused(it))?;
         let (actor, name) = (self.actor(is_confirmed), name.to_owned());
         self.ask(Need::Admin, move |nivis| act(&nivis.acting(actor), &name)).await
     }
 
-    /// A serial's counter belongs to its generator, whatever its own name begins with.
+    /// A serial's counter belongs to the generators that print it, whatever its own name begins with.
     fn require_counter(&self, name: &str) -> Result<(), Refusal> {
         if self.sees_all() || !self.service().nivis.is_serial_counter(name) {
             return self.require(Need::Know(name));
         }
         let owners = self.service().nivis.counter_owners(CounterKind::Serial, name);
-        if self.sees_any(&owners) {
+        if !owners.is_empty() && owners.iter().all(|owner| self.sees(owner)) {
             return Ok(());
         }
         Err(self.refused(Refusal::Forbidden(format!(
-            "{} is the counter of no serial that client {} is allowed; name its generator",
+            "{} is not the counter of client {}'s serials alone; name its generator",
             excerpt(name),
             self.name()
         ))))
