@@ -2,12 +2,12 @@
 //!
 //! The cipher is NIST FF1, in radix 10 and with an empty tweak.
 
+mod ff1;
+
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use aes::{Aes128, Aes192, Aes256};
-use fpe::ff1::{FF1, NumeralString, Operations};
-
+use self::ff1::{Cipher, Direction, Ff1};
 use crate::{Result, bail, error};
 
 /// FF1 needs a million values at least, and 38 digits are the most that 128 bits hold.
@@ -29,19 +29,8 @@ const FINGERPRINT_DIGITS: u32 = 20;
 /// ```
 pub struct Scramble {
     cipher: Cipher,
+    ff1: Ff1,
     digits: u32,
-}
-
-enum Cipher {
-    Aes128(Box<FF1<Aes128>>),
-    Aes192(Box<FF1<Aes192>>),
-    Aes256(Box<FF1<Aes256>>),
-}
-
-#[derive(Clone, Copy)]
-enum Direction {
-    Hide,
-    Reveal,
 }
 
 impl Scramble {
@@ -60,18 +49,15 @@ impl Scramble {
         let nibbles: Option<Vec<u32>> = hex_key.chars().map(|c| c.to_digit(16)).collect();
         let nibbles = nibbles.ok_or_else(|| refuse("has a character that is not a hex digit"))?;
         let key: Vec<u8> = nibbles.as_chunks().0.iter().map(|[a, b]| (a << 4 | b) as u8).collect();
-        let cipher = match nibbles.len() {
-            32 => FF1::new(&key, 10).map(|ff1| Cipher::Aes128(Box::new(ff1))),
-            48 => FF1::new(&key, 10).map(|ff1| Cipher::Aes192(Box::new(ff1))),
-            64 => FF1::new(&key, 10).map(|ff1| Cipher::Aes256(Box::new(ff1))),
-            length => return Err(refuse(&format!("has {length} digits"))),
-        };
-        Ok(Self { cipher: cipher.expect("FF1 takes radix 10"), digits: digits as u32 })
+        let cipher = Cipher::new(&key).filter(|_| nibbles.len() == 2 * key.len());
+        let cipher = cipher.ok_or_else(|| refuse(&format!("has {} digits", nibbles.len())))?;
+        let digits = digits as u32;
+        Ok(Self { ff1: Ff1::new(&cipher, digits, &[]), cipher, digits })
     }
 
     /// The largest ID that fits, which is also the largest public number.
     pub fn max_value(&self) -> u128 {
-        10u128.pow(self.digits) - 1
+        self.ff1.values() - 1
     }
 
     /// The public number of `id`.
@@ -89,32 +75,19 @@ impl Scramble {
                 self.digits
             );
         }
-        Ok(self.run(Direction::Hide, &[], Decimal { value: id.into(), digits: self.digits }))
+        Ok(self.ff1.run(&self.cipher, Direction::Hide, id.into()))
     }
 
     /// The ID behind a public number, unless no 64-bit ID gives it.
     pub fn reveal(&self, public: u128) -> Option<u64> {
-        let number = Decimal { value: public, digits: self.digits };
-        let id = (public <= self.max_value()).then(|| self.run(Direction::Reveal, &[], number))?;
-        id.try_into().ok()
+        let reveal = || self.ff1.run(&self.cipher, Direction::Reveal, public);
+        (public <= self.max_value()).then(reveal)?.try_into().ok()
     }
 
     /// A text that tells one key from another without revealing either.
     pub fn fingerprint(&self) -> String {
-        let zero = Decimal { value: 0, digits: FINGERPRINT_DIGITS };
-        format!("{:016x}", self.run(Direction::Hide, FINGERPRINT_TWEAK, zero) as u64)
-    }
-
-    fn run(&self, direction: Direction, tweak: &[u8], number: Decimal) -> u128 {
-        let result = match (&self.cipher, direction) {
-            (Cipher::Aes128(ff1), Direction::Hide) => ff1.encrypt(tweak, &number),
-            (Cipher::Aes192(ff1), Direction::Hide) => ff1.encrypt(tweak, &number),
-            (Cipher::Aes256(ff1), Direction::Hide) => ff1.encrypt(tweak, &number),
-            (Cipher::Aes128(ff1), Direction::Reveal) => ff1.decrypt(tweak, &number),
-            (Cipher::Aes192(ff1), Direction::Reveal) => ff1.decrypt(tweak, &number),
-            (Cipher::Aes256(ff1), Direction::Reveal) => ff1.decrypt(tweak, &number),
-        };
-        result.expect("the length and the value were checked").value
+        let ff1 = Ff1::new(&self.cipher, FINGERPRINT_DIGITS, FINGERPRINT_TWEAK);
+        format!("{:016x}", ff1.run(&self.cipher, Direction::Hide, 0) as u64)
     }
 }
 
@@ -124,77 +97,10 @@ impl fmt::Debug for Scramble {
     }
 }
 
-/// A numeral string held as its value, which spares FF1 the allocations of big integers.
-#[derive(Clone, Copy)]
-struct Decimal {
-    value: u128,
-    digits: u32,
-}
-
-/// The last bytes of a big-endian number, from an index on.
-struct LowBytes([u8; 16], usize);
-
-impl AsRef<[u8]> for LowBytes {
-    fn as_ref(&self) -> &[u8] {
-        &self.0[self.1..]
-    }
-}
-
-impl NumeralString for Decimal {
-    type Ops = Self;
-
-    fn is_valid(&self, radix: u32) -> bool {
-        radix == 10 && self.value < 10u128.pow(self.digits)
-    }
-
-    fn numeral_count(&self) -> usize {
-        self.digits as usize
-    }
-
-    fn split(&self) -> (Self, Self) {
-        let (high, low) = (self.digits / 2, self.digits.div_ceil(2));
-        let unit = 10u128.pow(low);
-        (
-            Self { value: self.value / unit, digits: high },
-            Self { value: self.value % unit, digits: low },
-        )
-    }
-
-    fn concat(high: Self, low: Self) -> Self {
-        let value = high.value * 10u128.pow(low.digits) + low.value;
-        Self { value, digits: high.digits + low.digits }
-    }
-}
-
-impl Operations for Decimal {
-    type Bytes = LowBytes;
-
-    fn numeral_count(&self) -> usize {
-        self.digits as usize
-    }
-
-    fn to_be_bytes(&self, _radix: u32, count: usize) -> LowBytes {
-        LowBytes(self.value.to_be_bytes(), 16 - count)
-    }
-
-    fn add_mod_exp(self, other: impl Iterator<Item = u8>, _radix: u32, digits: usize) -> Self {
-        Self { value: (self.value + round_value(other)) % 10u128.pow(digits as u32), ..self }
-    }
-
-    fn sub_mod_exp(self, other: impl Iterator<Item = u8>, _radix: u32, digits: usize) -> Self {
-        let modulus = 10u128.pow(digits as u32);
-        Self { value: (self.value + modulus - round_value(other) % modulus) % modulus, ..self }
-    }
-}
-
-/// One FF1 round's output as a number. It fits: a half of 19 digits gets at most 12 bytes.
-fn round_value(bytes: impl Iterator<Item = u8>) -> u128 {
-    bytes.fold(0, |value, byte| value << 8 | u128::from(byte))
-}
-
 #[cfg(test)]
 mod tests {
-    use fpe::ff1::FlexibleNumeralString;
+    use aes::{Aes128, Aes192, Aes256};
+    use fpe::ff1::{FF1, FlexibleNumeralString};
     use proptest::prelude::*;
 
     use super::*;
@@ -213,8 +119,8 @@ mod tests {
             let scramble = Scramble::new(&NIST_KEY[..key_digits], 10).unwrap();
             assert_eq!(scramble.hide(123_456_789), Ok(untweaked));
             assert_eq!(scramble.reveal(untweaked), Some(123_456_789));
-            let plain = Decimal { value: 123_456_789, digits: 10 };
-            assert_eq!(scramble.run(Direction::Hide, b"9876543210", plain), tweaked);
+            let ff1 = Ff1::new(&scramble.cipher, 10, b"9876543210");
+            assert_eq!(ff1.run(&scramble.cipher, Direction::Hide, 123_456_789), tweaked);
         }
     }
 
@@ -244,23 +150,56 @@ mod tests {
         assert_ne!(print(NIST_KEY, 12), print(&NIST_KEY.replace("94", "95"), 12));
     }
 
+    /// What the `fpe` crate makes of `value`, with big integers.
+    fn by_oracle(key: &[u8], digits: u32, tweak: &[u8], value: u128) -> u128 {
+        let text = format!("{value:00$}", digits as usize);
+        let numerals: Vec<u16> = text.bytes().map(|digit| (digit - b'0').into()).collect();
+        let plain = FlexibleNumeralString::from(numerals);
+        let hidden = match key.len() {
+            16 => FF1::<Aes128>::new(key, 10).unwrap().encrypt(tweak, &plain),
+            24 => FF1::<Aes192>::new(key, 10).unwrap().encrypt(tweak, &plain),
+            _ => FF1::<Aes256>::new(key, 10).unwrap().encrypt(tweak, &plain),
+        };
+        Vec::from(hidden.unwrap()).iter().fold(0, |value, &digit| value * 10 + u128::from(digit))
+    }
+
+    #[test]
+    fn every_width_and_key_length_agrees_with_the_oracle_at_both_ends() {
+        for (digits, key_length) in DIGITS.flat_map(|n| [16, 24, 32].map(|bytes| (n as u32, bytes)))
+        {
+            let key = &[0xa7; 32][..key_length];
+            let cipher = Cipher::new(key).unwrap();
+            let ff1 = Ff1::new(&cipher, digits, &[]);
+            for value in [0, ff1.values() - 1] {
+                let hidden = ff1.run(&cipher, Direction::Hide, value);
+                assert_eq!(hidden, by_oracle(key, digits, &[], value), "{digits} digits");
+                assert_eq!(ff1.run(&cipher, Direction::Reveal, hidden), value, "{digits} digits");
+            }
+        }
+    }
+
     proptest! {
         #![proptest_config(crate::text::seeded())]
 
         #[test]
-        fn it_reverses_and_agrees_with_big_integers(key: [u8; 16], digits in DIGITS, id: u64) {
+        fn it_reverses_and_agrees_with_the_oracle(
+            key: [u8; 32],
+            key_words in 2..=4_usize,
+            digits in DIGITS,
+            id: u64,
+            tweak in prop::collection::vec(any::<u8>(), 0..40),
+        ) {
+            let key = &key[..key_words * 8];
             let hex: String = key.iter().map(|byte| format!("{byte:02x}")).collect();
             let scramble = Scramble::new(&hex, digits).unwrap();
-            let id = (u128::from(id) % (scramble.max_value() + 1)) as u64;
-            let public = scramble.hide(id).unwrap();
-            prop_assert_eq!(scramble.reveal(public), Some(id));
+            let id = u128::from(id) % (scramble.max_value() + 1);
+            let public = scramble.hide(id as u64).unwrap();
+            prop_assert_eq!(scramble.reveal(public), Some(id as u64));
+            prop_assert_eq!(public, by_oracle(key, scramble.digits, &[], id));
 
-            let numerals = |n: u128| -> Vec<u16> {
-                format!("{n:00$}", digits as usize).bytes().map(|b| (b - b'0').into()).collect()
-            };
-            let plain = FlexibleNumeralString::from(numerals(id.into()));
-            let expected = FF1::<Aes128>::new(&key, 10).unwrap().encrypt(&[], &plain).unwrap();
-            prop_assert_eq!(numerals(public), Vec::from(expected));
+            let ff1 = Ff1::new(&scramble.cipher, scramble.digits, &tweak);
+            let tweaked = ff1.run(&scramble.cipher, Direction::Hide, public);
+            prop_assert_eq!(tweaked, by_oracle(key, scramble.digits, &tweak, public));
         }
     }
 }
