@@ -27,6 +27,8 @@ pub(crate) struct Environment {
     pub process: fork::Process,
     /// Makes the store calls of every time-based generator.
     pub leases: Arc<pool::Pool>,
+    /// Asks other systems which worker ids they hold.
+    pub lookouts: Arc<pool::Pool>,
 }
 
 /// 64 bits from the operating system.

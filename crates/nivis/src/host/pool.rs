@@ -13,7 +13,7 @@ use super::wait::lock;
 
 const IDLE_MS: i64 = 10_000;
 
-/// Beyond its usual number, a pool takes on one more job for each such time that the next is late.
+/// How long a job waits for its turn, and after how long a running one counts as hung.
 const PATIENCE_MS: i64 = 50;
 
 /// Real time, whatever clock was injected: pauses between retries must end by themselves.
@@ -49,7 +49,8 @@ struct State {
     queue: BTreeMap<(MonoMs, u64), Weak<dyn Job>>,
     queued: u64,
     threads: usize,
-    busy: usize,
+    /// When each running job began, earliest first.
+    running: Vec<MonoMs>,
     dropped: bool,
 }
 
@@ -57,6 +58,15 @@ impl State {
     fn push(&mut self, job: Weak<dyn Job>, at: MonoMs) {
         self.queued += 1;
         self.queue.insert((at, self.queued), job);
+    }
+
+    /// When the next job may begin. If `usual` jobs are running, that is once fewer are that have
+    /// not hung, or once it has waited its turn for each one that is running beyond that number.
+    fn next_start(&self, usual: usize) -> Option<MonoMs> {
+        let (&(due, _), _) = self.queue.first_key_value()?;
+        let Some(beyond) = self.running.len().checked_sub(usual) else { return Some(due) };
+        let hung_at = self.running[beyond] + PATIENCE_MS;
+        Some(hung_at.clamp(due, due + (beyond as i64 + 1) * PATIENCE_MS))
     }
 }
 
@@ -71,6 +81,11 @@ impl Pool {
         Self::new("nivis-window", 2, 16)
     }
 
+    /// The watch on another system's worker ids must not wait for a store, nor a lease for that system.
+    pub fn for_lookouts() -> Self {
+        Self::new("nivis-neighbour", 1, 16)
+    }
+
     fn new(name: &'static str, usual: usize, most: usize) -> Self {
         let (state, changed) = Default::default();
         let shared = Arc::new(Shared { name, usual, most, state, changed });
@@ -82,6 +97,11 @@ impl Pool {
         let mut state = lock(&self.shared.state);
         state.push(job, at);
         self.shared.staff(&mut state)
+    }
+
+    /// Whether it has all the threads that it may, and each is in a job.
+    pub fn is_full(&self) -> bool {
+        lock(&self.shared.state).running.len() == self.shared.most
     }
 }
 
@@ -98,7 +118,7 @@ impl Shared {
     /// Sees to it that a thread which is not busy looks at the queue. If none can be started, a busy
     /// one gets to it later, so that is an error only when there are none at all.
     fn staff(self: &Arc<Self>, state: &mut State) -> Result<()> {
-        if state.busy < state.threads {
+        if state.running.len() < state.threads {
             self.changed.notify_one();
         } else if state.threads < self.most {
             let shared = self.clone();
@@ -116,26 +136,26 @@ impl Shared {
         let mut retire_at = now() + IDLE_MS;
         while !state.dropped {
             let time = now();
-            let patience_ms = (state.busy + 1).saturating_sub(self.usual) as i64 * PATIENCE_MS;
-            let next = state.queue.first_key_value().map(|((at, _), _)| *at + patience_ms);
+            let next = state.next_start(self.usual);
             if next.is_some_and(|next| next <= time)
                 && let Some(((at, _), job)) = state.queue.pop_first()
             {
-                state.busy += 1;
+                state.running.push(time);
                 if !state.queue.is_empty() {
                     self.staff(&mut state).ok();
                 }
                 drop(state);
                 let again = contain(|| job.upgrade()?.run(at)).unwrap_or(None);
                 state = lock(&self.state);
-                state.busy -= 1;
+                let own = state.running.partition_point(|began| *began < time);
+                state.running.remove(own);
                 if let Some(at) = again {
                     state.push(job, at);
                 }
                 retire_at = now() + IDLE_MS;
                 continue;
             }
-            if time >= retire_at && (next.is_none() || state.threads - state.busy > 1) {
+            if time >= retire_at && (next.is_none() || state.threads - state.running.len() > 1) {
                 // Whoever stays may be asleep until after the next job is due.
                 self.changed.notify_one();
                 break;

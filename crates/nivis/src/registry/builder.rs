@@ -145,6 +145,7 @@ impl Builder {
             clock: self.clock.unwrap_or_else(|| Arc::new(SystemClock)),
             process: Process::current(),
             leases: Arc::new(Pool::for_leases()),
+            lookouts: Arc::new(Pool::for_lookouts()),
         };
         let leaf = Leaf::read(&mut root)?;
         if host.timeout.is_zero() {

@@ -143,3 +143,22 @@ fn store_calls_that_hang_hold_up_no_other_generator() {
         stuck.iter().all(|it| it.status().state == nivis::State::Ready)
     });
 }
+
+#[test]
+fn a_start_times_out_while_every_thread_hangs_in_the_store() {
+    let (rig, names) = (Rig::new(), (0..16).map(|n| format!("stuck-{n}")).collect::<Vec<_>>());
+    let link = rig.link();
+    let builder = rig.builder(settings()).with_store(link.clone()).timeout(ms(500));
+    let builder = names.iter().fold(builder, |builder, name| builder.generator(name, settings()));
+    let nivis = builder.open().unwrap();
+    let stuck: Vec<_> = names.iter().map(|name| nivis.snowflake(name).unwrap()).collect();
+    link.set(Fault::HangIn("workers/stuck"));
+    rig.clock.advance(ms(20_000));
+    nivis_testkit::eventually("every renewal to hang", || {
+        stuck.iter().for_each(|ids| _ = ids.status());
+        (link.hanging() == 16).then_some(()).ok_or(link.hanging())
+    });
+    assert_refused(nivis.snowflake("ids"), ErrorKind::Timeout, &["a thread"]);
+    link.set(Fault::None);
+    nivis_testkit::eventually("a start", || nivis.snowflake("ids"));
+}

@@ -1,5 +1,6 @@
 //! A store file, a clock, and links to the store that a test can break.
 
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -83,7 +84,8 @@ impl Rig {
 
     pub fn link(&self) -> Arc<Link> {
         let store = nivis::store::open(&self.url()).unwrap();
-        Arc::new(Link { store, fault: Mutex::new(Fault::None), clock: Mutex::default() })
+        let (clock, hanging) = Default::default();
+        Arc::new(Link { store, fault: Mutex::new(Fault::None), clock, hanging })
     }
 
     pub fn start_linked(&self, settings: Settings) -> (Snowflake, Arc<Link>) {
@@ -143,11 +145,17 @@ pub struct Link {
     store: Store,
     fault: Mutex<Fault>,
     clock: Mutex<Option<ManualClock>>,
+    hanging: AtomicUsize,
 }
 
 impl Link {
     pub fn set(&self, fault: Fault) {
         *self.fault.lock().unwrap() = fault;
+    }
+
+    /// How many swaps [`Fault::HangIn`] holds.
+    pub fn hanging(&self) -> usize {
+        self.hanging.load(Ordering::SeqCst)
     }
 
     /// Gives the store a clock of its own.
@@ -210,8 +218,14 @@ impl Records for Link {
         self.reach()?.page(group, cursor)
     }
     fn swap(&self, group: &str, key: &str, expected: Option<&str>, new: &str) -> Result<bool> {
-        while matches!(*self.fault.lock().unwrap(), Fault::HangIn(it) if group.starts_with(it)) {
-            std::thread::sleep(ms(2));
+        let hangs =
+            || matches!(*self.fault.lock().unwrap(), Fault::HangIn(it) if group.starts_with(it));
+        if hangs() {
+            self.hanging.fetch_add(1, Ordering::SeqCst);
+            while hangs() {
+                std::thread::sleep(ms(10));
+            }
+            self.hanging.fetch_sub(1, Ordering::SeqCst);
         }
         match *self.fault.lock().unwrap() {
             Fault::ReadOnly => return Err(cut()),

@@ -10,7 +10,7 @@ use nivis_core::time::MonoMs;
 use nivis_core::window::{Level, Notice, Poll, Reply};
 
 use super::records::Records;
-use super::{Neighbour, Shared, State, neighbour};
+use super::{Shared, State};
 use crate::host::pool::{Job, now};
 use crate::host::wait::{Wait, block_on, lock};
 use crate::host::{contain, log};
@@ -43,15 +43,13 @@ pub(super) struct Resting<const N: usize> {
 pub(super) fn start<const N: usize>(
     shared: &Arc<Shared<N>>,
     records: Arc<Records>,
-    neighbour: Option<Neighbour>,
+    lookout: Option<Arc<dyn Job>>,
 ) -> Result<()> {
     let mut state = lock(&shared.state);
-    state.release_is_over = true;
-    let _lookout = neighbour.map(|neighbour| neighbour::watch(shared, neighbour)).transpose()?;
     let until = now();
     shared.pool.schedule(shared.this.clone(), until)?;
-    let lease = Lease { _shared: shared.clone(), _lookout, records, failed_releases: 0 };
-    (state.lease, state.release_is_over) = (Some(Resting { lease, until }), false);
+    let lease = Lease { _shared: shared.clone(), _lookout: lookout, records, failed_releases: 0 };
+    state.lease = Some(Resting { lease, until });
     Ok(())
 }
 
@@ -147,7 +145,7 @@ impl<const N: usize> Shared<N> {
     }
 
     /// Waits until every lane has a worker id. If all ids are taken, the state machine decides when
-    /// to give up. If the store keeps failing, the timeout does.
+    /// to give up. If the store keeps failing, or no thread comes free, the timeout does.
     pub(super) fn await_first_grant(&self) -> Result<()> {
         let mut wait = Wait::blocking(self.timeout);
         loop {
@@ -164,12 +162,19 @@ impl<const N: usize> Shared<N> {
                 return Err(cause.clone());
             }
             drop(state);
-            match (block_on(wait.until(changed, None)), failure) {
-                (false, Some(cause)) => return Err(cause),
-                (_, None) => wait.progressed(),
-                (true, Some(_)) => {}
+            let is_in_time = block_on(wait.until(changed, None));
+            match failure {
+                None if !self.is_starved() => wait.progressed(),
+                _ if is_in_time => {}
+                Some(cause) => return Err(cause),
+                None => return Err(wait.timed_out("a thread, since all hang in other store calls")),
             }
         }
+    }
+
+    fn is_starved(&self) -> bool {
+        let is_overdue = lock(&self.state).lease.as_ref().is_some_and(|it| it.until < now());
+        is_overdue && self.pool.is_full()
     }
 
     pub(super) fn close(&self) {

@@ -135,8 +135,9 @@ impl<const N: usize> WindowDriver<N> {
             records: Arc::downgrade(&records),
             refusals: Mutex::default(),
         });
+        let watch = |neighbour| neighbour::watch(&shared, neighbour, &host.lookouts);
+        lease::start(&shared, records, settings.neighbour.clone().map(watch).transpose()?)?;
         let driver = Self { owner: Arc::new(Owner(shared.clone())), shared };
-        lease::start(&driver.shared, records, settings.neighbour.clone())?;
         driver.shared.await_first_grant()?;
         Ok(driver)
     }

@@ -1,4 +1,4 @@
-//! Watches which worker ids another system has taken, on the pool of the leases.
+//! Watches which worker ids another system has taken.
 
 use std::sync::{Arc, Mutex, Weak};
 
@@ -7,7 +7,7 @@ use nivis_core::time::MonoMs;
 use nivis_core::window::Reserved;
 
 use super::Shared;
-use crate::host::pool::{Job, now};
+use crate::host::pool::{Job, Pool, now};
 use crate::host::wait::lock;
 use crate::host::{contain, log};
 
@@ -20,16 +20,20 @@ struct Lookout<const N: usize> {
     shared: Weak<Shared<N>>,
     neighbour: Neighbour,
     is_failing: Mutex<bool>,
+    /// A generator may outlive the `Nivis` that made the pool.
+    _pool: Arc<Pool>,
 }
 
 /// Keeps the driver off the neighbour's worker ids, until the result is dropped.
 pub(super) fn watch<const N: usize>(
     shared: &Arc<Shared<N>>,
     neighbour: Neighbour,
+    pool: &Arc<Pool>,
 ) -> Result<Arc<dyn Job>> {
-    let lookout = Lookout { shared: Arc::downgrade(shared), neighbour, is_failing: false.into() };
-    let job: Arc<dyn Job> = Arc::new(lookout);
-    shared.pool.schedule(Arc::downgrade(&job), now() + PERIOD_MS).map(|()| job)
+    let (shared, _pool) = (Arc::downgrade(shared), pool.clone());
+    let job: Arc<dyn Job> =
+        Arc::new(Lookout { shared, neighbour, is_failing: false.into(), _pool });
+    pool.schedule(Arc::downgrade(&job), now() + PERIOD_MS).map(|()| job)
 }
 
 impl<const N: usize> Job for Lookout<N> {

@@ -166,11 +166,14 @@ impl<const N: usize> Shared<N> {
             return;
         }
         self.close_run(state);
-        if let Some(span) = state.window.offer(now, MAX_RUN) {
+        state.window.observe(now);
+        // Waking a lease can mean starting a thread, so that is left to the next caller.
+        if !state.window.is_due()
+            && let Some(span) = state.window.offer(now, MAX_RUN)
+        {
             // The next caller meets the same error, and reports it.
             self.open_run(state, span, now).ok();
         }
-        self.nudge_leaser(state);
     }
 
     /// Closes the run and withdraws the batches that threads keep.
