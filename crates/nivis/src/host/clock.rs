@@ -33,6 +33,7 @@ impl dyn Clock {
 pub(crate) struct SystemClock;
 
 impl Clock for SystemClock {
+    #[inline(always)]
     fn wall(&self) -> UnixMs {
         match SystemTime::now().duration_since(UNIX_EPOCH) {
             Ok(since) => UnixMs(since.as_millis() as i64),

@@ -59,18 +59,17 @@ pub(crate) struct WindowDriver<const N: usize> {
 /// Counts the handles apart from the lease, which keeps `Shared` alive too.
 struct Owner<const N: usize>(Arc<Shared<N>>);
 
+/// What a call reads comes first. What the ticker writes comes last, on other cache lines.
+#[repr(C)]
 struct Shared<const N: usize> {
     dispenser: Dispenser<N>,
     process: Process,
-    /// Rises whenever IDs that a thread drew earlier, and kept, must no longer be handed out.
-    beat: AtomicU64,
-    name: String,
-    stamp: Stamp<N>,
-    clock: Arc<dyn Clock>,
     /// An injected clock may move at any speed, so nobody can tell how long a wait for it will take.
     clock_is_injected: bool,
+    clock: Arc<dyn Clock>,
+    name: String,
+    stamp: Stamp<N>,
     timeout: Duration,
-    state: Mutex<State<N>>,
     pool: Arc<Pool>,
     this: Weak<Self>,
     /// Fires after each reply of the store, and on closing.
@@ -78,6 +77,9 @@ struct Shared<const N: usize> {
     /// The lease owns them, so that the store closes when that ends.
     records: Weak<Records>,
     refusals: Mutex<Refusals>,
+    /// Rises whenever IDs that a thread drew earlier, and kept, must no longer be handed out.
+    beat: AtomicU64,
+    state: Mutex<State<N>>,
 }
 
 struct State<const N: usize> {

@@ -16,6 +16,7 @@ use nivis_core::window::{Span, Take};
 
 use super::{Shared, State};
 use crate::grant::dispenser::{Dates, Draw, MAX_RUN};
+use crate::host::clock::{Clock, SystemClock};
 use crate::host::ticker::{Seat, Tick};
 
 /// This many calls within [`BUSY_MS`] make a generator busy.
@@ -87,7 +88,9 @@ impl<const N: usize> Shared<N> {
     /// Whether the IDs of a draw may be handed out. If not, the caller must [`refill`](Self::refill).
     #[inline]
     pub(super) fn is_fresh(&self, draw: &Draw<N>) -> bool {
-        draw.check.is_none_or(|dates| dates.hold(self.clock.wall().0))
+        // After a pause this code is cold, so the system's clock is read without the indirection.
+        let wall = || if self.clock_is_injected { self.clock.wall() } else { SystemClock.wall() };
+        draw.check.is_none_or(|dates| dates.hold(wall().0))
     }
 
     /// Serves a caller that the dispenser could not.
