@@ -3,14 +3,11 @@
 import os
 import shutil
 import socket
-import subprocess
-import tempfile
-import time
 import unittest
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from hosting import IS_ROOT, Process, free_port, scratch
 from playwright.sync_api import Browser, Locator, expect, sync_playwright
 from serving import PATIENCE_SECONDS, TOKEN, succeed
 
@@ -101,38 +98,23 @@ class InBrowser(unittest.TestCase):
                 self.page.screenshot(path=Path(folder) / f"{name}-{scheme}.png", full_page=True)
 
 
-def wait_for(test: unittest.TestCase, what: str, holds: Callable[[], bool]) -> None:
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not holds():
-        test.assertLess(time.monotonic(), deadline, f"waited in vain for {what}")
-        time.sleep(0.05)
-
-
 class Server:
     """A program that listens on a loopback port, and stops with `test`."""
 
     def __init__(self, test: unittest.TestCase) -> None:
-        self.test = test
-        self.folder = Path(test.enterContext(tempfile.TemporaryDirectory()))
-        with socket.create_server(("127.0.0.1", 0)) as taken:
-            self.port: int = taken.getsockname()[1]
+        self.test, self.folder, self.port = test, scratch(test), free_port()
 
     def launch(self, program: str, *options: str) -> None:
-        path = shutil.which(program, path=os.environ["PATH"] + ":/usr/sbin") or program
-        log = self.test.enterContext((self.folder / "log").open("a"))
-        self.process = subprocess.Popen([path, *options], stdout=log, stderr=log)
-        self.test.addCleanup(self.kill)
+        self.process = Process(self.test, [program, *options])
+        self.process.wait_for("its port", self.listens)
 
-        def listens() -> bool:
-            self.test.assertIsNone(self.process.poll(), (self.folder / "log").read_text())
-            with socket.socket() as probe:
-                return probe.connect_ex(("127.0.0.1", self.port)) == 0
-
-        wait_for(self.test, program, listens)
+    def listens(self) -> bool:
+        with socket.create_connection(("127.0.0.1", self.port)):
+            return True
 
     def kill(self) -> None:
-        self.process.kill()
-        self.process.wait()
+        self.process.child.kill()
+        self.process.child.wait()
 
 
 class Nginx(Server):
@@ -154,23 +136,21 @@ class Nginx(Server):
 class MariaDb(Server):
     def __init__(self, test: unittest.TestCase) -> None:
         super().__init__(test)
-        self.options = [
+        options = [
             "--no-defaults",
             f"--datadir={self.folder}/data",
             f"--tmpdir={self.folder}",
             "--innodb-log-file-size=16M",
             "--innodb-use-native-aio=OFF",
-            *(["--user=root"] if os.getuid() == 0 else []),
+            *(["--user=root"] if IS_ROOT else []),
         ]
         plain_root = "--auth-root-authentication-method=normal"
-        succeed(test, "mariadb-install-db", *self.options, plain_root, "--skip-test-db")
-        self.start()
+        succeed(test, "mariadb-install-db", *options, plain_root, "--skip-test-db")
+        where = ["--bind-address=127.0.0.1", f"--port={self.port}"]
+        self.launch("mariadbd", *options, *where, f"--socket={self.folder}/socket")
+        self.process.wait_for("its start", lambda: "ready for connections" in self.process.log())
         self.sql("CREATE DATABASE ids", database="mysql")
         self.url = f"mysql://root@127.0.0.1:{self.port}/ids"
-
-    def start(self) -> None:
-        where = ["--bind-address=127.0.0.1", f"--port={self.port}"]
-        self.launch("mariadbd", *self.options, *where, f"--socket={self.folder}/socket")
 
     def sql(self, statement: str, database: str = "ids") -> None:
         options = ["--no-defaults", "--user=root", f"--socket={self.folder}/socket"]

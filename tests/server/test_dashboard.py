@@ -10,7 +10,8 @@ import time
 from datetime import datetime
 from urllib.parse import quote
 
-from browsing import PHONE, InBrowser, MariaDb, Nginx, wait_for
+from browsing import PHONE, InBrowser, MariaDb, Nginx
+from hosting import wait_for
 from playwright.sync_api import expect
 from serving import TOKEN, Node, succeed
 
@@ -228,7 +229,7 @@ class Dashboard(InBrowser):
         # Only the other node meets the fall.
         store.sql("UPDATE leaf_alloc SET max_id = 1 WHERE biz_tag = 'tag-099999'")
         issue(other, "tag-099999?count=200")
-        wait_for(self, "the fall", lambda: '"fallen":true' in other.ask("/v1/generators"))
+        wait_for("the fall", lambda: '"fallen":true' in other.ask("/v1/generators"))
         search("tag-099999")
         page.get_by_role("button", name="Check now").click()
         expect(self.verdict).to_have_text("Needs attention")

@@ -55,15 +55,16 @@ function holdings({ window, counter, stored }) {
     ]);
     return [cell("grant", details, 3)];
   }
-  const [current, next] = counter?.ranges ?? [];
+  const [current, next, ...later] = counter?.ranges ?? [];
   /** @param {import("./text.js").Word} word */
   const muted = (word) => counter && element("span.muted", text(word));
   const used = counter?.period_used;
   const period = typeof used === "number" && text("periodUsed", { share: `${(100 * used).toFixed(1)}%` });
+  const more = later.length > 0 && element("p.muted", text("moreRanges", { count: whole(later.length) }));
   const isStrict = counter?.ordering === "strict";
   return [
     cell("currentRange", current ? rangeText(current) : muted(isStrict ? "strictOrder" : "noRange")),
-    cell("nextRange", next ? rangeText(next) : !isStrict && muted("notFetched")),
+    cell("nextRange", next ? [rangeText(next), more] : !isStrict && muted("notFetched")),
     cell("nextStored", [
       stored && !stored.vanished && element("span.mono", stored.next),
       period && element("p.muted", period),

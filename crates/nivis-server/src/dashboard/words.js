@@ -213,6 +213,7 @@ export const WORDS = {
   origin_serial_counter: ["counter of a serial", "流水号的计数器"],
   strictOrder: ["None, in strict order", "严格递增，不持有号段"],
   noRange: ["None", "无"],
+  moreRanges: ["and {count} more", "另有 {count} 段"],
   notFetched: ["Not fetched yet", "尚未预取"],
   periodUsed: ["{share} of the period", "本周期已用 {share}"],
   windowLeft: ["Window left", "时间窗口剩余"],

@@ -54,8 +54,8 @@ struct Inner {
     scheduled: Option<MonoMs>,
     closed: bool,
     warned_full: bool,
-    /// Where the latest two grants began, the later one last. The machine joins grants that touch.
-    seams: [i64; 2],
+    /// Where each grant begins that is still ahead. The machine joins grants that touch.
+    seams: Vec<i64>,
     refills: u64,
     failures: u64,
 }
@@ -114,7 +114,7 @@ impl RangeDriver {
                 scheduled: None,
                 closed: false,
                 warned_full: false,
-                seams: [0; 2],
+                seams: Vec::new(),
                 refills: 0,
                 failures: 0,
             }),
@@ -288,7 +288,9 @@ impl RangeDriver {
         inner.failures += u64::from(outcome.is_err());
         if let Ok(Reply::Advanced(Some(grant))) = &outcome {
             inner.refills += 1;
-            inner.seams = [inner.seams[1], grant.start];
+            let first = self.held(inner).next().map_or(i64::MAX, |range| range.start);
+            inner.seams.retain(|seam| *seam > first);
+            inner.seams.push(grant.start);
         }
         let is_stopped = matches!(outcome, Ok(Reply::Stopped(..)));
         let had_failed = inner.machine.failure().map(Error::kind);
@@ -371,17 +373,21 @@ impl RangeDriver {
         Status { counter: Some(counter), ..Status::of(health) }
     }
 
-    fn counter_status(&self, inner: &Inner) -> CounterStatus {
+    /// What is left of the run in the dispenser, and then what the machine holds.
+    fn held(&self, inner: &Inner) -> impl Iterator<Item = Range<i64>> {
         let lent = inner.lent_end - self.dispenser.remaining().cast_signed()..inner.lent_end;
+        std::iter::once(lent).chain(inner.machine.held()).filter(|range| !range.is_empty())
+    }
+
+    fn counter_status(&self, inner: &Inner) -> CounterStatus {
         let mut ranges = Vec::<Range<u64>>::new();
-        for range in std::iter::once(lent).chain(inner.machine.held()).map(unsigned) {
+        for range in self.held(inner).map(unsigned) {
             match ranges.last_mut() {
                 Some(last) if last.end == range.start => last.end = range.end,
-                _ if range.is_empty() => {}
                 _ => ranges.push(range),
             }
         }
-        for seam in inner.seams.map(i64::cast_unsigned) {
+        for seam in inner.seams.iter().map(|seam| seam.cast_unsigned()) {
             if let Some(at) = ranges.iter().position(|it| it.start < seam && seam < it.end) {
                 ranges.insert(at + 1, seam..ranges[at].end);
                 ranges[at].end = seam;
