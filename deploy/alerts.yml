@@ -78,3 +78,8 @@ groups:
         for: 5m
         labels: { severity: warning }
         annotations: { summary: "{{ $labels.instance }} uses {{ $value | humanizePercentage }} of its connections" }
+      - alert: NivisReloadFailing
+        expr: nivis_reload_failing == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations: { summary: "{{ $labels.instance }} refused a change to its configuration, tokens or certificate" }

@@ -6,7 +6,8 @@
 #     --from-literal=METRICS_TOKEN="$(openssl rand -hex 32)"
 #   kubectl create secret tls nivis-tls --cert=tls.crt --key=tls.key
 # The store must be one that all pods share, so not SQLite. Prometheus scrapes each pod with
-# METRICS_TOKEN, as in deploy/prometheus.yml.
+# METRICS_TOKEN, as in deploy/prometheus.yml. Pods take up a changed token or certificate by
+# themselves. After a change to nivis.toml, run `kubectl rollout restart deployment nivis`.
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -23,6 +24,8 @@ data:
     tls_key_file = "/secrets/nivis-tls/tls.key"
     # After SIGTERM, keep serving until the Service has stopped sending requests.
     drain_delay = "5s"
+    # A generator that cannot start halts a rollout at its first pod.
+    start = "all"
 
     [clients.prometheus]
     token_file = "/secrets/nivis/METRICS_TOKEN"

@@ -28,6 +28,9 @@ extraSecrets: []
 config: |
   [generators.snowflake]
 
+# With `all`, a generator that cannot start halts a rollout at its first pod. With `any`, pods serve without it.
+start: all
+
 service:
   type: ClusterIP
   port: 8080

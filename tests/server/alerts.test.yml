@@ -43,10 +43,12 @@ tests:
       - { series: 'nivis_connections{instance="good"}', values: 10+0x80 }
       - { series: 'nivis_max_connections{instance="bad"}', values: 100+0x80 }
       - { series: 'nivis_max_connections{instance="good"}', values: 100+0x80 }
+      - { series: 'nivis_reload_failing{instance="bad"}', values: 1+0x80 }
+      - { series: 'nivis_reload_failing{instance="good"}', values: 0+0x80 }
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 20m
-        exp_samples: [{ labels: "{}", value: 16 }]
+        exp_samples: [{ labels: "{}", value: 17 }]
       - expr: ALERTS{alertstate="firing",instance!="bad",generator!="old"}
         eval_time: 20m
         exp_samples: []

@@ -103,6 +103,10 @@ class Host:
             if piece in ("systemctl enable --now nivis", "systemctl restart nivis"):
                 self.stop()
                 self.start()
+            elif piece == "systemctl reload nivis":
+                assert self.node
+                command = self.unit()["ExecReload"].replace("$MAINPID", str(self.node.child.pid))
+                subprocess.run(shlex.split(command), check=True)
             elif piece != "useradd --system --user-group nivis":
                 printed += shell(self.localise(piece), self.root, self.program.parent, env={})
         return printed

@@ -152,6 +152,26 @@ class Running(Chart):
         with self.assertRaisesRegex(AssertionError, "store_id"):
             Pod(self, by_kind(self.render(DOCUMENTED, "storeId: '0123456789012345'")), self.secrets)
 
+    def test_a_running_pod_takes_up_a_changed_token_and_certificate(self) -> None:
+        pod = Pod(self, by_kind(self.render(DOCUMENTED)), self.secrets)
+        self.secrets["nivis"] |= {"token": "new", "metrics-token": "new-for-scrapes"}
+        self.secrets["nivis-tls"] = self.certificate()
+        self.assertRaises(ssl.SSLCertVerificationError, pod.scrape)
+        pod.sync()
+        pod.node.wait_for("the new secrets", lambda: pod.scrape()[0] == 200)
+        statuses = [self.status(pod, "/v1/ids/orders", token) for token in ("new", "for-callers")]
+        self.assertEqual(statuses, [200, 401])
+
+    def test_a_generator_that_cannot_start_halts_a_rollout(self) -> None:
+        def start(pattern: str, values: str = "") -> None:
+            config = f"[generators.snowflake]\n[generators.serial]\npattern = '{pattern}'"
+            manifests = self.render(LEAST, json.dumps({"config": config}), values)
+            Pod(self, by_kind(manifests), self.secrets)
+
+        start("A{seq:6}")
+        self.assertRaisesRegex(AssertionError, "pattern", start, "A{seq:7}")
+        start("A{seq:7}", "start: any")
+
     def test_other_values_reach_the_node(self) -> None:
         values = """
             resp: { enabled: true }

@@ -21,6 +21,7 @@ from serving import ROOT
     SET_UP,
     START,
     CALL,
+    RELOAD,
     RESTART,
     ADD_WITNESS,
     BACK_UP,
@@ -131,7 +132,7 @@ class Production(unittest.TestCase):
         database.run(RESTORE)
         wait_for("a node to mend the loss", lambda: losses() > before, self.hosts[0].log)
 
-    def test_a_new_setup_is_scraped_and_outlives_an_outage_and_a_restore(self) -> None:
+    def test_a_new_setup_is_scraped_and_reloaded_and_outlives_an_outage_and_a_restore(self) -> None:
         load = self.bring_up(self.today, self.config, SET_UP)
         etc = self.hosts[0].etc
         self.assertRegex((etc / "nivis.toml").read_text(), r'^store_id = "[0-9a-f]{16}"\n')
@@ -143,6 +144,17 @@ class Production(unittest.TestCase):
             self.assertEqual(client.ask("/metrics")[0], 401)
 
         self.witness.run(BACK_UP)
+        with load.step():
+            for host in self.hosts:
+                with (host.etc / "nivis.toml").open("a") as config:
+                    config.write('[generators.events]\nkind = "snowflake"\n')
+                host.run(RELOAD)
+            path = "/v1/ids/events"
+            wait_for(
+                "the new generator",
+                lambda: all(host.ask(path, load.token)[0] == 200 for host in self.hosts),
+                self.hosts[0].log,
+            )
         with load.step("accounts", "invoices"):
             self.store.stop()
             # Every node refuses these at once, and nginx must not take them all for dead.

@@ -69,6 +69,7 @@ spec:
             {{- if $values.resp.enabled }}
             - { name: NIVIS_RESP, value: "0.0.0.0:6380" }
             {{- end }}
+            - { name: NIVIS_START, value: {{ $values.start }} }
             - { name: NIVIS_DRAIN_DELAY, value: {{ int $values.drainSeconds.delay }}s }
             - { name: NIVIS_DRAIN_TIMEOUT, value: {{ int $values.drainSeconds.timeout }}s }
             {{- if $values.token.secret }}
