@@ -48,6 +48,7 @@ CLIENT = """
 [clients.team{number:02}]
 token_env = "TOKEN{number}"
 generators = ["snowflake", "segment", "t*"]
+rate = "1000000000/s"
 """
 TOKENS = [secrets.token_hex(32) for _ in range(CLIENTS)]
 TOKEN = TOKENS[-1]
