@@ -66,7 +66,7 @@ spec:
             matchLabels: { app.kubernetes.io/name: nivis }
       containers:
         - name: nivis
-          image: registry.example.com/nivis:0.1.0
+          image: registry.example.com/nivis:0.1.1
           ports:
             - { name: http, containerPort: 8080 }
           env:

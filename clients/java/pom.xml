@@ -4,7 +4,7 @@
 
   <groupId>dev.nivis</groupId>
   <artifactId>nivis-parent</artifactId>
-  <version>0.1.0</version>
+  <version>0.1.1</version>
   <packaging>pom</packaging>
 
   <licenses>

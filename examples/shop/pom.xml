@@ -6,7 +6,7 @@
   <parent>
     <groupId>dev.nivis</groupId>
     <artifactId>nivis-parent</artifactId>
-    <version>0.1.0</version>
+    <version>0.1.1</version>
     <relativePath>../../clients/java</relativePath>
   </parent>
 
@@ -33,7 +33,7 @@
     <dependency>
       <groupId>dev.nivis</groupId>
       <artifactId>nivis-spring-boot-starter</artifactId>
-      <version>0.1.0</version>
+      <version>0.1.1</version>
     </dependency>
     <dependency>
       <groupId>org.springframework.boot</groupId>

@@ -5,7 +5,7 @@ go 1.23
 require (
 	gorm.io/driver/sqlite v1.6.0
 	gorm.io/gorm v1.31.2
-	nivis.internal/nivis v0.1.0
+	nivis.internal/nivis v0.1.1
 )
 
 require (

@@ -5,7 +5,7 @@
   <parent>
     <groupId>dev.nivis</groupId>
     <artifactId>nivis-parent</artifactId>
-    <version>0.1.0</version>
+    <version>0.1.1</version>
   </parent>
 
   <artifactId>nivis-adapters</artifactId>
