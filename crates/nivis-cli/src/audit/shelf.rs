@@ -23,9 +23,12 @@ pub struct Shelf<T> {
     items: Vec<T>,
     /// For each sorted part of `items`, its input file and where it ends.
     ends: Vec<(usize, usize)>,
-    /// The temporary file, and for each run in it the input file and the run's bytes.
-    spilled: Option<(File, Vec<(usize, Range<u64>)>)>,
+    /// The temporary file, and the runs in it.
+    spilled: Option<(File, Vec<SpilledRun>)>,
 }
+
+/// A run's input file, and its bytes in the temporary file.
+type SpilledRun = (usize, Range<u64>);
 
 /// What a tally does with all its shelves alike.
 pub trait AnyShelf {

@@ -25,12 +25,15 @@ pub(super) fn subject<'a>(caller: &Caller, uri: &'a Uri) -> Result<Cow<'a, str>,
     segment(raw_subject(uri)).map_err(|error| caller.refused(error))
 }
 
+/// A value for each parameter that was asked for, if the query has one.
+type Values<'a, const N: usize> = [Option<Cow<'a, str>>; N];
+
 /// The values of the parameters `names`. Others, such as those that defeat caches, are ignored,
 /// unless one looks like a slip for one that is missing.
 pub(super) fn parameters<'a, const N: usize>(
     query: &'a str,
     names: [&str; N],
-) -> Result<[Option<Cow<'a, str>>; N]> {
+) -> Result<Values<'a, N>> {
     let (values, slips) = parameters_and_slips(query, names)?;
     slips.into_iter().next().map_or(Ok(values), |slip| Err(slip.error))
 }
@@ -46,7 +49,7 @@ pub(super) struct Slip<'n> {
 pub(super) fn parameters_and_slips<'a, 'n, const N: usize>(
     query: &'a str,
     names: [&'n str; N],
-) -> Result<([Option<Cow<'a, str>>; N], Vec<Slip<'n>>)> {
+) -> Result<(Values<'a, N>, Vec<Slip<'n>>)> {
     let mut slips = Vec::new();
     let mut values = [const { None }; N];
     for pair in query.split_terminator('&') {
