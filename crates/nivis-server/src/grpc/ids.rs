@@ -1,5 +1,6 @@
 //! `nivis.v1.Ids`.
 
+use bytes::Bytes;
 use futures_util::stream::{self, BoxStream, StreamExt};
 use nivis::Details;
 use nivis::internal::error;
@@ -17,10 +18,19 @@ const DEFAULT_BATCH_SIZE: usize = 4096;
 /// bytes they are copied at once, where prost would write each number by itself.
 #[derive(prost::Message)]
 pub struct Batch {
-    #[prost(bytes = "vec", tag = "1")]
-    ids: Vec<u8>,
+    #[prost(bytes = "bytes", tag = "1")]
+    ids: Bytes,
     #[prost(string, repeated, tag = "2")]
     texts: Vec<String>,
+}
+
+/// Numbers in the wire's byte order, which are sent from the buffer that they were issued into.
+struct Packed(Vec<u64>);
+
+impl AsRef<[u8]> for Packed {
+    fn as_ref(&self) -> &[u8] {
+        bytemuck::cast_slice(&self.0)
+    }
 }
 
 pub(super) struct Ids;
@@ -133,15 +143,14 @@ async fn batch(
     count: usize,
     details: Details<'_>,
 ) -> Result<Batch, Refusal> {
-    let ids =
-        caller.issue(if name.is_empty() { DEFAULT_NAME } else { name }, count, details).await?;
-    let batch = match ids.as_numbers() {
-        Some(numbers) => {
-            let words: Vec<_> = numbers.iter().map(|number| number.to_le_bytes()).collect();
-            Batch { ids: words.into_flattened(), texts: Vec::new() }
-        }
-        None => Batch { ids: Vec::new(), texts: ids.iter().map(|id| id.to_string()).collect() },
-    };
-    caller.rest();
-    Ok(batch)
+    caller.issue(if name.is_empty() { DEFAULT_NAME } else { name }, count, details).await?;
+    let ids = caller.take_ids();
+    if ids.as_numbers().is_none() {
+        return Ok(Batch {
+            ids: Bytes::new(),
+            texts: ids.iter().map(|id| id.to_string()).collect(),
+        });
+    }
+    let packed = Packed(ids.into_numbers().into_iter().map(u64::to_le).collect());
+    Ok(Batch { ids: Bytes::from_owner(packed), texts: Vec::new() })
 }

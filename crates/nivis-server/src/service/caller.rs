@@ -237,6 +237,11 @@ impl Caller {
         }
     }
 
+    /// Hands over the latest batch, buffer and all.
+    pub(crate) fn take_ids(&mut self) -> Ids {
+        std::mem::take(&mut self.ids)
+    }
+
     pub(super) fn check(&self, count: usize, key: Option<&str>) -> Result<()> {
         let limit = self.service.options().max_count;
         if !(1..=limit).contains(&count) {

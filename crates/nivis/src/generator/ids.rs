@@ -38,6 +38,12 @@ impl Ids {
         self.lines.is_empty().then_some(&self.numbers)
     }
 
+    /// The IDs that are integers, without a copy.
+    #[doc(hidden)]
+    pub fn into_numbers(self) -> Vec<u64> {
+        self.numbers
+    }
+
     /// Appends the IDs to `out`, each followed by a line feed.
     pub fn write_lines(&self, out: &mut Vec<u8>) {
         out.extend_from_slice(self.lines.as_bytes());
