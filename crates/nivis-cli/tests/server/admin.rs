@@ -129,3 +129,23 @@ fn no_key_takes_a_limited_admin_to_the_counter_of_another() {
     assert_eq!(status("UK-%7B%7D/retire", json!({})), 200);
     assert_eq!(site.nivis(&["next", "theirs"]).output().unwrap().stdout, b"INV-000001\n");
 }
+
+#[test]
+fn a_counter_that_two_clients_share_is_changed_only_by_an_admin_of_all() {
+    let site = Site::new(
+        "[generators]\nmine = { kind = 'serial', pattern = 'INV-{seq:6}' }\n\
+         theirs = { kind = 'serial', pattern = 'INV-{seq:6}' }\n\
+         [clients.team]\ntoken_env = 'TEAM'\ngenerators = ['mine']\nmay = ['admin']",
+    );
+    let node = Node::start(site.serve().envs([("TEAM", "team"), ("NIVIS_ADMIN_TOKEN", "root")]));
+    let post = |token: &str, path: &str, body: &str| {
+        let header = format!("Authorization: Bearer {token}");
+        node.request("POST", &format!("/v1/counters/{path}"), &[&header], body)
+    };
+    for (path, body) in [("mine/retire", ""), ("mine/raise", r#"{"to":9}"#)] {
+        assert_problem(&post("team", path, body), 403, "forbidden", "an admin of all generators");
+    }
+    assert_eq!(site.nivis(&["next", "theirs"]).output().unwrap().stdout, b"INV-000001\n");
+    assert_eq!(post("root", "mine/raise", r#"{"to":5000}"#).status, 200);
+    assert_eq!(site.nivis(&["next", "theirs"]).output().unwrap().stdout, b"INV-005000\n");
+}

@@ -149,6 +149,23 @@ fn no_other_name_reaches_the_numbers_of_another_clients_generator() {
 }
 
 #[test]
+fn no_kind_of_key_spells_the_fixed_text_of_another_clients_serial() {
+    let serials = "[generators]\n\
+        billing-number = { kind = 'serial', pattern = 'N{key:3}-{seq:1}' }\n\
+        billing-listed = { kind = 'serial', pattern = 'L{key}-{seq:1}', keys = ['X', 'Y'] }\n\
+        full = { kind = 'serial', pattern = 'N199-{seq:1}' }\n\
+        padded = { kind = 'serial', pattern = 'N007-{seq:1}' }\n\
+        listed = { kind = 'serial', pattern = 'LX-{seq:1}' }\n\
+        [clients.billing]\ntoken_file = 'billing.token'\ngenerators = ['billing-*']";
+    let (_site, node) = start(serials, "old-s3cret");
+    let ask = |path: &str| get(&node, "old-s3cret", &format!("/v1/ids/billing-{path}"));
+    for path in ["number?key=199", "number?key=7", "number?key=007", "listed?key=X"] {
+        assert_problem(&ask(path), 403, "forbidden", "use another key");
+    }
+    assert_eq!([ask("number?key=8").ids(), ask("listed?key=Y").ids()], [["N008-1"], ["LY-1"]]);
+}
+
+#[test]
 fn on_no_route_does_a_client_see_or_change_what_is_anothers() {
     let mut config = "[server]\nadmin_token_file = 'root'\n[clients.rival]\ntoken_file = 'rival'\n\
                       [clients.shop]\ntoken_file = 'shop'\ngenerators = ['shop-*']\n\

@@ -48,6 +48,16 @@ impl Pattern {
         }
     }
 
+    /// A key that prints as many characters as `key` does, and none of them the same.
+    pub fn key_unlike(&self, key: Key<'_>) -> String {
+        let (width, [usual, other]) = match self.key_field().flatten() {
+            Some(width) => (width, ['9', '8']),
+            None => (0, ['Z', 'Q']),
+        };
+        let printed = format!("{:0>width$}", key.0);
+        printed.chars().map(|c| if c == usual { other } else { usual }).collect()
+    }
+
     fn key_field(&self) -> Option<Option<usize>> {
         self.parts.iter().find_map(|part| match part {
             Part::Key(width) => Some(*width),

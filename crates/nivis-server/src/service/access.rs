@@ -156,13 +156,17 @@ impl Caller {
         self.service().name_of(self.role())
     }
 
+    /// The serials of others that may share a counter with its own serial `name`.
+    #[inline]
+    pub(super) fn overlaps(&self, name: &str) -> impl Iterator<Item = &str> {
+        let all = self.service().account(self.role()).into_iter().flat_map(|it| &it.overlaps);
+        all.filter(move |(own, _)| own == name).map(|(_, other)| other.as_str())
+    }
+
     /// Refuses a key that would take one of its serials to the counter of another's.
     #[inline]
     pub(super) fn check_series(&self, name: &str, details: Details<'_>) -> Result<(), Refusal> {
-        let service = self.service();
-        let mut overlaps = service.account(self.role()).into_iter().flat_map(|it| &it.overlaps);
-        if overlaps
-            .any(|(own, other)| own == name && service.nivis.key_leads_to(name, details, other))
+        if self.overlaps(name).any(|other| self.service().nivis.key_leads_to(name, details, other))
         {
             return Err(Refusal::Forbidden(format!(
                 "with that key, {name:?} would take the numbers of a serial that client {} is not \

@@ -27,23 +27,26 @@ impl Caller {
         act: impl FnOnce(&Nivis, &str) -> Result<T> + Send + 'static,
     ) -> Result<T, Refusal> {
         self.require(Need::Admin)?;
-        self.require_counter(name)?;
-        self.check_series(name, Details::new().key(key)).map_err(|it| self.refused(it))?;
+        self.require_counter(name, Details::new().key(key))?;
         let (actor, name) = (self.actor(is_confirmed), name.to_owned());
         self.ask(Need::Admin, move |nivis| act(&nivis.acting(actor), &name)).await
     }
 
     /// A serial's counter belongs to the generators that print it, whatever its own name begins with.
-    fn require_counter(&self, name: &str) -> Result<(), Refusal> {
-        if self.sees_all() || !self.service().nivis.is_serial_counter(name) {
-            return self.require(Need::Know(name));
-        }
-        let owners = self.service().nivis.counter_owners(CounterKind::Serial, name);
-        if !owners.is_empty() && owners.iter().all(|owner| self.sees(owner)) {
+    fn require_counter(&self, name: &str, details: Details<'_>) -> Result<(), Refusal> {
+        let nivis = &self.service().nivis;
+        let is_its_alone = if self.sees_all() || !nivis.is_serial_counter(name) {
+            self.require(Need::Know(name))?;
+            !self.overlaps(name).any(|other| nivis.leads_to(name, details, other))
+        } else {
+            let owners = nivis.counter_owners(CounterKind::Serial, name);
+            !owners.is_empty() && owners.iter().all(|owner| self.sees(owner))
+        };
+        if is_its_alone {
             return Ok(());
         }
         Err(self.refused(Refusal::Forbidden(format!(
-            "{} is not the counter of client {}'s serials alone; name its generator",
+            "{} names a counter that is not client {}'s alone; ask an admin of all generators",
             excerpt(name),
             self.name()
         ))))

@@ -30,7 +30,7 @@ pub use self::random::{ObjectId, Ulid, Uuid};
 pub(crate) use self::recipe::{Counted, Needs, Recipe};
 pub use self::segment::Segment;
 pub use self::serial::Serial;
-pub(crate) use self::serial::{SerialRecipe, Sharer, check_note};
+pub(crate) use self::serial::{SerialRecipe, Sharer, Stems, check_note};
 pub use self::snowflake::{LocalSnowflake, Snowflake};
 pub(crate) use self::space::Space;
 use crate::config::Section;

@@ -1,7 +1,7 @@
 //! The ways in which some generators reach the numbers of others. A server that gives each client
 //! its own generators must close them.
 
-use crate::kinds::{Defined, SerialRecipe};
+use crate::kinds::{Defined, SerialRecipe, Stems};
 use crate::{Details, Nivis};
 
 /// `is_own` says which names are one client's. Nothing here touches the store.
@@ -34,18 +34,32 @@ impl Nivis {
         pairs
     }
 
-    /// Whether it is the key in `details` that takes the serial `name` to a counter of `other`: the
-    /// key spells a part of that one's fixed text.
-    pub fn key_leads_to(&self, name: &str, details: Details<'_>, other: &str) -> bool {
-        let serials = self.common_serial(name).zip(self.common_serial(other));
-        let Some(((ours, theirs), key)) = serials.zip(details.key) else { return false };
+    /// Whether a call of the serial `name` with these details counts on a counter of `other`.
+    pub fn leads_to(&self, name: &str, details: Details<'_>, other: &str) -> bool {
         let now = self.registry.context.host.clock.wall();
-        let leads_there = |key: &str| {
-            let stems = ours.stems(now, details.key(Some(key))).ok()?;
-            Some(theirs.pattern.has_stem(&stems.counter.to_string()))
+        self.is_counter_of(
+            other,
+            self.common_serial(name).and_then(|it| it.stems(now, details).ok()),
+        )
+    }
+
+    /// Whether it is the key that [leads](Self::leads_to) there: it spells a part of the other's fixed
+    /// text, so that an unlike key would not.
+    pub fn key_leads_to(&self, name: &str, details: Details<'_>, other: &str) -> bool {
+        let with_unlike_key = || {
+            let (ours, now) = (self.common_serial(name)?, self.registry.context.host.clock.wall());
+            let unlike = ours.pattern.key_unlike(ours.pattern.key(details.key).ok()?);
+            let time = ours.stems(now, details).ok()?.time;
+            ours.stems_of(time, ours.pattern.key(Some(&unlike)).ok()?).ok()
         };
-        let unlike: String = key.chars().map(|c| if c == 'Z' { 'Q' } else { 'Z' }).collect();
-        leads_there(key) == Some(true) && leads_there(&unlike) == Some(false)
+        details.key.is_some()
+            && self.leads_to(name, details, other)
+            && !self.is_counter_of(other, with_unlike_key())
+    }
+
+    fn is_counter_of(&self, name: &str, stems: Option<Stems>) -> bool {
+        let both = self.common_serial(name).zip(stems);
+        both.is_some_and(|(serial, stems)| serial.pattern.has_stem(&stems.counter.to_string()))
     }
 
     /// The serial `name`, unless its counters are separate. That is up to the founder of its space.

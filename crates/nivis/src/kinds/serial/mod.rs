@@ -13,7 +13,7 @@ use std::sync::{Arc, Mutex};
 
 use nivis_core::calendar::YearStart;
 use nivis_core::decode::Decoded;
-use nivis_core::pattern::{Pattern, Stem};
+use nivis_core::pattern::{Key, Pattern, Stem};
 use nivis_core::range::{DEFAULT_MAX_STEP, Ordering, Rules};
 use nivis_core::time::UnixMs;
 use nivis_core::zone::Zone;
@@ -196,7 +196,12 @@ impl SerialRecipe {
             );
         }
         let time = details.date.map_or(Ok(now), |date| date.start(zone))?;
-        let key = self.keys.checked(pattern, details.key)?;
+        self.stems_of(time, self.keys.checked(pattern, details.key)?)
+    }
+
+    /// The stems for any key that fits the pattern, whether or not `keys` allows it.
+    pub fn stems_of(&self, time: UnixMs, key: Key<'_>) -> Result<Stems> {
+        let Self { pattern, zone, .. } = self;
         let text = pattern.stem(zone, time, 0, key)?;
         let counter = match pattern.reset() {
             Some(_) => pattern.counter_stem(zone, time, key)?,
