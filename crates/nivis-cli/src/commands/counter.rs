@@ -184,11 +184,11 @@ fn retire(nivis: &Nivis, name: &str, key: Option<&str>) -> Outcome<()> {
              highest ID in use"
                 .to_owned()
         }),
-        (increment > 1).then(|| {
-            format!("give any successor `--increment {increment} --offset {offset}` too")
-        }),
+        (increment > 1)
+            .then(|| format!("give any successor `--increment {increment} --offset {offset}` too")),
         nivis.region().map(|_| {
-            "retire it in every region, and start any successor at the highest value that they print"
+            "retire it in every region, and start any successor at the highest value that they \
+             print, or well above the highest ID in use if one prints none"
                 .to_owned()
         }),
     ];

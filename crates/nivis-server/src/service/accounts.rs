@@ -55,7 +55,8 @@ impl Records {
         for (own, other) in &overlaps {
             tracing::warn!(
                 "client {name} has the serial {own:?}, which may share a counter with {other:?} and \
-                 so use up its numbers; if that is not meant, replace one by a serial with other fixed text"
+                 so use up its numbers; if that is not meant, replace one by a serial that begins \
+                 with text that no old ID can begin with"
             );
         }
         let allowance = client.rate.map(|rate| record.allowance_at(rate));

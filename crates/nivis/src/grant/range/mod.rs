@@ -34,7 +34,7 @@ pub(crate) const MAKE_TAG: &str =
 
 /// The remedy for a counter that is retired.
 pub(crate) const SUCCEED: &str = "a successor must start above every value in use, with the same \
-    increment and offset, or print other fixed text";
+    increment and offset, or begin with text that no old ID can begin with";
 
 /// What this process holds of one counter.
 #[derive(Clone, Debug)]

@@ -426,7 +426,8 @@ final class RangeDriver implements Counter.Holder {
   static NivisException ended() {
     return NOT_FOUND.error(
         "it is retired, and issues nothing more; a successor must start above every value in use,"
-            + " with the same increment and offset, or print other fixed text");
+            + " with the same increment and offset, or begin with text that no old ID can begin"
+            + " with");
   }
 
   /** Stops asking the store on its own account, unless callers wait. Says whether it did. */
