@@ -75,7 +75,7 @@ def panels(folder: Path) -> list[Panel]:
         ),
         pair(
             "One ID in a gRPC stream",
-            "gRPC stream, 64 lanes, time per ID / ferroid",
+            "gRPC stream, 128 lanes, time per ID / ferroid",
             "ferroid",
             "ns",
         ),

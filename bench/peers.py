@@ -127,10 +127,11 @@ def stream(bench: Bench, server: Server, method: str, request: bytes) -> Sample:
 
 
 def grpc(bench: Bench) -> None:
-    # A short lead, so that the pause during the peer's turn banks no IDs.
-    nivis = bench.nivis("[generators.snowflake]\nlanes = 64\nmax_lead = '10ms'")
+    # Both have enough worker ids that the layout is no limit. The lead is short, so that the
+    # pause during the peer's turn banks no IDs.
+    nivis = bench.nivis("[generators.snowflake]\nlanes = 128\nmax_lead = '10ms'")
     port, program = free_port(), str(CACHE / "ferroid/bin/ferroid-tonic-server")
-    options = ["--server-addr", f"127.0.0.1:{port}", "--num-workers", "64"]
+    options = ["--server-addr", f"127.0.0.1:{port}", "--num-workers", "128"]
     ferroid = Server(
         bench.start(pinned(SERVER_CORE, program, *options), bench.folder(), port), port
     )
@@ -139,8 +140,8 @@ def grpc(bench: Bench) -> None:
         partial(stream, bench, nivis, "nivis.v1.Ids/Stream", b"\x0a\x09snowflake\x10" + count),
         partial(stream, bench, ferroid, "ferroid.IdGenerator/StreamIds", b"\x08" + count),
     )
-    bench.ratio("gRPC stream, 64 lanes, time per ID / ferroid", "us", ours, theirs)
-    bench.ratio("gRPC stream, 64 lanes, CPU per ID / ferroid", "cpu", ours, theirs)
+    bench.ratio("gRPC stream, 128 lanes, time per ID / ferroid", "us", ours, theirs)
+    bench.ratio("gRPC stream, 128 lanes, CPU per ID / ferroid", "cpu", ours, theirs)
     reading = [{"us": run["client"]} for run in ours]
     bench.ratio("gRPC stream, the client's CPU per ID / ferroid's time", "us", reading, theirs)
 

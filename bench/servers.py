@@ -22,6 +22,7 @@ import subprocess
 import threading
 import time
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
@@ -35,13 +36,16 @@ WRK_PACE = "function delay() return math.random(5, 14) end"
 RESTLESS = (
     "[generators.snowflake]\nwindow = '6s'\n[generators.segment]\nstep = 20000\nmax_step = 20000\n"
 )
+ADD_TAG = "INSERT INTO nivis_counters VALUES ('segment', ?, 1, 1000, NULL)"
 CERTIFICATE = """openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1
     -subj /CN=localhost -addext subjectAltName=DNS:localhost -keyout key.pem -out cert.pem"""
 
 
-def call(server: Server, path: str, body: bytes | None = None, token: str = TOKEN) -> None:
+def call(server: Server, path: str, body: bytes | None = None, token: str = TOKEN) -> bytes:
     url = f"http://127.0.0.1:{server.port}{path}"
-    DIRECT.open(urllib.request.Request(url, body, {"Authorization": f"Bearer {token}"})).close()
+    request = urllib.request.Request(url, body, {"Authorization": f"Bearer {token}"})
+    with DIRECT.open(request) as reply:
+        return bytes(reply.read())
 
 
 def http(bench: Bench) -> None:
@@ -167,6 +171,20 @@ def connections(bench: Bench) -> None:
         bench.figure(f"{kind}: MiB kept after all have closed", private_mib() - before)
 
 
+def lists(bench: Bench) -> None:
+    """Ten callers read Leaf's page of all tags at once."""
+    path = bench.folder() / "ids.db"
+    nivis = bench.nivis(store=f"sqlite:{path}", cores=f"{SERVER_CORE},{LOAD_CORE}")
+    with closing(sqlite3.connect(path)) as store, store:
+        rows = ((f"tag-{number:06}",) for number in range(100_000))
+        store.executemany(ADD_TAG, rows)
+    with ThreadPoolExecutor(10) as callers:
+        for page in callers.map(lambda _: call(nivis, "/db", token="bench"), range(10)):
+            if page.count(b"<td>tag-") != 100_000:
+                raise SystemExit("/db left out some tags")
+    bench.figure("Ten /db at once on 100,000 tags, peak MiB", nivis.mib("VmHWM"))
+
+
 def slow_link(target: int, delay: float) -> int:
     """The port of a proxy that holds each request to `target` for `delay` seconds."""
 
@@ -258,4 +276,4 @@ def nodes(bench: Bench) -> None:
 
 
 if __name__ == "__main__":
-    run_subjects(__doc__, [http, direct, resp, memory, connections, tail, scale, nodes])
+    run_subjects(__doc__, [http, direct, resp, memory, connections, lists, tail, scale, nodes])

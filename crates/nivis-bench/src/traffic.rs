@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use ferroid::generator::AtomicSnowflakeGenerator;
 use ferroid::id::SnowflakeTwitterId;
-use nivis::{Nivis, Order};
+use nivis::{Gene, Nivis, Order, Settings};
 
 use crate::measure::{
     BareCounter, Contestant, alone, compare, cpu_ns_per_call, ns_per_call, on_sqlite, report,
@@ -25,6 +25,8 @@ const TIMED: u32 = 16;
 
 /// The default layout of `gene` has no more IDs than this in a millisecond.
 const GENES_PER_MS: u64 = 32;
+/// By default a tick's sequence starts at random, so a burst often runs out of it.
+const GENE_FROM_ZERO: &str = "nivis gene, sequence_start = zero";
 
 /// Makes that many calls, and returns the nanoseconds for each.
 type Burst<'a> = &'a (dyn Fn(u64) -> f64 + Sync);
@@ -40,9 +42,11 @@ struct Table<'a> {
 
 impl Table<'_> {
     fn run(&self) {
-        let (nivis, _store) = on_sqlite(Nivis::builder());
-        let (snowflake, gene) =
-            (nivis.snowflake("snowflake").unwrap(), nivis.gene("gene").unwrap());
+        let from_zero = Settings::new().set("kind", "gene").set("sequence_start", "zero");
+        let (nivis, _store) = on_sqlite(Nivis::builder().generator("zero", from_zero));
+        let snowflake = nivis.snowflake("snowflake").unwrap();
+        let [gene, zero] = ["gene", "zero"].map(|name| nivis.gene(name).unwrap());
+        let genes = |of: &Gene, calls| ns_per_call(calls, || of.next_id(black_box(42)).unwrap());
         let (order, segment) = (nivis.order("order").unwrap(), nivis.segment("segment").unwrap());
         // A counter fetches its first range only when it is asked.
         segment.next_id().unwrap();
@@ -56,17 +60,18 @@ impl Table<'_> {
             let mut buffer = [0; Order::MAX_LEN];
             ns_per_call(calls, || _ = black_box(order.next_into(Some(42), &mut buffer).unwrap()))
         };
-        let all: [(&str, Burst); 7] = [
+        let all: [(&str, Burst); 8] = [
             ("fetch_add", &|calls| ns_per_call(calls, || bare.next())),
             ("ferroid", &|calls| ns_per_call(calls, || ferroid.next_id(spin))),
             ("nivis snowflake", &|calls| ns_per_call(calls, || snowflake.next_id().unwrap())),
             ("nivis segment", &|calls| ns_per_call(calls, || segment.next_id().unwrap())),
             ("ferroid printed", &ferroid_printed),
             ("nivis order", &orders),
-            ("nivis gene", &|calls| ns_per_call(calls, || gene.next_id(black_box(42)).unwrap())),
+            ("nivis gene", &|calls| genes(&gene, calls)),
+            (GENE_FROM_ZERO, &|calls| genes(&zero, calls)),
         ];
         let has_gene = self.calls <= GENES_PER_MS;
-        let all = &all[..all.len() - usize::from(!has_gene)];
+        let all = &all[..all.len() - if has_gene { 0 } else { 2 }];
         let turn_of =
             |&(name, burst)| (name, move || (self.turn)(burst, self.calls, all.len() as u32));
         let mut turns: Vec<_> = all.iter().map(turn_of).collect();
@@ -79,6 +84,7 @@ impl Table<'_> {
         results.ratio("nivis order", "ferroid printed", self.target);
         if has_gene {
             results.ratio("nivis gene", "ferroid", self.target);
+            results.ratio(GENE_FROM_ZERO, "ferroid", "");
         }
     }
 }
