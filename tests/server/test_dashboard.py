@@ -255,6 +255,21 @@ class Dashboard(InBrowser):
         self.assertEqual(issue(node, "tag-077777"), "301")
         self.assertEqual(json.loads(node.ask("/readyz"))["status"], "degraded")
 
+    def test_the_first_screen_shows_a_witness_and_its_outage(self) -> None:
+        witness = MariaDb(self)
+        node = Node(self, CONFIG, NIVIS_WITNESS=witness.url)
+        self.visit(node.url)
+        store_check, witness_check = (self.page.locator("#checks li").nth(n) for n in (0, 1))
+        expect(self.verdict).to_have_text("Healthy")
+        expect(witness_check).to_contain_text(f"WitnessAnswers{witness.url}")
+        expect(witness_check).to_be_in_viewport()
+
+        witness.kill()
+        expect(witness_check).to_contain_text("WitnessDown")
+        expect(self.verdict).to_have_text("Needs attention")
+        expect(store_check).to_contain_text("StoreAnswers")
+        expect(self.page.locator("#troubles b").first).to_have_text("Witness")
+
     def test_a_browser_opens_leafs_pages_with_the_token_as_its_password(self) -> None:
         node = Node(self, CONFIG)
         issue(node, "users")

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use nivis_testkit::{Client, Node};
 
+use crate::lists::{fill, store_of};
 use crate::{Site, TO_THE_ROUTER, assert_problem, direct_and_routed, metric, wait_for};
 
 const ONE: &str = "/v1/ids/snowflake";
@@ -120,9 +121,29 @@ fn never_reading(node: &Node, first: &str) -> TcpStream {
 
 /// Opens HTTP/2 with a `GET` of `count` IDs, in HPACK, as a whole request on stream 1.
 fn http2_request(count: usize) -> Vec<u8> {
-    let path = format!("{ONE}?count={count}");
+    [HTTP2_OPENING, &http2_get(&format!("{ONE}?count={count}"), 1)].concat()
+}
+
+fn http2_get(path: &str, stream: u8) -> Vec<u8> {
     let headers = [&[0x82, 0x86, 0x04, path.len() as u8], path.as_bytes()].concat();
-    [HTTP2_OPENING, &[0, 0, headers.len() as u8, 1, 5, 0, 0, 0, 1], &headers].concat()
+    [&[0, 0, headers.len() as u8, 1, 5, 0, 0, 0, stream], &headers[..]].concat()
+}
+
+#[test]
+fn only_so_many_long_lists_wait_for_their_readers() {
+    let site = Site::new("");
+    fill(&store_of(&site), 2500);
+    let node = site.start();
+    let mut stalled = Client::connect(node.http()).unwrap();
+    let no_window = b"\0\0\x06\x04\0\0\0\0\0\0\x04\0\0\0\0";
+    stalled.send(&[HTTP2_OPENING, no_window].concat()).unwrap();
+    (0..65).for_each(|nth| stalled.send(&http2_get("/v1/counters", 2 * nth + 1)).unwrap());
+    let refused = r#"nivis_errors_total{protocol="http",code="overloaded"} 1"#;
+    wait_for("the last to be refused", || node.get("/metrics").body.contains(refused));
+    assert_problem(&node.get("/v1/counters"), 503, "overloaded", "ask for pages with `limit`");
+    assert_eq!(node.get("/v1/counters?limit=1000").status, 200);
+    drop(stalled);
+    wait_for("the places to come free", || node.get("/v1/counters").status == 200);
 }
 
 /// Raises the windows of streams, and that of the connection, to 1 GiB.

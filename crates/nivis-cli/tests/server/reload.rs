@@ -177,6 +177,7 @@ fn a_secret_that_is_swapped_by_its_link_is_read_and_a_half_written_one_is_not() 
 }
 
 #[test]
+#[ignore = "needs libfaketime; run scripts/test"]
 fn a_new_certificate_is_served_once_its_key_is_there_too() {
     let (site, old, new) = (Site::new(""), Site::new(""), Site::new(""));
     let [old, new] = [&old, &new].map(|it| Certificates::new(it.0.path()));
@@ -192,11 +193,28 @@ fn a_new_certificate_is_served_once_its_key_is_there_too() {
         run(Command::new("curl").args(["-sS", "--noproxy", "*", "--cacert", &authority.ca(), &url]))
             .is_ok()
     };
-    let line = after(&node, || install(new.cert(), "cert")).unwrap_err();
-    assert!(line.contains("the key belongs to the first certificate"), "{line}");
-    assert_eq!([&old, &new].map(is_trusted_by), [true, false]);
-    after(&node, || install(new.key(), "key")).unwrap();
-    assert_eq!([&old, &new].map(is_trusted_by), [false, true]);
+    site.write(
+        "both",
+        &[old.ca(), new.ca()].map(|it| std::fs::read_to_string(it).unwrap()).concat(),
+    );
+    let caller = Box::new(|| {
+        let url = format!("https://{}/v1/ids/snowflake", node.http());
+        let options = ["-fsS", "--noproxy", "*", "--cacert", "both", &url];
+        run(Command::new("curl").current_dir(site.0.path()).args(options)).unwrap()
+    });
+    under_load(vec![caller], |carry_on| {
+        carry_on();
+        let line = after(&node, || install(new.cert(), "cert")).unwrap_err();
+        assert!(line.contains("the key belongs to the first certificate"), "{line}");
+        assert_eq!([&old, &new].map(is_trusted_by), [true, false]);
+        after(&node, || install(new.key(), "key")).unwrap();
+        assert_eq!([&old, &new].map(is_trusted_by), [false, true]);
+        carry_on();
+        new.reissue_self_signed(false, 3);
+        let line = after(&node, || install(new.cert(), "cert")).unwrap_err();
+        assert!(line.contains("expired at"), "{line}");
+        carry_on();
+    });
 }
 
 #[test]
