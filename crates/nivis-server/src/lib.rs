@@ -10,7 +10,7 @@
 //! | `parts` | Sends a long list a page at a time |
 //! | `listener` | Ports, TLS handshakes and the timeouts of a connection |
 //! | `service` | Every decision: who may do what, within which limits, and what is counted |
-//! | `options` | The `[server]` table of the configuration |
+//! | `options` | The `[server]` and `[clients]` tables of the configuration |
 //!
 //! This crate's Rust interface may change with any release.
 

@@ -201,7 +201,7 @@ export const WORDS = {
   state_ready: ["Ready", "就绪"],
   state_degraded: ["Degraded", "降级"],
   state_unavailable: ["Unavailable", "不可用"],
-  state_retired: ["Retired", "已停用"],
+  state_retired: ["Retired", "已永久停用"],
   fallen: ["Fallen", "已回退"],
   vanished: ["Vanished", "已消失"],
   kind_snowflake: ["snowflake", "雪花 ID"],

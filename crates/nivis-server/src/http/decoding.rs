@@ -85,7 +85,7 @@ impl From<Explained> for Answer {
 /// Explain an ID
 ///
 /// Give at most one of `layout`, `generator` and `own`. With none the ID is read by its shape.
-/// Reversing a scrambled ID needs the admin token.
+/// Reversing a scrambled ID needs the admin token, or a client that may `admin`.
 #[utoipa::path(
     get, path = "/v1/decode/{id}", tag = "ids",
     params(

@@ -1,7 +1,7 @@
 //! Finds the IDs in a line of any text, and leaves its other numbers alone.
 //!
 //! A word is taken for an ID if it has the shape of one, holds a plausible time, and is not better
-//! explained as something else, by [the word before it](label) or by [its digits](lookalike).
+//! explained as something else, by the word before it or by its digits.
 
 mod label;
 mod lookalike;
