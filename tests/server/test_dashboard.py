@@ -83,7 +83,7 @@ class Dashboard(InBrowser):
         expect(page.locator("#decoded")).to_contain_text("A guess")
         tab_to("discord")
         keys.press("Enter")
-        expect(page.locator("#decoded h3")).to_have_text("Read as discord")
+        expect(page.locator("#decoded h3")).to_have_text(["Read as discord"])
         expect(page.get_by_label("Read as")).to_be_focused()
         tab_to("Search generators and tags")
         keys.insert_text("INVO")
@@ -257,7 +257,7 @@ class Dashboard(InBrowser):
 
     def test_the_first_screen_shows_a_witness_and_its_outage(self) -> None:
         witness = MariaDb(self)
-        node = Node(self, CONFIG, NIVIS_WITNESS=witness.url)
+        node = Node(self, f'witness = "{witness.url}"{CONFIG}')
         self.visit(node.url)
         store_check, witness_check = (self.page.locator("#checks li").nth(n) for n in (0, 1))
         expect(self.verdict).to_have_text("Healthy")
