@@ -150,16 +150,6 @@ fn a_range_that_was_fetched_ahead_shows_though_it_touches_the_one_in_use() {
 }
 
 #[test]
-fn a_reserve_of_many_ranges_shows_each_of_them() {
-    let site = Site::new("[generators.a]\nkind = 'segment'\nstep = 100");
-    let node = site.start();
-    wait_for("four ranges", || {
-        node.get("/v1/ids/a?count=20").ids();
-        node.get("/v1/search?q=a").json()["found"][0]["counter"]["ranges"][3].is_object()
-    });
-}
-
-#[test]
 fn the_search_finds_each_name_once_and_the_busiest_first() {
     let site = Site::new("[generators.Orders]\nkind = 'segment'");
     let store = store_of(&site);

@@ -17,6 +17,7 @@ use nivis_core::range::{Ask, Machine, Ordering, Refusal, Reply, Request, Ticket,
 use nivis_core::time::MonoMs;
 use nivis_core::{Error, ErrorKind, Result, bail, error};
 
+use super::seams::Seams;
 use super::{CounterStatus, Series, Stored, Stride, now};
 use crate::grant::closed;
 use crate::grant::dispenser::{Dates, Dispenser, MAX_RUN};
@@ -54,8 +55,7 @@ struct Inner {
     scheduled: Option<MonoMs>,
     closed: bool,
     warned_full: bool,
-    /// Where each grant begins that is still ahead. The machine joins grants that touch.
-    seams: Vec<i64>,
+    seams: Seams,
     refills: u64,
     failures: u64,
 }
@@ -114,7 +114,7 @@ impl RangeDriver {
                 scheduled: None,
                 closed: false,
                 warned_full: false,
-                seams: Vec::new(),
+                seams: Seams::default(),
                 refills: 0,
                 failures: 0,
             }),
@@ -288,9 +288,8 @@ impl RangeDriver {
         inner.failures += u64::from(outcome.is_err());
         if let Ok(Reply::Advanced(Some(grant))) = &outcome {
             inner.refills += 1;
-            let first = self.held(inner).next().map_or(i64::MAX, |range| range.start);
-            inner.seams.retain(|seam| *seam > first);
-            inner.seams.push(grant.start);
+            let lowest = self.held(inner).next().map(|range| range.start);
+            inner.seams.note(grant.start, lowest);
         }
         let is_stopped = matches!(outcome, Ok(Reply::Stopped(..)));
         let had_failed = inner.machine.failure().map(Error::kind);
@@ -380,19 +379,7 @@ impl RangeDriver {
     }
 
     fn counter_status(&self, inner: &Inner) -> CounterStatus {
-        let mut ranges = Vec::<Range<u64>>::new();
-        for range in self.held(inner).map(unsigned) {
-            match ranges.last_mut() {
-                Some(last) if last.end == range.start => last.end = range.end,
-                _ => ranges.push(range),
-            }
-        }
-        for seam in inner.seams.iter().map(|seam| seam.cast_unsigned()) {
-            if let Some(at) = ranges.iter().position(|it| it.start < seam && seam < it.end) {
-                ranges.insert(at + 1, seam..ranges[at].end);
-                ranges[at].end = seam;
-            }
-        }
+        let ranges: Vec<_> = inner.seams.part(self.held(inner)).into_iter().map(unsigned).collect();
         let ordering = self.stored.plan.rules.ordering;
         let step = if ordering == Ordering::Trend { inner.machine.step() } else { 0 };
         CounterStatus {

@@ -7,6 +7,7 @@ pub(crate) mod ledger;
 pub(crate) mod marks;
 pub(crate) mod orderings;
 mod recent;
+mod seams;
 mod stored;
 mod stride;
 mod tags;
