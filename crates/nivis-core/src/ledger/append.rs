@@ -207,8 +207,9 @@ async fn follow(
             }
             None => return Err(is_open.err().unwrap_or_else(crowded)),
         };
+        let after = Place::after(shelves, (counter, number), &entry).await?;
         if attempt.is_for(counter) {
-            tail.reach(Place::after(number, &entry));
+            tail.reach(after);
         }
         match (entry.has_owner_of(&ours), &entry.void) {
             (true, None) => {
@@ -224,7 +225,7 @@ async fn follow(
             ),
             (false, _) => attempt.tried.retain(|tried| *tried != key),
         }
-        number = entry.next(number);
+        number = after.next;
     }
     Ok(None)
 }

@@ -9,7 +9,7 @@ use crate::{Result, bail};
 pub struct Place {
     /// The number.
     pub next: i64,
-    /// The entry that leads to it, unless the chain starts here.
+    /// The entry that leads to it, unless the book names it.
     pub last: Option<i64>,
 }
 
@@ -19,8 +19,22 @@ impl Place {
         Self { next: book.floor().max(book.skipped_to), last: None }
     }
 
-    pub(super) fn after(number: i64, entry: &Entry) -> Self {
-        Self { next: entry.next(number), last: Some(number) }
+    /// Where the chain goes on from an entry that has just been read or made.
+    ///
+    /// A slow raise can make its skip where a pruning has removed an entry. The chain never took
+    /// that skip, so one below the floor leads only to the floor.
+    pub(super) async fn after(
+        shelves: &impl Shelves,
+        (counter, number): (&str, i64),
+        entry: &Entry,
+    ) -> Result<Self> {
+        if entry.skip.is_some()
+            && let Some(book) = peek::<Book>(shelves, counter).await?
+            && number < book.floor()
+        {
+            return Ok(Self { next: book.floor(), last: None });
+        }
+        Ok(Self { next: entry.next(number), last: Some(number) })
     }
 }
 
@@ -113,7 +127,7 @@ pub async fn seek(shelves: &impl Shelves, counter: &str, mut place: Place) -> Re
             }
         }
         // What follows is either the end, or numbers that this entry skips.
-        place = Place::after(taken, &found);
+        place = Place::after(shelves, (counter, taken), &found).await?;
         if found.skip.is_none() {
             break;
         }
@@ -128,9 +142,9 @@ pub(super) async fn settled_end(
     from: Place,
 ) -> Result<Place> {
     let end = seek(shelves, counter, from).await?;
-    let Some(last) = end.last.filter(|_| end != from) else { return Ok(from) };
+    let Some(last) = end.last.filter(|_| end != from) else { return Ok(end) };
     let entry = settle::<Entry>(shelves, &Entry::key(counter, last)).await?;
-    entry.map(|entry| Place::after(last, &entry)).ok_or_else(crowded)
+    Place::after(shelves, (counter, last), &entry.ok_or_else(crowded)?).await
 }
 
 /// Ends the chain with `entry`, as a skip to where `target` says, given the chain's next number.
@@ -150,7 +164,13 @@ pub async fn skip(
         }
         let skip = Entry { skip: Some(Skip { to, cause: cause.to_owned() }), ..entry.clone() };
         let key = Entry::key(counter, place.next);
-        if make(shelves, &key, &skip).await? || settle(shelves, &key).await? == Some(skip) {
+        if !make(shelves, &key, &skip).await?
+            && settle(shelves, &key).await?.as_ref() != Some(&skip)
+        {
+            continue;
+        }
+        place = Place::after(shelves, (counter, place.next), &skip).await?;
+        if place.next >= to {
             let note = |book: Book| Book { skipped_to: book.skipped_to.max(to), ..book };
             return update(shelves, counter, |book| Ok(book.map(note))).await.map(|_| to);
         }

@@ -94,7 +94,7 @@ fn each_request_gets_one_number_under_faults() {
         "store mended",
         "void number refused",
     ];
-    seeds::run(&[], &must_see, |seed| simulate(seed, false));
+    seeds::run(&[8_024_834_155_306_048_616], &must_see, |seed| simulate(seed, false));
 }
 
 #[test]
@@ -144,6 +144,34 @@ fn a_crash_at_any_step_and_any_loss_leave_no_gap() {
         }
     }
     assert!(crashes > 50, "{crashes}");
+}
+
+/// A raise and a call freeze after each of their steps in turn. Others take numbers, and those are
+/// pruned. Then the raise goes on, to its end or to a crash, and so does the call.
+#[test]
+fn a_raise_that_a_pruning_overtakes_leaves_no_hole_and_still_holds() {
+    let run = |has_witness, (before, after), call_steps| {
+        let world = World::new(0, has_witness);
+        let take = |node, request| world.call((node, 0), Some(request), 3, false);
+        finish(take(0, 0));
+        let (mut raise, mut call) = (world.raise(0, 6), take(0, 1));
+        if (0..before).any(|_| step(&mut raise)) || (0..call_steps).any(|_| step(&mut call)) {
+            return;
+        }
+        (2..5).for_each(|request| finish(take(1, request)));
+        finish(world.prune(0));
+        _ = (0..after).any(|_| step(&mut raise));
+        finish(call);
+        finish(take(1, 5));
+        world.audit();
+        let ((_, last), raised_to) = (world.number_of(5).unwrap(), world.raised_to());
+        assert!(raised_to <= Some(last), "{last} came after a raise to {raised_to:?}");
+    };
+    for has_witness in [false, true] {
+        for (before, after) in (0..24).flat_map(|before| [1, 2, 3, 200].map(|it| (before, it))) {
+            (0..10).for_each(|call_steps| run(has_witness, (before, after), call_steps));
+        }
+    }
 }
 
 #[test]

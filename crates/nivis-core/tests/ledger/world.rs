@@ -45,6 +45,8 @@ struct Told {
     void: BTreeSet<Number>,
     /// The highest floor that a pruning has tried to give each counter.
     floors: BTreeMap<String, i64>,
+    /// The next number that the latest raise to succeed reported.
+    raised_to: Option<i64>,
 }
 
 #[derive(Clone)]
@@ -146,7 +148,14 @@ impl World {
             let raised =
                 ledger::skip(&world.stores, at, (&entry, "raised"), |next| next + by).await;
             world.stores.note("skip", raised.is_ok());
+            if let Ok(next) = raised {
+                world.told.borrow_mut().raised_to = Some(next);
+            }
         })
+    }
+
+    pub fn raised_to(&self) -> Option<i64> {
+        self.told.borrow().raised_to
     }
 
     /// Prunes all that a counter has now.
