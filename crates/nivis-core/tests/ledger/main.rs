@@ -14,7 +14,8 @@ use world::{Task, World, finish, step};
 const REQUESTS: usize = 14;
 const STEPS: usize = 500;
 
-/// Runs one seed. Unless `is_careless`, a store forgets only once the last loss has been levelled.
+/// Runs one seed. Unless `is_careless`, the other store forgets only after what the manual asks for:
+/// a wait for the calls under way, a levelling, and another such wait.
 fn simulate(seed: u64, is_careless: bool) -> seeds::Seen {
     let mut random = Rng::with_seed(seed);
     let world = World::new(random.u64(..), random.u8(..3) > 0);
@@ -24,6 +25,7 @@ fn simulate(seed: u64, is_careless: bool) -> seeds::Seen {
     let is_plain = random.bool();
     let (mut tasks, mut levelling) = (Vec::<(usize, Task)>::new(), None::<Task>);
     let (mut period, mut loss) = (0, None::<(Side, usize)>);
+    let mut is_level = false;
     for time in 0..STEPS {
         let is_busy = !tasks.is_empty();
         let mut start = |task| tasks.push((time, task));
@@ -43,7 +45,7 @@ fn simulate(seed: u64, is_careless: bool) -> seeds::Seen {
                 let backups = network.borrow().backups[side as usize].len();
                 network.borrow_mut().forget(side, random.usize(..=backups));
                 world.stores.note("both forgot in turn", time > 0 && side == Side::Witness);
-                (loss, levelling) = (Some((side, time)), None);
+                (loss, levelling, is_level) = (Some((side, time)), None, false);
             }
             135..140 if has_witness => start(world.level()),
             _ => {}
@@ -55,14 +57,16 @@ fn simulate(seed: u64, is_careless: bool) -> seeds::Seen {
                 drop(tasks.remove(chosen));
             }
         }
-        // The levelling that counts begins once the calls that were under way at the loss have ended.
-        if let Some((_, at)) = loss
+        if let Some((side, at)) = loss
             && tasks.iter().all(|(began, _)| *began > at)
             && (levelling.is_some() || !network.borrow().has_strays())
-            && (0..8).any(|_| step(levelling.get_or_insert_with(|| world.level())))
         {
-            (loss, levelling) = (None, None);
-            world.stores.note("levelled", true);
+            if is_level {
+                loss = None;
+                world.stores.note("levelled", true);
+            } else if (0..8).any(|_| step(levelling.get_or_insert_with(|| world.level()))) {
+                (loss, levelling, is_level) = (Some((side, time)), None, true);
+            }
         }
     }
     network.borrow_mut().failures = 0;
@@ -94,7 +98,7 @@ fn each_request_gets_one_number_under_faults() {
         "store mended",
         "void number refused",
     ];
-    seeds::run(&[8_024_834_155_306_048_616], &must_see, |seed| simulate(seed, false));
+    seeds::run(&[8_024_834_155_306_048_616, 77_031_021], &must_see, |seed| simulate(seed, false));
 }
 
 #[test]
