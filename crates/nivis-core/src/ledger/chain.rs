@@ -23,7 +23,7 @@ impl Place {
     ///
     /// A slow raise can make its skip where a pruning has removed an entry. The chain never took
     /// that skip, so one below the floor leads only to the floor.
-    pub(super) async fn after(
+    pub async fn after(
         shelves: &impl Shelves,
         (counter, number): (&str, i64),
         entry: &Entry,

@@ -98,7 +98,9 @@ fn each_request_gets_one_number_under_faults() {
         "store mended",
         "void number refused",
     ];
-    seeds::run(&[8_024_834_155_306_048_616, 77_031_021], &must_see, |seed| simulate(seed, false));
+    seeds::run(&[8_024_834_155_306_048_616, 77_031_021, 88_128_580], &must_see, |seed| {
+        simulate(seed, false)
+    });
 }
 
 #[test]
