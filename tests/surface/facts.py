@@ -42,6 +42,8 @@ def of_json(subject: str, value: object, exact: bool = False) -> Facts:
     elif isinstance(value, list):
         for item in value:
             labels = [item[key] for key in LABELS if isinstance(item, dict) and key in item]
-            yield from of_json(f"{subject}[{labels[0] if labels else ''}]", item, exact)
+            # An object that gains a label is still one of the list.
+            for label in ["", *labels]:
+                yield from of_json(f"{subject}[{label}]", item, exact)
     elif exact and " " not in str(value):
         yield subject, f"is {json.dumps(value)}"

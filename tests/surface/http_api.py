@@ -2,7 +2,9 @@
 
 import json
 import re
+from functools import reduce
 from http.client import HTTPConnection, HTTPMessage
+from itertools import product
 from typing import Any
 
 from facts import Facts, of_json
@@ -124,12 +126,22 @@ def of_document(api: Json) -> Facts:
                     yield from of_schema(api, subject, content.get("schema", {}), part == "body")
 
 
+def joined(one: Json, other: Json) -> Json:
+    """The schema of an object that has the fields of both."""
+    properties = one.get("properties", {}) | other.get("properties", {})
+    required = one.get("required", []) + other.get("required", [])
+    return one | other | {"properties": properties, "required": required}
+
+
 def forms(api: Json, schema: Json) -> list[Json]:
     """The plain schemas that a schema allows. References are followed, so names do not count."""
     if "$ref" in schema:
         return forms(api, api["components"]["schemas"][schema["$ref"].rpartition("/")[2]])
     if choices := schema.get("oneOf") or schema.get("anyOf"):
         return [form for choice in choices for form in forms(api, choice)]
+    if "allOf" in schema:
+        parts = [forms(api, part) for part in schema["allOf"]]
+        return [reduce(joined, choice) for choice in product(*parts)]
     types = schema.get("type", "any")
     return [schema | {"type": one} for one in (types if isinstance(types, list) else [types])]
 
