@@ -63,7 +63,6 @@ def panels(folder: Path) -> list[Panel]:
             "ns",
             dict(sorted(snowflake.items(), key=lambda bar: bar[1])),
         ),
-        pair("One segment ID", "Segment next_id / CosId's segment chain", "CosId", "ns"),
         pair(
             "CPU for one HTTP request",
             "HTTP snowflake, CPU per request / nginx",
@@ -74,7 +73,7 @@ def panels(folder: Path) -> list[Panel]:
             "CPU for one INCR", "INCR segment, pipeline 1, CPU per request / Redis", "Redis", "µs"
         ),
         pair(
-            "One ID in a gRPC stream",
+            "One ID in a gRPC stream, with 128 worker ids",
             "gRPC stream, 128 lanes, time per ID / ferroid",
             "ferroid",
             "ns",
@@ -99,7 +98,7 @@ def draw(all_panels: list[Panel]) -> str:
             shapes += [
                 f'<text x="{LABELS_WIDTH - 10}" y="{y}" text-anchor="end" fill="{INK}">{escape(name)}</text>',
                 f'<rect x="{LABELS_WIDTH}" y="{y - 13}" width="{width:.1f}" height="16" rx="2" fill="{colour}"/>',
-                f'<text x="{LABELS_WIDTH + width + 8:.1f}" y="{y}" fill="{INK}">{value:.1f} {panel.unit}</text>',
+                f'<text x="{LABELS_WIDTH + width + 8:.1f}" y="{y}" fill="{INK}">{value:.3g} {panel.unit}</text>',
             ]
     size = f'width="{LABELS_WIDTH + BARS_WIDTH + 80}" height="{y + 20}"'
     head = (
