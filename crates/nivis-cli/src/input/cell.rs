@@ -68,9 +68,12 @@ pub fn is_blank(cell: &str) -> bool {
     clean(cell).is_ok_and(|text| text.is_empty())
 }
 
-/// Whether a cell is how some program writes a missing value.
+/// Whether a cell is how some program writes a missing value, or a spreadsheet an error.
 pub fn is_missing(cell: &str) -> bool {
-    cell == "\\N" || ["", "null", "nil", "none", "na", "nan", "undefined"].contains(&&*fold(cell))
+    const WORDS: [&str; 9] =
+        ["", "null", "nil", "none", "na", "nan", "inf", "infinity", "undefined"];
+    let is_error = cell.starts_with('#') && cell.ends_with(['!', '?']);
+    is_error || cell == "\\N" || WORDS.contains(&&*fold(cell))
 }
 
 /// A column's name without case, spaces or punctuation, so that `Order ID` matches `order_id`.

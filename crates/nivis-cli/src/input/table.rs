@@ -59,6 +59,10 @@ impl SampleRow {
         }
     }
 
+    fn filled(&self) -> usize {
+        self.cells.iter().filter(|cell| !is_blank(cell)).count()
+    }
+
     fn is(&self, column: usize, least: Likeness) -> bool {
         self.likeness.get(column).is_some_and(|likeness| *likeness >= least)
     }
@@ -120,7 +124,8 @@ impl Sample {
     }
 
     /// The header of `column`. Among the rows of text above its first ID, that is the nearest one
-    /// that reads like a name for IDs, or else simply the nearest.
+    /// that reads like a name for IDs, or else the nearest with any name in that column and more
+    /// cells than a title, or else simply the nearest.
     fn header(&self, column: usize) -> Option<&SampleRow> {
         let best = |least| self.rows.iter().position(|row| row.is(column, least));
         let above = &self.rows[..best(self.best).or_else(|| best(Likeness::Possible))?];
@@ -128,8 +133,24 @@ impl Sample {
             let missing = is_missing(row.cell(column)) && !row.cell(column).is_empty();
             !row.is(column, Likeness::Possible) && !missing
         });
-        let last = words.clone().next();
-        words.find(|row| names_ids(row.cell(column))).or(last)
+        let last = words.clone().next()?;
+        let least = last.filled() + usize::from(is_blank(last.cell(column)));
+        let named = words.clone().find(|row| {
+            let cell = row.cell(column);
+            row.filled() >= least && !is_blank(cell) && !has_long_number(cell)
+        });
+        words.find(|row| names_ids(row.cell(column))).or(named).or(Some(last))
+    }
+
+    /// Whether a row that was taken for the header could as well be data with a bad ID.
+    fn doubts(&self, header: &SampleRow, column: usize) -> bool {
+        if self.separator.is_none() {
+            return !header.is_header();
+        }
+        let above = self.rows.iter().rfind(|row| row.line < header.line);
+        let name = header.cell(column);
+        has_long_number(name)
+            || (!names_ids(name) && above.is_some_and(|row| row.filled() >= header.filled()))
     }
 
     fn describe(&self, columns: impl IntoIterator<Item = usize>) -> String {
@@ -218,9 +239,10 @@ impl Table {
                     sample.describe([column])
                 ))
             }
-            (Some(row), _) if sample.separator.is_none() && !row.is_header() => {
-                Some(format!("took line {header_line}, {}, for a header", excerpt(row.cell(0))))
-            }
+            (Some(row), _) if sample.doubts(row, column) => Some(format!(
+                "took line {header_line}, {}, for a header",
+                excerpt(row.cell(column))
+            )),
             _ => None,
         };
         let below = sample.rows.iter().filter(|row| row.line > header_line);

@@ -129,6 +129,21 @@ fn two_columns_of_ids_need_a_choice() {
 fn a_guess_that_could_hide_something_is_told() {
     decode(plain("id,ref\n1,<A>\n2,<B>\n"), &[]).exits(0).complains("reading column 2 (\"ref\")");
     decode(plain("oops\n<A>\n"), &[]).exits(0).complains("took line 1, \"oops\", for a header");
+    decode(plain("name,order\nAnn,pending\nBo,<A>\n"), &[])
+        .exits(0)
+        .complains("took line 2, \"pending\", for a header");
+}
+
+#[test]
+fn a_first_row_with_a_bad_id_is_no_header() {
+    for bad in ["", "about <A>", "#DIV/0!", "#NAME?", "inf", "NULL"] {
+        let text = plain(&format!("name,order,city\nAnn,{bad},Oslo\nBo,<B>,Rome\nCy,<C>,Bern\n"));
+        assert_eq!(decode(&text, &[]).exits(1).complains("line 2").ids(), IDS[1..], "{bad}");
+        let sheet = Desk::new().write("in", &text).run(&["decode", "--csv", "in"]).exits(1);
+        sheet.prints("name,order,city,ID time");
+    }
+    // A column may have no name, and a title above it is still a title.
+    reads_cleanly(plain("Orders\n,name\n<A>,Ann\n<B>,Bo\n<C>,Cy\n"), &[]);
 }
 
 #[test]
