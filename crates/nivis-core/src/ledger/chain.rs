@@ -23,7 +23,7 @@ impl Place {
     ///
     /// A slow raise can make its skip where a pruning has removed an entry. The chain never took
     /// that skip, so one below the floor leads only to the floor.
-    pub async fn after(
+    pub(super) async fn after(
         shelves: &impl Shelves,
         (counter, number): (&str, i64),
         entry: &Entry,
@@ -35,6 +35,18 @@ impl Place {
             return Ok(Self { next: book.floor(), last: None });
         }
         Ok(Self { next: entry.next(number), last: Some(number) })
+    }
+
+    /// Settles the entry of a number, if there is one, and gives where the chain goes on from it.
+    pub async fn after_settling(
+        shelves: &impl Shelves,
+        counter: &str,
+        number: i64,
+    ) -> Result<Option<Self>> {
+        let Some(entry) = settle(shelves, &Entry::key(counter, number)).await? else {
+            return Ok(None);
+        };
+        Self::after(shelves, (counter, number), &entry).await.map(Some)
     }
 }
 
@@ -143,8 +155,7 @@ pub(super) async fn settled_end(
 ) -> Result<Place> {
     let end = seek(shelves, counter, from).await?;
     let Some(last) = end.last.filter(|_| end != from) else { return Ok(end) };
-    let entry = settle::<Entry>(shelves, &Entry::key(counter, last)).await?;
-    Place::after(shelves, (counter, last), &entry.ok_or_else(crowded)?).await
+    Place::after_settling(shelves, counter, last).await?.ok_or_else(crowded)
 }
 
 /// Ends the chain with `entry`, as a skip to where `target` says, given the chain's next number.

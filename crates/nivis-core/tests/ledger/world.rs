@@ -166,10 +166,11 @@ impl World {
             let book = stores.open(&series).await?;
             let end = ledger::seek(stores, counter, Place::start_of(&book)).await?;
             let Some(last) = end.last else { return Ok(()) };
-            let Some(entry) = ledger::settle(stores, &Entry::key(counter, last)).await? else {
+            let Some(Place { next: last, .. }) =
+                Place::after_settling(stores, counter, last).await?
+            else {
                 return Ok(());
             };
-            let last = Place::after(stores, (counter, last), &entry).await?.next;
             let floor = world.told.borrow().floors.get(counter).map_or(last, |old| last.max(*old));
             world.told.borrow_mut().floors.insert(counter.clone(), floor);
             let raise = |book: Book| Book { kept_from: book.kept_from.max(last), ..book };

@@ -158,10 +158,8 @@ impl Ledger {
         }
         let Some(last) = last else { return Ok(floor) };
         // The floor must be a number that the chain has reached in both stores.
-        let next = match block_on(ledger::settle(&self.ends(), &Entry::key(counter, last)))? {
-            Some(entry) => block_on(Place::after(&self.ends(), (counter, last), &entry))?.next,
-            None => last,
-        };
+        let place = block_on(Place::after_settling(&self.ends(), counter, last))?;
+        let next = place.map_or(last, |place| place.next);
         let raise = |book: Book| Book { kept_from: book.kept_from.max(next), ..book };
         block_on(ledger::update(&self.ends(), counter, |book| Ok(book.map(raise)))).map(|_| next)
     }
