@@ -102,58 +102,34 @@ public final class Nivis implements AutoCloseable {
     }
   }
 
-  private Nivis(Builder builder) {
+  private Nivis(StoreOptions options, long timeoutMs) {
     access = null;
     servers = null;
     exitHook = null;
     Threads.Runner leasing = threads.new Runner("leases");
-    host =
-        new Host(
-            builder.clocks, builder.timeoutMs, leasing, refilling, new SecureRandom()::nextLong);
+    host = new Host(options.clocks, timeoutMs, leasing, refilling, new SecureRandom()::nextLong);
     try {
-      for (DataSource dataSource : Arrays.asList(builder.dataSource, builder.witness)) {
+      for (DataSource dataSource : Arrays.asList(options.dataSource, options.witness)) {
         if (dataSource != null) {
-          sessions.add(new Session(dataSource, builder.keepsConnection, threads));
+          sessions.add(new Session(dataSource, options.keepsConnection, threads));
         }
       }
       Watch watch =
-          refilling.call(host.timeoutMs, () -> new Watch(store(builder), host, builder.region));
+          refilling.call(
+              host.timeoutMs, () -> new Watch(options.open(sessions, host), host, options.region));
       storeId = watch.identity.text("token");
-      if (builder.storeId != null) {
-        Identity.demand(watch.store, watch.identity, builder.storeId);
+      if (options.storeId != null) {
+        Identity.demand(watch.store, watch.identity, options.storeId);
       }
       source =
           new StoreSource(
-              watch, host, Host.holder(), new TreeMap<>(builder.generators), builder.hasBuiltins);
+              watch, host, Host.holder(), new TreeMap<>(options.generators), options.hasBuiltins);
       threads.new Runner("watch").chore(watch::beat).accept(Watch.FIRST_BEAT_MS);
       threads.pool("ticker", 1).execute(ticker);
     } catch (RuntimeException | Error failure) {
       close();
       throw failure;
     }
-  }
-
-  private Store store(Builder builder) {
-    JdbcStore store = new JdbcStore(sessions.get(0), builder.table);
-    // The identity is looked at first, so that a wrong DataSource gets no tables. Only a witness
-    // can give an emptied store its identity back.
-    Json identity = builder.storeId == null ? null : store.peekIdentity();
-    boolean isEmpty = identity == null || identity.flag("unclaimed");
-    if (builder.storeId != null && !(isEmpty && builder.witness != null)) {
-      Identity.demand(store, identity, builder.storeId);
-    }
-    store.prepare();
-    boolean isStrict = !builder.allowsLossy;
-    if (builder.witness == null) {
-      store.demandDurable(() -> isStrict);
-      return store;
-    }
-    // Either of the two may lose writes, as long as the other does not.
-    JdbcStore witness = new JdbcStore(sessions.get(1), null);
-    witness.prepare();
-    store.demandDurable(() -> isStrict && !witness.isDurable());
-    witness.demandDurable(() -> isStrict && !store.isDurable());
-    return new WitnessedStore(store, witness, host, builder.storeId);
   }
 
   /**
@@ -484,17 +460,8 @@ public final class Nivis implements AutoCloseable {
 
   /** The settings of a {@link Nivis}. They mirror the top-level keys of a configuration file. */
   public static final class Builder {
-    private final Map<String, Settings> generators = new TreeMap<>();
-    private DataSource dataSource;
-    private DataSource witness;
-    private String table;
-    private String storeId;
-    private Region region = Region.NONE;
-    private Clocks clocks = Clocks.SYSTEM;
+    private final StoreOptions options = new StoreOptions();
     private long timeoutMs = 5000;
-    private boolean hasBuiltins = true;
-    private boolean allowsLossy;
-    private boolean keepsConnection = true;
 
     private String servers;
     private String token;
@@ -536,7 +503,7 @@ public final class Nivis implements AutoCloseable {
 
     /** Sets the database of the store. It must lead to the primary, never to a replica. */
     public Builder dataSource(DataSource dataSource) {
-      this.dataSource = dataSource;
+      options.dataSource = dataSource;
       return this;
     }
 
@@ -546,7 +513,7 @@ public final class Nivis implements AutoCloseable {
      * already in use gets its witness from {@code nivis store sync}.
      */
     public Builder witness(DataSource witness) {
-      this.witness = witness;
+      options.witness = witness;
       return this;
     }
 
@@ -555,13 +522,13 @@ public final class Nivis implements AutoCloseable {
       if (Recipe.checkName(name).startsWith(StoreSource.TAG)) {
         throw CONFIG.error("%s: `segment:` always means a tag; drop it", quote(name));
       }
-      generators.put(name, Objects.requireNonNull(settings, "settings"));
+      options.generators.put(name, Objects.requireNonNull(settings, "settings"));
       return this;
     }
 
     /** Names Leaf's table, if it is not {@code leaf_alloc} on MySQL. The store records the name. */
     public Builder table(String name) {
-      table = Table.checkName(name);
+      options.table = Table.checkName(name);
       return this;
     }
 
@@ -571,7 +538,7 @@ public final class Nivis implements AutoCloseable {
         throw CONFIG.error(
             "%s is not 16 hexadecimal digits; copy the id from `nivis store info`", quote(id));
       }
-      storeId = id.trim().toLowerCase(Locale.ROOT);
+      options.storeId = id.trim().toLowerCase(Locale.ROOT);
       return this;
     }
 
@@ -587,19 +554,19 @@ public final class Nivis implements AutoCloseable {
             "%d/%d is no region; use a count from 2 to 1024, and an index from 0 below it",
             index, count);
       }
-      region = new Region(index, count);
+      options.region = new Region(index, count);
       return this;
     }
 
     /** Sets whether each kind's name is a built-in generator. By default it is. */
     public Builder builtins(boolean enabled) {
-      hasBuiltins = enabled;
+      options.hasBuiltins = enabled;
       return this;
     }
 
     /** Accepts a database whose settings can lose commits in a crash, and so repeat IDs. */
     public Builder allowLossyStore(boolean allowed) {
-      allowsLossy = allowed;
+      options.allowsLossy = allowed;
       return this;
     }
 
@@ -609,7 +576,7 @@ public final class Nivis implements AutoCloseable {
      * off only for a pool of one.
      */
     public Builder keepConnection(boolean keeps) {
-      keepsConnection = keeps;
+      options.keepsConnection = keeps;
       return this;
     }
 
@@ -636,64 +603,23 @@ public final class Nivis implements AutoCloseable {
      * @param nanoTime stands in for {@link System#nanoTime()}. Timeouts still pass in real time.
      */
     public Builder clock(Clock clock, LongSupplier nanoTime) {
-      clocks = new Clocks(clock::millis, Objects.requireNonNull(nanoTime, "nanoTime"));
+      options.clocks = new Clocks(clock::millis, Objects.requireNonNull(nanoTime, "nanoTime"));
       return this;
     }
 
     /** Checks the settings and acts as {@link Nivis#open} or {@link Nivis#connect} does. */
     public Nivis open() {
       if (servers != null) {
-        refuseStoreSettings();
+        options.demandUnset();
         return new Nivis(new Access(servers, token, authority), timeoutMs, releasesAtExit);
       } else if (token != null || authority != null) {
         throw CONFIG.error("token() and authority() are for servers; name those with servers()");
-      } else if (dataSource == null) {
+      } else if (options.dataSource == null) {
         throw CONFIG.error(
             "there is no store; pass a DataSource to dataSource(), or set servers()");
       }
-      Map<String, Recipe> bySpace = new HashMap<>();
-      generators.forEach((name, settings) -> check(name, settings, bySpace));
-      return new Nivis(this);
-    }
-
-    private void refuseStoreSettings() {
-      Map<String, Boolean> isSet = new TreeMap<>();
-      isSet.put("allowLossyStore()", allowsLossy);
-      isSet.put("builtins()", !hasBuiltins);
-      isSet.put("clock()", clocks != Clocks.SYSTEM);
-      isSet.put("dataSource()", dataSource != null);
-      isSet.put("generator()", !generators.isEmpty());
-      isSet.put("keepConnection()", !keepsConnection);
-      isSet.put("region()", region != Region.NONE);
-      isSet.put("storeId()", storeId != null);
-      isSet.put("table()", table != null);
-      isSet.put("witness()", witness != null);
-      isSet.values().removeIf(set -> !set);
-      if (!isSet.isEmpty()) {
-        throw CONFIG.error(
-            "with servers(), the store and the generators are the servers' to configure; drop %s",
-            String.join(", ", isSet.keySet()));
-      }
-    }
-
-    private void check(String name, Settings settings, Map<String, Recipe> segments) {
-      try {
-        Recipe recipe = settings.values.containsKey("kind") ? new Recipe(name, settings) : null;
-        if (recipe != null && recipe.window != null) {
-          recipe.window.narrowTo(region);
-        } else if (recipe != null && recipe.range.ownStride != null) {
-          recipe.range.ownStride.within(region);
-        }
-        boolean isSegment = recipe != null && recipe.kind.equals("segment");
-        Recipe sharer = isSegment ? segments.putIfAbsent(recipe.space, recipe) : null;
-        if (sharer != null && !sharer.range.isSame(recipe.range)) {
-          throw CONFIG.error(
-              "it shares a counter with %s, so give both the same start, step and max_step",
-              quote(sharer.name));
-        }
-      } catch (NivisException problem) {
-        throw problem.in("generator " + quote(name));
-      }
+      options.check();
+      return new Nivis(options, timeoutMs);
     }
   }
 }
