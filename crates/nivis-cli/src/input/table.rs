@@ -124,8 +124,8 @@ impl Sample {
     }
 
     /// The header of `column`. Among the rows of text above its first ID, that is the nearest one
-    /// that reads like a name for IDs, or else the nearest with any name in that column and more
-    /// cells than a title, or else simply the nearest.
+    /// that reads like a name for IDs, or else the nearest. But if the nearest has a blank or a
+    /// long number in that column, it is data, provided that a row above it can be the header.
     fn header(&self, column: usize) -> Option<&SampleRow> {
         let best = |least| self.rows.iter().position(|row| row.is(column, least));
         let above = &self.rows[..best(self.best).or_else(|| best(Likeness::Possible))?];
@@ -134,6 +134,7 @@ impl Sample {
             !row.is(column, Likeness::Possible) && !missing
         });
         let last = words.clone().next()?;
+        // A title has fewer cells than the header, even where the header leaves this one blank.
         let least = last.filled() + usize::from(is_blank(last.cell(column)));
         let named = words.clone().find(|row| {
             let cell = row.cell(column);
