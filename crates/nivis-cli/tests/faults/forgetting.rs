@@ -12,17 +12,18 @@ fn a_deleted_worker_record_is_noticed(site: &Site) {
     let setup = Setup::new(EVENTS);
     let store = store::open(&site.url()).unwrap();
     let worker = |node: &Node| worker_of(eventually("an ID", || take(node, "events", 1))[0]);
-    let await_alarms = |node: &Node, count| {
+    let await_alarm = |node: &Node, words: &str| {
         eventually("an alarm", || {
             let log = node.log();
-            if log.matches("ERROR").count() >= count { Ok(()) } else { Err(log) }
+            let is_raised = log.lines().any(|line| line.contains("ERROR") && line.contains(words));
+            if is_raised { Ok(()) } else { Err(log) }
         });
     };
     let first = setup.serve(&site.url(), 0);
     assert_eq!(worker(&first), 0);
 
     site.delete_first_worker();
-    await_alarms(&first, 1);
+    await_alarm(&first, "lost acknowledged writes of worker 0");
     eventually("the record", || store.read("workers/events", "0").unwrap().ok_or("absent"));
     assert_eq!(worker(&first), 0);
 
@@ -36,13 +37,13 @@ fn a_deleted_worker_record_is_noticed(site: &Site) {
     let second = setup.serve(&site.url(), 0);
     assert_eq!(worker(&second), 0);
     first.signal(libc::SIGCONT);
-    await_alarms(&first, 2);
+    await_alarm(&first, "now belongs to");
     let now = event_id_at(0);
     let moved = eventually("a true time", || match take(&first, "events", 1) {
         Ok(ids) if ids[0] >= now => Ok(ids[0]),
         other => Err(other),
     });
-    assert_eq!((worker_of(moved), worker(&second)), (1, 0));
+    assert_eq!((worker_of(moved), worker(&second)), (1, 0), "{}", first.log());
 }
 
 const SERIAL: &str = r#"

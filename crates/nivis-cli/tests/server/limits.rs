@@ -157,13 +157,23 @@ fn clients_that_never_read_are_dropped() {
     let site = Site::new(&format!("{MANY_LANES}client_timeout = '1s'"));
     let node = site.start();
     let routed = format!("GET {ONE}?count=1000000 HTTP/1.1\r\nContent-Length: 00\r\n\r\n");
-    let _clients = ["", TO_THE_ROUTER, &routed].map(|first| never_reading(&node, first));
-    let mut http2 = Client::connect(node.http()).unwrap();
-    http2.send(&[&http2_request(1_000_000), HTTP2_WIDE_WINDOWS].concat()).unwrap();
     let issued = || metric(&node, "nivis_ids_total{generator=\"snowflake\"}");
-    wait_for("all to be served", || issued() >= 4e6);
-    wait_for("all to be dropped", || metric(&node, "nivis_connections") == 1.0);
-    wait_for("the replies to be freed", || metric(&node, "nivis_unsent_bytes") == 0.0);
+    // One at a time: while three such replies are unsent, a fourth is refused.
+    let is_dropped = |connect: &dyn Fn() -> TcpStream| {
+        let before = issued();
+        let _client = connect();
+        wait_for("it to be served", || issued() >= before + 1e6);
+        wait_for("it to be dropped", || metric(&node, "nivis_connections") == 1.0);
+        wait_for("its replies to be freed", || metric(&node, "nivis_unsent_bytes") == 0.0);
+    };
+    for first in ["", TO_THE_ROUTER, &routed] {
+        is_dropped(&|| never_reading(&node, first));
+    }
+    is_dropped(&|| {
+        let mut http2 = TcpStream::connect(node.http()).unwrap();
+        http2.write_all(&[&http2_request(1_000_000), HTTP2_WIDE_WINDOWS].concat()).unwrap();
+        http2
+    });
 }
 
 #[test]
