@@ -47,7 +47,8 @@ impl Nivis {
                 change.was(before).becomes(after.unwrap_or_default()),
             );
             std::thread::sleep(UNDER_WAY);
-            levelled += stores.sync(Intent::Serve)?;
+            // The old witness's nodes may have beaten meanwhile, which is no loss of the new one.
+            levelled += stores.sync(if replaces { Intent::Replace } else { Intent::Serve })?;
             if context.leaf.shares_tags {
                 tracing::warn!(
                     "the values that Leaf itself takes are not witnessed until the next sync"

@@ -84,6 +84,29 @@ fn a_replaced_witness_serves_nobody_and_the_new_one_knows_everything() {
 }
 
 #[test]
+fn a_node_that_beats_as_the_witness_is_replaced_causes_no_alarm() {
+    let (fleet, store) = (Fleet::new(), Site::sqlite());
+    let (old, new) = (Site::sqlite(), Site::sqlite());
+    issue(&fleet.host(&store, Some(&old), ""));
+    let after = fleet.host(&store, Some(&new), "");
+    let (node, witness) = (store.sqlite_connection(), nivis::store::open(&new.url()).unwrap());
+    // The beat lands after the command has read the tallies, and before it can write to the store.
+    let beat = "BEGIN IMMEDIATE; UPDATE nivis_records \
+                SET body = json_set(body, '$.beat', 1000, '$.witnessed', 1000) WHERE name = 'tally'";
+    node.execute_batch(beat).unwrap();
+    assert_eq!(node.changes(), 1);
+    let log = std::thread::scope(|scope| {
+        let replacing = scope.spawn(|| said(&after, &["store", "sync", "--replace"]));
+        eventually("the new head", || witness.read("witness", "main").unwrap().ok_or("absent"));
+        node.execute_batch("COMMIT").unwrap();
+        replacing.join().unwrap()
+    });
+    assert!(!log.contains("lost writes"), "{log}");
+    assert_eq!(said(&after, &["next", "strict"]), "");
+    assert_eq!(info(&after)["witness"]["last_loss"], serde_json::Value::Null);
+}
+
+#[test]
 fn a_replaced_witness_that_is_begun_afresh_does_not_shut_out_its_successor() {
     let (fleet, store) = (Fleet::new(), Site::sqlite());
     let (old, new) = (Site::sqlite(), Site::sqlite());
